@@ -1,0 +1,1 @@
+"""Decoding, cutting, resampling and levelling."""

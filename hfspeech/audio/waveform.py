@@ -1,0 +1,80 @@
+"""Operations on a mono float32 waveform, nominally in -1..1."""
+
+import io
+import math
+
+import numpy as np
+import soundfile
+import soxr
+
+from hfspeech import level
+from hfspeech.errors import HfspeechError, RowError
+from hfspeech.limits import MAX_SAMPLING_RATE, MIN_SAMPLING_RATE
+
+_LOUDNESS_BLOCK_SECONDS = 0.4  # ITU-R BS.1770 measures nothing shorter
+
+
+def check_rate(rate: float) -> None:
+    if not MIN_SAMPLING_RATE <= rate <= MAX_SAMPLING_RATE:
+        raise RowError(
+            "unreadable_audio",
+            f"a sampling rate of {rate} Hz is outside the limits of {MIN_SAMPLING_RATE} to {MAX_SAMPLING_RATE} Hz",
+        )
+
+
+def to_mono_float(samples: np.ndarray) -> np.ndarray:
+    """`(samples,)` or `(samples, channels)`, floats or 16-bit PCM values, to `(samples,)` float32."""
+    if samples.dtype.kind in "iu":
+        if samples.dtype != np.int16 and (samples.dtype.kind == "u" or np.abs(samples).max(initial=0) > 32768):
+            raise HfspeechError(f"The scale of {samples.dtype} audio is unknown. Pass int16, or floats in -1..1.")
+        samples = np.multiply(samples, np.float32(1 / 32768), dtype=np.float32)
+    samples = samples.astype(np.float32, copy=False)
+    if samples.ndim == 1:
+        return samples
+    # Channel by channel: NumPy is slow to reduce over a short last axis.
+    mono = samples[:, 0].copy()
+    for channel in range(1, samples.shape[1]):
+        mono += samples[:, channel]
+    mono /= samples.shape[1]
+    return mono
+
+
+def resample(samples: np.ndarray, rate: float, new_rate: int) -> np.ndarray:
+    return samples if rate == new_rate else soxr.resample(samples, rate, new_rate, quality="HQ")
+
+
+def parse_level(setting: str) -> tuple[str, float]:
+    """`"rms:-20"` gives `("rms", -20.0)`."""
+    measure, _, number = str(setting).lower().partition(":")
+    try:
+        decibels = float(number)
+    except ValueError:
+        decibels = math.nan
+    if measure not in ("peak", "rms", "lufs") or not -100 <= decibels <= 0:
+        raise HfspeechError(f"Cannot use the level {setting!r}. Write peak:DB, rms:DB or lufs:DB, with DB in -100..0.")
+    return measure, decibels
+
+
+def set_level(samples: np.ndarray, rate: int, setting: str) -> np.ndarray:
+    """Scale to a level in dB re full scale (`peak:0` is a peak of 1) and clip. Silence is left as it is."""
+    measure, target = parse_level(setting)
+    if not samples.any():
+        return samples
+    if measure == "lufs":
+        import pyloudnorm  # brings in SciPy, which takes a second
+
+        looped = np.resize(samples, max(len(samples), math.ceil(_LOUDNESS_BLOCK_SECONDS * rate) + 1))
+        current = float(pyloudnorm.Meter(rate).integrated_loudness(looped))
+        if math.isinf(current):  # everything is under the standard's gate
+            return samples
+    else:
+        current = (level.max_dbfs if measure == "peak" else level.mean_dbfs)(samples) - level.rms_to_dbfs(1.0)
+    return np.clip(samples * np.float32(level.gain_db_to_ratio(target - current)), -1.0, 1.0)
+
+
+def encode(samples: np.ndarray, rate: int, container: str = "FLAC") -> bytes:
+    """A 16-bit file. Samples that came from 16 bits come back exactly."""
+    pcm = np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)
+    buffer = io.BytesIO()
+    soundfile.write(buffer, pcm, rate, format=container, subtype="PCM_16")
+    return buffer.getvalue()

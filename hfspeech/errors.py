@@ -1,0 +1,48 @@
+"""What we raise, and how we warn."""
+
+import importlib
+import warnings
+from types import ModuleType
+
+
+class HfspeechError(Exception):
+    """The base of every error that hfspeech raises for bad input."""
+
+
+class ManifestError(HfspeechError, OSError):
+    """A manifest cannot be read. An OSError too, as callers of PaddleSpeech's reader expect."""
+
+
+class RunError(HfspeechError):
+    """The input was accepted, but the run could not finish."""
+
+
+class RowError(HfspeechError):
+    """A fault that costs one row. The detail is saved and pushed, so it never holds an absolute path."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class HfspeechWarning(UserWarning):
+    """The work goes on, but the result may not be what was meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, HfspeechWarning, stacklevel=3)
+
+
+def install_hint(extra: str) -> str:
+    return f'In a clone of hfspeech, run: pip install ".[{extra}]"'
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise HfspeechError(f"{purpose} needs the `{extra}` extra ({error}). {install_hint(extra)}") from None

@@ -1,0 +1,114 @@
+"""The processor: everything that `prepare` did to a row, for new audio and text."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import snapshot_download
+from transformers import BatchFeature, ProcessorMixin
+
+from hfspeech.auto import registered
+from hfspeech.errors import HfspeechError
+from hfspeech.features.cmvn import Cmvn
+from hfspeech.features.extractor import SpeechFeatureExtractor
+from hfspeech.files import PathLike, read_json
+from hfspeech.text.base import LABEL_PADDING
+from hfspeech.text.normalize import Rule, normalizer, parse_rules
+from hfspeech.text.phones import split_tones
+from hfspeech.text.stock import label_column
+
+
+@registered("AutoProcessor")
+class SpeechProcessor(ProcessorMixin):
+    """A feature extractor, a tokenizer, and the text rules that come before the tokenizer."""
+
+    def __init__(
+        self, feature_extractor: SpeechFeatureExtractor, tokenizer: Any, text_rules: Sequence[Rule] | None = None
+    ) -> None:
+        super().__init__(feature_extractor, tokenizer)
+        self.text_rules = parse_rules(text_rules)
+        self._check_statistics()
+
+    def _check_statistics(self) -> None:
+        carried, applied = getattr(self.tokenizer, "cmvn", None), self.feature_extractor.cmvn
+        if carried is None:
+            return
+        carried._check_width(self.feature_extractor.feature_size)
+        if applied is not None and applied != carried:
+            raise HfspeechError(
+                "The tokenizer's statistics (cmvn.json) are not the feature extractor's (processor_config.json). "
+                "Take both files from the same corpus."
+            )
+        self.feature_extractor = self.feature_extractor if applied else self.feature_extractor._with_cmvn(carried)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: PathLike, *args: Any, **kwargs: Any) -> "SpeechProcessor":
+        processor = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        # transformers would silently prefer the nested copy to one that was saved on its own later.
+        separate = Path(pretrained_model_name_or_path, kwargs.get("subfolder") or "", "preprocessor_config.json")
+        if separate.is_file():
+            ours, theirs = processor.feature_extractor.to_dict(), read_json(separate)
+            if differing := [name for name in ours if name in theirs and theirs[name] != ours[name]]:
+                raise HfspeechError(
+                    f"preprocessor_config.json and processor_config.json in {separate.parent} disagree on "
+                    f"{', '.join(differing)}. Delete the first, and save the whole processor."
+                )
+        return processor
+
+    def __call__(
+        self,
+        audio: Any = None,
+        text: str | Sequence[str] | None = None,
+        *,
+        sampling_rate: int | None = None,
+        cmvn: Cmvn | Mapping[str, Any] | None = None,
+        return_tensors: str | None = None,
+        **audio_options: Any,
+    ) -> BatchFeature:
+        """`input_features` and `attention_mask` for audio, always as a batch; `labels` or `phone_ids` for text.
+
+        One text gives one list of ids. With `return_tensors` they are a batch, and `labels` are padded with -100.
+        """
+        if audio is None and text is None:
+            raise HfspeechError("Pass audio=, text= or both.")
+        outputs = {} if audio is None else dict(self.feature_extractor(audio, sampling_rate, cmvn=cmvn, **audio_options))
+        if text is not None:
+            for column, rows in self._encode([text] if isinstance(text, str) else text).items():
+                if return_tensors:
+                    width, filler = max(map(len, rows)), LABEL_PADDING if column == "labels" else 0
+                    outputs[column] = np.array([row + [filler] * (width - len(row)) for row in rows], np.int64)
+                else:
+                    outputs[column] = rows[0] if isinstance(text, str) else rows
+        return BatchFeature(outputs, tensor_type=return_tensors)
+
+    def _encode(self, texts: Sequence[str]) -> dict[str, list[list[int]]]:
+        if getattr(self.tokenizer, "tone_list", None):
+            pairs = [split_tones(text.split()) for text in texts]
+            return {
+                "phone_ids": [self.tokenizer.phones_to_ids(phones) for phones, _ in pairs],
+                "tone_ids": [self.tokenizer.tones_to_ids(tones) for _, tones in pairs],
+            }
+        normalized = list(map(normalizer(self.text_rules), texts))
+        return {label_column(self.tokenizer): self.tokenizer(normalized)["input_ids"]}
+
+
+def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
+    """From a corpus or model folder, a model repo or a dataset repo. `hub_options`: `token`, `revision` and the like."""
+    folder = Path(name)
+    causes = []
+    for repo_type in () if folder.is_dir() else ("model", "dataset"):
+        try:
+            small_files = ["*.json", "*.txt", "spm.model"]
+            folder = Path(snapshot_download(str(name), repo_type=repo_type, allow_patterns=small_files, **hub_options))
+        except (OSError, ValueError) as error:
+            causes.append(str(error).partition("\n")[0])
+        if (folder / "processor_config.json").is_file():
+            break
+    config = folder / "processor_config.json"
+    if not config.is_file() or read_json(config).get("processor_class") != SpeechProcessor.__name__:
+        raise HfspeechError(
+            f"Found no hfspeech processor in {name}{f' ({causes[-1]})' if causes else ''}. "
+            "Give a corpus folder or the name that it was pushed to; for a private repo, run `hf auth login`."
+        )
+    return SpeechProcessor.from_pretrained(folder)

@@ -1,0 +1,200 @@
+"""Text to IPA ids through espeak-ng, as icefall's and Piper's synthesis models take them."""
+
+import logging
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+from typing import Any
+
+import pyarrow as pa
+
+from hfspeech.auto import registered
+from hfspeech.errors import HfspeechError, RowError, import_extra
+from hfspeech.files import PathLike, read_json, read_lines
+from hfspeech.text import english
+from hfspeech.text.base import IDS, Encoded, SpeechTokenizer, as_lines
+
+_PAD, _SOS, _EOS = "_", "^", "$"
+_STANDARD_SIZE = 157  # the phonemiser's fork appends two symbols that trained models do not have
+_MAX_ID = 100_000
+_ESPEAK_LOCK = threading.Lock()  # espeak's voice is process-wide
+
+logger = logging.getLogger(__name__)
+
+
+@registered("AutoTokenizer")
+class EspeakTokenizer(SpeechTokenizer):
+    """One token for each code point of espeak's IPA. Symbols that the table lacks are skipped with a warning.
+
+    `vocab_file` is icefall's `tokens.txt`, a Piper voice's `.onnx.json`, or None for the standard table. The defaults
+    are icefall's: `lang="en-us"`, `cleaner="icefall"`, blanks but no start or end. A Piper voice brings its own
+    `lang`, `cleaner="none"`, and all three. Phonemising needs the `tts` extra, which bundles GPL code.
+    """
+
+    _label_column = "phone_ids"
+
+    def __init__(
+        self,
+        vocab_file: PathLike | None = None,
+        *,
+        lang: str | None = None,
+        cleaner: str | None = None,
+        intersperse_blank: bool = True,
+        add_sos: bool | None = None,
+        add_eos: bool | None = None,
+        aliases: dict[str, list[int]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        is_voice = vocab_file is not None and os.fspath(vocab_file).lower().endswith(".json")
+        if vocab_file is None:
+            table = {token: ids for token, ids in _phonemizer().get_espeak_map().items() if ids[0] < _STANDARD_SIZE}
+        elif is_voice:
+            table, voice = _read_voice(vocab_file)
+            lang = lang or voice
+        else:
+            table = _read_table(vocab_file)
+        self._table: dict[str, list[int]] = table | (aliases or {})
+        tokens = _by_id(self._table, vocab_file)
+        self.lang = lang or "en-us"
+        self.cleaner = cleaner or ("none" if is_voice else "icefall")
+        if self.cleaner not in ("icefall", "none"):
+            raise HfspeechError(f"Unknown cleaner {cleaner!r}. Choose icefall or none.")
+        self.intersperse_blank = intersperse_blank
+        self.add_sos, self.add_eos = (is_voice if flag is None else flag for flag in (add_sos, add_eos))
+        # What `token id` lines cannot say of a Piper voice: symbols that share an id or have several.
+        self.aliases = {token: ids for token, ids in self._table.items() if [tokens[i] for i in ids] != [token]}
+        options = ("lang", "cleaner", "intersperse_blank", "add_sos", "add_eos", "aliases")
+        kwargs |= {name: getattr(self, name) for name in options}
+        super().__init__(tokens, **kwargs | {"pad_token": _PAD, "bos_token": _SOS, "eos_token": _EOS})
+        self.pad_id, self.sos_id, self.eos_id, self.space_id = map(self._first_id, (_PAD, _SOS, _EOS, " "))
+
+    def texts_to_token_ids(
+        self,
+        texts: Sequence[str],
+        intersperse_blank: bool | None = None,
+        add_sos: bool | None = None,
+        add_eos: bool | None = None,
+        lang: str | None = None,
+    ) -> list[list[int]]:
+        """One unpadded list for each text. Options left out are the tokenizer's own."""
+        if isinstance(texts, str):
+            raise HfspeechError("Pass a list of texts, not one string.")
+        phonemes = [self._phonemize(text, lang or self.lang) for text in texts]
+        return self.tokens_to_token_ids(phonemes, intersperse_blank, add_sos, add_eos)
+
+    def tokens_to_token_ids(
+        self,
+        tokens_list: Iterable[Sequence[str]],
+        intersperse_blank: bool | None = None,
+        add_sos: bool | None = None,
+        add_eos: bool | None = None,
+    ) -> list[list[int]]:
+        """The same from phonemes; a string counts as its characters."""
+        rows = (self._lay_out(_warning_of_unknown(tokens, self._table), intersperse_blank) for tokens in tokens_list)
+        return [self._enclose(ids, add_sos, add_eos) for ids in rows]
+
+    def _phonemize(self, text: str, lang: str) -> list[str]:
+        text = text.replace("\0", " ")  # would silently end the text
+        text = english.clean(text) if self.cleaner == "icefall" else text
+        phonemize = _phonemizer().phonemize_espeak
+        with _ESPEAK_LOCK:
+            try:
+                sentences = phonemize(text, lang)
+                phonemize("", lang)  # after a text that ends in two dots, espeak would begin the next with "dot"
+            except RuntimeError:
+                raise HfspeechError(f"espeak has no voice {lang!r}. Use a name such as en-us, de or cmn.") from None
+        return [token for sentence in sentences for token in sentence]
+
+    def _lay_out(self, tokens: Iterable[str], intersperse_blank: bool | None = None) -> list[int]:
+        blank = [self.pad_id] if (self.intersperse_blank if intersperse_blank is None else intersperse_blank) else []
+        ids = list(blank)
+        for token in tokens:
+            if token in self._table:
+                ids += self._table[token]
+                ids += blank
+        return ids
+
+    def _enclose(self, ids: list[int], add_sos: bool | None = None, add_eos: bool | None = None) -> list[int]:
+        start = [self.sos_id] if (self.add_sos if add_sos is None else add_sos) else []
+        return start + ids + ([self.eos_id] if (self.add_eos if add_eos is None else add_eos) else [])
+
+    def tokenize(self, text: str, **_: Any) -> list[str]:
+        """Blanks are tokens here, not added later, so that truncation counts them."""
+        return [self._tokens[index] for index in self.texts_to_token_ids([text], None, False, False)[0]]
+
+    def build_inputs_with_special_tokens(self, token_ids_0: list[int], token_ids_1: Any = None) -> list[int]:
+        return self._enclose(token_ids_0 + (token_ids_1 or []))
+
+    def get_special_tokens_mask(
+        self, token_ids_0: list[int], token_ids_1: Any = None, already_has_special_tokens: bool = False
+    ) -> list[int]:
+        if already_has_special_tokens:
+            return super().get_special_tokens_mask(token_ids_0, token_ids_1, True)
+        return [1] * self.add_sos + [0] * len(token_ids_0 + (token_ids_1 or [])) + [1] * self.add_eos
+
+    def convert_tokens_to_string(self, tokens: list[str]) -> str:
+        return "".join(token for token in tokens if token not in (_PAD, _SOS, _EOS))
+
+    def _encode_column(self, texts: pa.Array) -> Encoded:
+        rows, unknown, faults = [], Counter[str](), {}
+        for row, text in enumerate(texts.to_pylist()):
+            try:
+                tokens = self._phonemize(text, self.lang)
+            except RowError as fault:
+                tokens, faults[row] = [], fault
+            unknown.update(token for token in tokens if token not in self._table)
+            rows.append(self._enclose(self._lay_out(tokens)) if any(map(self._table.get, tokens)) else [])
+        return Encoded(pa.array(rows, IDS), unknown, faults)
+
+    def _files(self) -> dict[str, bytes | None]:
+        return {"vocab.txt": as_lines(f"{token} {index}" for index, token in enumerate(self.vocab_list))}
+
+
+def _phonemizer() -> ModuleType:
+    return import_extra("piper_phonemize", "tts", "Phonemising with espeak-ng")
+
+
+def _warning_of_unknown(tokens: Sequence[str], table: dict[str, list[int]]) -> Sequence[str]:
+    for token in tokens:
+        if token not in table:
+            logger.warning("Skipping %r, which is not in the token table", token)
+    return tokens
+
+
+def _read_table(path: PathLike) -> dict[str, list[int]]:
+    table: dict[str, list[int]] = {}
+    for number, line in enumerate(read_lines(path), 1):
+        fields = line.split()
+        if len(fields) not in (1, 2) or not fields[-1].isdecimal() or len(fields[-1]) > 9:
+            raise HfspeechError(f"{path}:{number}: expected `token id`, found {line[:40]!r}. Correct or delete the line.")
+        token = fields[0] if len(fields) == 2 else " "
+        if token in table:
+            raise HfspeechError(f"{path}:{number}: {token!r} is listed twice. Delete one of the lines.")
+        table[token] = [int(fields[-1])]
+    return table
+
+
+def _read_voice(path: PathLike) -> tuple[dict[str, list[int]], str]:
+    voice = read_json(path)
+    try:
+        if not voice.get("phoneme_type", "espeak").lower().endswith("espeak"):
+            raise ValueError
+        table = {token: [int(index) for index in ids] for token, ids in voice["phoneme_id_map"].items() if ids}
+        replaced = voice.get("phoneme_map") or {}
+        table |= {token: [index for part in parts for index in table[part]] for token, parts in replaced.items()}
+        return table, str(voice["espeak"]["voice"])
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        raise HfspeechError(f"{path} is not the .onnx.json of a Piper voice that uses espeak phonemes.") from None
+
+
+def _by_id(table: dict[str, list[int]], path: PathLike | None) -> list[str]:
+    """Every id's token, with a placeholder for an id that has none of its own."""
+    if missing := [token for token in (_PAD, _SOS, _EOS, " ") if token not in table]:
+        raise HfspeechError(f"The token table {path} lacks {missing}: pad, start, end and space are all needed.")
+    used = [index for ids in table.values() for index in ids]
+    if min(used) < 0 or max(used) > _MAX_ID:
+        raise HfspeechError(f"The token table {path} has ids outside 0 to {_MAX_ID}.")
+    owners = {ids[0]: token for token, ids in reversed(table.items()) if len(ids) == 1}
+    return [owners.get(index, f"<unused{index}>") for index in range(max(used) + 1)]
