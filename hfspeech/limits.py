@@ -1,7 +1,7 @@
 """Input past these limits is refused. docs/scale.md lists them."""
 
 MAX_LINE_CHARACTERS = 16 << 20
-MAX_JSON_DEPTH = 32
+MAX_JSON_DEPTH = 200
 MAX_DOCUMENT_BYTES = 256 << 20  # a manifest, vocabulary or statistics file that has to be parsed whole
 MAX_GZIP_EXPANSION = 200
 MAX_FIELDS = 1000  # distinct field names in one manifest

@@ -72,7 +72,9 @@ class SpeechProcessor(ProcessorMixin):
         """
         if audio is None and text is None:
             raise HfspeechError("Pass audio=, text= or both.")
-        outputs = {} if audio is None else dict(self.feature_extractor(audio, sampling_rate, cmvn=cmvn, **audio_options))
+        outputs = (
+            {} if audio is None else dict(self.feature_extractor(audio, sampling_rate, cmvn=cmvn, **audio_options))
+        )
         if text is not None:
             for column, rows in self._encode([text] if isinstance(text, str) else text).items():
                 if return_tensors:
@@ -94,7 +96,7 @@ class SpeechProcessor(ProcessorMixin):
 
 
 def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
-    """From a corpus or model folder, a model repo or a dataset repo. `hub_options`: `token`, `revision` and the like."""
+    """From a corpus or model folder, a model repo or a dataset repo. `hub_options` are such as `token`."""
     folder = Path(name)
     causes = []
     for repo_type in () if folder.is_dir() else ("model", "dataset"):

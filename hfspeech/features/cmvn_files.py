@@ -98,9 +98,10 @@ def _kaldi_text(cmvn: Cmvn) -> bytes:
     return " [\n  {}\n  {} ]\n".format(*map(_numbers, _kaldi_matrix(cmvn))).encode()
 
 
-def _kaldi_binary(cmvn: Cmvn) -> bytes:
-    matrix = _kaldi_matrix(cmvn)
-    return b"\0BDM " + struct.pack("<bibi", 4, 2, 4, matrix.shape[1]) + matrix.tobytes()
+def kaldi_matrix_bytes(matrix: np.ndarray) -> bytes:
+    """A float32 or float64 matrix in Kaldi's binary form."""
+    kind = b"DM " if matrix.dtype == np.float64 else b"FM "
+    return b"\0B" + kind + struct.pack("<bibi", 4, len(matrix), 4, matrix.shape[1]) + matrix.tobytes()
 
 
 def _funasr(cmvn: Cmvn) -> bytes:
@@ -131,7 +132,7 @@ def _parakeet(cmvn: Cmvn) -> bytes:
 _WRITERS: dict[str, Callable[[Cmvn], bytes]] = {
     "json": lambda cmvn: (json.dumps(cmvn._to_dict()) + "\n").encode(),
     "kaldi": _kaldi_text,
-    "kaldi_binary": _kaldi_binary,
+    "kaldi_binary": lambda cmvn: kaldi_matrix_bytes(_kaldi_matrix(cmvn)),
     "npz": lambda cmvn: _saved(np.savez, mean=cmvn.mean, std=1 / cmvn.istd),
     "espnet": _espnet,
     "mvn": _funasr,

@@ -15,7 +15,6 @@ from hfspeech.limits import MAX_CHANNELS, MAX_MEL_BINS
 from hfspeech.version import FORMAT_VERSION, check_format_version
 
 FEATURE_TYPES = ("fbank", "mfcc", "none", "stored", *PRESETS)
-CMVN_MODES = ("global", "speaker", "utterance", "none")
 
 
 @registered("AutoFeatureExtractor")
@@ -137,7 +136,9 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         statistics = self.cmvn if cmvn is None else self._checked(cmvn)
         features = [self._extract(clip, rate, statistics) for clip in _as_batch(audio)]
         batch = BatchFeature({"input_features": features})
-        return self.pad(batch, padding=padding, return_tensors=return_tensors or ("np" if padding else None), **pad_options)
+        return self.pad(
+            batch, padding=padding, return_tensors=return_tensors or ("np" if padding else None), **pad_options
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"cmvn": self.cmvn._to_dict() if isinstance(self.cmvn, Cmvn) else self.cmvn}

@@ -108,7 +108,9 @@ def _transpose(_: Any, source: Any, start: Any, stride: Any, target: Any, target
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         def row(array_type: Any, array: Any, first: Any, step: Any, index: int) -> Any:
-            return _address(context, builder, array_type, array, builder.add(first, builder.mul(step, step.type(index))))
+            return _address(
+                context, builder, array_type, array, builder.add(first, builder.mul(step, step.type(index)))
+            )
 
         half = LANES // 2
         masks = [_INTEGERS([base + i // 2 + i % 2 * LANES for i in range(LANES)]) for base in (0, half)]

@@ -168,7 +168,9 @@ def _read_table(path: PathLike) -> dict[str, list[int]]:
     for number, line in enumerate(read_lines(path), 1):
         fields = line.split()
         if len(fields) not in (1, 2) or not fields[-1].isdecimal() or len(fields[-1]) > 9:
-            raise HfspeechError(f"{path}:{number}: expected `token id`, found {line[:40]!r}. Correct or delete the line.")
+            raise HfspeechError(
+                f"{path}:{number}: expected `token id`, found {line[:40]!r}. Correct or delete the line."
+            )
         token = fields[0] if len(fields) == 2 else " "
         if token in table:
             raise HfspeechError(f"{path}:{number}: {token!r} is listed twice. Delete one of the lines.")

@@ -40,7 +40,9 @@ class SpmTokenizer(UnitTokenizer):
         try:
             self._model.load_from_serialized_proto(self._model_bytes)
         except (RuntimeError, ValueError):
-            raise HfspeechError(f"{spm_model_file!s:.200} is not a SentencePiece model. Give the .model file.") from None
+            raise HfspeechError(
+                f"{spm_model_file!s:.200} is not a SentencePiece model. Give the .model file."
+            ) from None
         if vocab_file is None and not kwargs.get("name_or_path"):
             usable = (index for index in range(len(self._model)) if not self._model.is_control(index))
             reserved = kwargs.get("blank_token") or vocabulary.BLANK, kwargs.get("eos_token") or vocabulary.EOS

@@ -1,0 +1,1 @@
+"""What is wrong with a corpus: findings from the scan's table, and the report that shows them."""

@@ -1,0 +1,49 @@
+"""Every kind of finding, with what to do about it."""
+
+_BOUND = "Widen the bound, if these rows should be kept."
+
+# Rows that `prepare` leaves out, by reason; and audio that a test would be cheating on.
+ERRORS = {
+    "bad_record": "Correct these lines. If a field is taken for the wrong thing, use --column FIELD=NAME or FIELD=.",
+    "duplicate_id": "Give each row its own id, or pass --column id= to have ids made from the paths.",
+    "missing_audio": "If the audio lies elsewhere, pass --audio-root DIR; if its column has an unusual name, "
+    "--column audio=NAME.",
+    "unsupported_audio": "Write this audio to plain files, and list those.",
+    "unreadable_audio": "Fetch these files again, or convert them to WAV or FLAC.",
+    "truncated_audio": "Fetch these files again: they were cut short.",
+    "decoder_crash": "Fetch these files again, or convert them to WAV or FLAC.",
+    "bad_segment": "Check that times are in seconds and channels count from 0.",
+    "too_short": "Remove these rows, or check their segment times.",
+    "too_long": "Cut these recordings into utterances, with an offset and a duration for each.",
+    "non_finite": "Make these files again: they hold values that are not numbers.",
+    "bad_features": "Make these feature files again, all with the same settings.",
+    "empty_text": "Add the transcripts; if their column has an unusual name, pass --column text=NAME.",
+    "bad_text": "Spell the number out, or use --cleaner none.",
+    "unknown_token": "Add the tokens to the vocabulary, or leave out --vocab to have one learned.",
+    "bad_alignment": "Align these rows again; if the TextGrids lie elsewhere, pass --alignments DIR.",
+    "no_speaker": "Pass --column speaker=NAME, or choose another --cmvn.",
+    "excluded": "Shorten the list given to --exclude, if these rows should be kept.",
+    "ctc_infeasible": "Subsample less, or use larger units (--unit spm). Their CTC loss would be infinite.",
+    **{
+        f"{side}_{length}": _BOUND
+        for side in ("min", "max")
+        for length in ("input_len", "output_len", "output_input_ratio")
+    },
+    "audio_leak": "The test score would be false. Use prepare --drop audio_leak.",
+}
+WARNINGS = {
+    "transcript_mismatch": "Listen, and correct them; or save check --json and give it to prepare --exclude.",
+    "duration_mismatch": "Check that these are the right files. The decoded length is the one used.",
+    "silent": "Check the channel and the segment times, or use prepare --drop silent.",
+    "clipped": "Listen to the worst; prepare --drop clipped leaves them out.",
+    "duplicate_audio": "Use prepare --drop duplicate_audio to keep only the first copy.",
+    "speaking_rate": "It may be another clip's transcript, or only a part. Listen, or use prepare --drop speaking_rate.",
+    "rare_character": "Correct the transcripts, or use --normalize, such as nfkc,lower,punctuation.",
+    "text_leak": "Expected of commands and digits. Otherwise use prepare --drop text_leak, or --split-by text.",
+    "speaker_leak": "Expected if the model is for these speakers. Otherwise make splits with --split-by speaker.",
+}
+REMEDIES = ERRORS | WARNINGS
+
+
+def severity(kind: str) -> str:
+    return "warning" if kind in WARNINGS else "error"

@@ -1,0 +1,1 @@
+"""The corpus folder: building it, pushing it and exporting it."""

@@ -1,0 +1,137 @@
+"""Which of a record's fields fill which column of a row, and turning their values into that column's type."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hfspeech.errors import HfspeechError, RowError
+from hfspeech.tables import AUDIO
+
+_STRINGS = pa.list_(pa.string())
+
+# Every row has these, and `source`.
+COMMON = {
+    "id": pa.string(),
+    "text": pa.string(),
+    "speaker": pa.string(),
+    "duration": pa.float64(),
+    "audio_path": pa.string(),
+    "offset": pa.float64(),  # null for a whole file, whose stated duration then cuts nothing
+    "channel": pa.int64(),
+}
+# These appear only when a manifest gives them.
+OCCASIONAL = {
+    "end": pa.float64(),  # folded into `duration`
+    "start_sample": pa.int64(),
+    "stop_sample": pa.int64(),
+    "audio": AUDIO,  # embedded in the manifest
+    "unsupported": pa.string(),  # why there is no audio_path
+    "features_path": pa.string(),
+    "num_frames": pa.float64(),
+    "num_tokens": pa.float64(),
+    "phones": _STRINGS,
+    "tones": _STRINGS,
+    "durations": pa.list_(pa.int32()),  # frames
+    "phone_ends": pa.list_(pa.float64()),  # seconds
+    "marks_long_pauses": pa.bool_(),
+    "alignment_error": pa.string(),
+}
+COLUMNS = COMMON | OCCASIONAL
+
+# A format's module sets a column outright with the key "@column". Otherwise the first of these names does.
+USUAL_NAMES = {
+    "id": "id utt utt_id uttid utterance_id key",
+    "text": "text txt transcript transcription sentence wrd words normalized_text tgt_text caption utterance",
+    "speaker": "speaker speaker_id spk_id spk speaker_name client_id utt2spk",
+    "duration": "duration duration_s duration_sec duration_seconds seconds",
+    "audio_path": "audio_filepath audio_filename audio_path audio_file wav wav_path wav_file wav_filename file_name "
+    "filename audio path filepath file_path file feat",
+    "offset": "offset start start_time",
+    "end": "end end_time",
+    "channel": "channel",
+}
+_SYNONYMS = {"audio": "audio_path", "start": "offset"}
+_THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+def canonical(name: str) -> str:
+    """`" Audio Path "` is `"audio_path"`."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def parse_columns(columns: Mapping[str, str] | Iterable[str] | None) -> dict[str, str]:
+    """From `{"text": "NAME"}` or `["text=NAME"]`. An empty name leaves the column unfilled."""
+    parsed = {}
+    for entry in [columns] if isinstance(columns, str) else columns or ():
+        column, equals, name = (entry, "=", columns[entry]) if isinstance(columns, Mapping) else entry.partition("=")
+        column = _SYNONYMS.get(canonical(column), canonical(column))
+        if not equals or column not in USUAL_NAMES:
+            raise HfspeechError(f"Cannot use --column {entry}. Write FIELD=NAME; the fields: {', '.join(USUAL_NAMES)}.")
+        parsed[column] = str(name)
+    return parsed
+
+
+def keys_for(column: str, keys: Iterable[str], chosen: Mapping[str, str]) -> list[str]:
+    """The keys that can fill a column, best first."""
+    keys = list(keys)
+    names = [canonical(chosen[column])] if column in chosen else USUAL_NAMES.get(column, "").split()
+    outright = [f"@{column}"] if f"@{column}" in keys and column not in chosen else []
+    return outright + [key for name in names if name for key in keys if key[:1] != "@" and canonical(key) == name]
+
+
+def to_column(column: str, label: str, values: list[Any], faults: dict[int, RowError]) -> pa.Array:
+    """Values that do not fit become null, and faults. `label` is the manifest's name for the field."""
+    kind = COLUMNS[column]
+    try:
+        array = pa.array(values, kind)
+        if kind != pa.float64() or pc.all(pc.is_finite(array)).as_py() is not False:
+            return array
+    except (pa.ArrowException, TypeError, OverflowError):
+        pass
+    convert, expected = _CONVERTERS.get(kind) or (lambda value: pa.scalar(value, kind).as_py(), f"a {kind}")
+    converted = []
+    for row, value in enumerate(values):
+        try:
+            converted.append(None if value is None or value != value else convert(value))
+        except (pa.ArrowException, TypeError, ValueError, OverflowError):
+            shown = re.sub(r"[^\s'\"]*[/\\]", "", f"{value!r:.200}")[:40]  # no folders in a saved message
+            faults.setdefault(row, RowError("bad_record", f"`{label.lstrip('@')}` is {shown}, not {expected}"))
+            converted.append(None)
+    return pa.array(converted, kind)
+
+
+def _string(value: Any) -> str:
+    if not isinstance(value, str | int | float):
+        raise TypeError
+    return str(value)
+
+
+def number(value: Any) -> float | None:
+    if isinstance(value, str):
+        value = value.strip()
+        if value.lower() in ("", "nan", "na", "n/a", "null", "none", "-"):
+            return None
+        if _THOUSANDS_OR_DECIMAL.fullmatch(value):
+            raise ValueError
+        value = value.replace(",", ".")
+    if not math.isfinite(result := float(value)):
+        raise ValueError
+    return result
+
+
+def _integer(value: Any) -> int | None:
+    result = number(value)
+    if result is not None and not (result.is_integer() and abs(result) < 2**53):
+        raise ValueError
+    return None if result is None else int(result)
+
+
+_CONVERTERS: dict[pa.DataType, tuple[Callable[[Any], Any], str]] = {
+    pa.string(): (_string, "text"),
+    pa.float64(): (number, "a plain number such as 1234.5"),
+    pa.int64(): (_integer, "a whole number"),
+}

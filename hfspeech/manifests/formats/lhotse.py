@@ -1,0 +1,107 @@
+"""Lhotse's cuts, or its recordings with supervisions. Each supervision is a row."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hfspeech.errors import ManifestError, RowError
+from hfspeech.manifests import commands
+from hfspeech.manifests.manifest import Manifest, Record
+
+_Fields = dict[str, Any]
+_MALFORMED = (AttributeError, IndexError, KeyError, TypeError, ValueError, ArithmeticError)
+
+
+def kind(manifest: Manifest) -> str | None:
+    keys = manifest.first_keys
+    if "id" in keys and ({"supervisions", "start"} <= keys or "tracks" in keys):
+        return "cuts"
+    if {"id", "sources", "sampling_rate"} <= keys:
+        return "recordings"
+    names_audio = {"audio_filepath", "audio", "wav", "path"} & keys
+    return "supervisions" if {"id", "recording_id", "start", "duration"} <= keys and not names_audio else None
+
+
+def matches(manifest: Manifest) -> bool:
+    return kind(manifest) is not None
+
+
+def read(manifest: Manifest) -> Iterator[Record]:
+    recordings = None
+    if kind(manifest) in ("recordings", "supervisions"):
+        listed, manifest = _beside(manifest, "recordings"), _beside(manifest, "supervisions")
+        recordings = {str(entry.get("id")): entry for _, entry in listed.json_records() if isinstance(entry, dict)}
+    for source, entry in manifest.json_records():
+        rows: list[Any] = [entry]
+        try:
+            if isinstance(entry, dict) and recordings is None:
+                rows = _cut(entry)
+            elif isinstance(entry, dict) and recordings is not None:
+                recording = recordings.get(entry["recording_id"])
+                rows = [_row(entry, 0.0) | (_audio(recording, entry.get("channel", 0)) if recording else {})]
+        except _MALFORMED as error:
+            rows = [RowError("bad_record", f"not a Lhotse cut or supervision: {type(error).__name__} {error!s:.40}")]
+        for row in rows:
+            yield source, row
+
+
+def _beside(manifest: Manifest, wanted: str) -> Manifest:
+    if (own := kind(manifest)) == wanted:
+        return manifest
+    twin = manifest.path.with_name(manifest.path.name.replace(str(own), wanted))
+    paths = [twin] if twin != manifest.path and twin.is_file() else sorted(manifest.folder.glob("*.json*"))
+    found = [other for path in paths if kind(other := Manifest(path, manifest.options)) == wanted]
+    if len(found) != 1:
+        raise ManifestError(f"{manifest.path} needs its {wanted} beside it, under the same name with `{wanted}` in it.")
+    return found[0]
+
+
+def _cut(cut: _Fields) -> list[_Fields]:
+    if cut.get("type") in ("MixedCut", "PaddingCut") or "tracks" in cut:
+        return [{"@id": cut["id"], "@unsupported": "mixed and padded cuts are not rendered. Save their audio first"}]
+    whole = {"id": cut["id"], "start": 0, "duration": cut["duration"]}
+    rows = []
+    for supervision in cut["supervisions"] or [whole]:
+        row = _row(supervision, float(cut["start"]))
+        if cut.get("recording"):
+            channel = cut.get("channel", 0)
+            row |= _audio(
+                cut["recording"], supervision.get("channel", channel) if isinstance(channel, list) else channel
+            )
+        elif cut.get("features"):
+            row |= _stored(cut["features"], row.pop("@offset"), row["@duration"])
+        rows.append(row)
+    return rows
+
+
+def _row(supervision: _Fields, origin: float) -> _Fields:
+    row = {key: value for key, value in supervision.items() if key in ("language", "gender", "custom", "recording_id")}
+    row |= {f"@{key}": supervision.get(key) for key in ("id", "text", "speaker")}
+    return row | {
+        "@offset": round(origin + float(supervision["start"]), 9),
+        "@duration": float(supervision["duration"]),
+    }
+
+
+def _audio(recording: _Fields, channel: int | list[int]) -> _Fields:
+    channels = channel if isinstance(channel, list) else [channel]
+    source = next((source for source in recording["sources"] if set(channels) <= set(source["channels"])), None)
+    if recording.get("transforms"):
+        return {"@unsupported": "the recording has transforms, which are not applied. Save its audio first"}
+    if source is None or 1 < len(channels) < len(source["channels"]):
+        return {"@unsupported": f"the channels {channels} are neither one channel nor all those of one file"}
+    if source["type"] not in ("file", "command"):
+        return {"@unsupported": f"the audio's source is of type `{source['type']}`. Save it to a file first"}
+    found = {"@audio_path": source["source"]} if source["type"] == "file" else commands.audio_fields(source["source"])
+    if len(channels) == 1 < len(source["channels"]):
+        found["@channel"] = source["channels"].index(channels[0])
+    return found
+
+
+def _stored(features: _Fields, start: float, duration: float) -> _Fields:
+    storage, shift = features["storage_type"], features["frame_shift"]
+    if storage not in ("numpy_files", "kaldiio"):
+        return {"@unsupported": f"features stored as `{storage}` are not read. Give cuts with their recordings"}
+    path = features["storage_path"] + (f"/{features['storage_key']}" if storage == "numpy_files" else "")
+    first = max(0, round((start - features["start"]) / shift))
+    count = min(round(duration / shift), features["num_frames"] - first)
+    return {"@features_path": f"{path}[{first}:{first + max(count, 1) - 1}]", "@num_frames": count}

@@ -1,0 +1,81 @@
+"""Finding the files that a manifest names: one root for the whole manifest, chosen by trying a sample."""
+
+import functools
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from hfspeech.audio import locations
+from hfspeech.manifests.manifest import Manifest
+
+ABSOLUTE = r"^(?:/|~/|[A-Za-z]:/)"
+_is_outside = re.compile(r"/|~/|[A-Za-z]:/|\.\./").match
+_AUDIO_FOLDERS = ("wavs", "clips", "wav", "audio")
+_SAMPLE = 32
+
+_Rule = tuple[str, int]  # a prefix to put on, after taking off this many leading folders
+
+
+class PathResolver:
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        self._rules: dict[bool, _Rule] = {}
+
+    def resolve(self, written: pa.Array) -> pa.Array:
+        is_absolute = pc.match_substring_regex(written, ABSOLUTE)
+        resolved = written
+        for absolute, mask in ((True, is_absolute), (False, pc.invert(is_absolute))):
+            if pc.any(mask).as_py():
+                rule = self._rules.get(absolute) or self._choose(written.filter(mask), absolute)
+                resolved = pc.if_else(mask, _apply(rule, written), resolved)
+        if pc.any(pc.starts_with(resolved, "~/")).as_py():
+            resolved = pa.array([path and str(Path(path).expanduser()) for path in resolved.to_pylist()], pa.string())
+        return resolved
+
+    def _choose(self, written: pa.Array, absolute: bool) -> _Rule:
+        sample = pc.unique(written.take(list(range(0, len(written), 1 + len(written) // _SAMPLE))))
+        rules = self._candidates(absolute, max(path.count("/") for path in sample.to_pylist()))
+        best, most = rules[0], 0
+        for rule in rules:
+            # A set, so that a rule which sends different paths to one file does not win.
+            found = sum(locations.stamp(path) != (0, 0) for path in set(_apply(rule, sample).to_pylist()))
+            if found > most:
+                best, most = rule, found
+            if found == len(sample):
+                break
+        if most:  # otherwise later rows get to choose
+            self._rules[absolute] = best
+        return best
+
+    def _candidates(self, absolute: bool, depth: int) -> list[_Rule]:
+        root, folder = self._manifest.options.audio_root, self._manifest.folder
+        if root is None and absolute:
+            return [("", 0)]
+        bases = [root] if root else [folder, *folder.parents, Path.cwd()]
+        bases += [bases[0] / name for name in _AUDIO_FOLDERS]
+        cuts = range(absolute, min(depth, 32) + 1) if root else [0]
+        rules = [(f"{base.as_posix().rstrip('/')}/", cut) for cut in cuts for base in bases]
+        return [*rules, ("", 0)] if absolute else rules
+
+
+def _apply(rule: _Rule, paths: pa.Array) -> pa.Array:
+    prefix, cut = rule
+    if cut:
+        paths = pc.replace_substring_regex(paths, rf"^(?:[^/]*/){{{cut}}}", "", max_replacements=1)
+    return pc.binary_join_element_wise(prefix, paths, "") if prefix else paths
+
+
+def portable_name(path: str) -> str:
+    """A path that says nothing of its machine: outside the corpus, a hash stands for the folder."""
+    if not _is_outside(path):
+        return path.removeprefix("./")
+    folder, _, name = path.rpartition("/")
+    return f"{_folder_hash(folder)}/{name}"
+
+
+@functools.lru_cache(maxsize=1024)
+def _folder_hash(folder: str) -> str:
+    return xxhash.xxh32_hexdigest(folder.encode())

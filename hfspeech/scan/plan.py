@@ -1,0 +1,211 @@
+"""From manifests to shards on disk: read, deduplicate, split, perturb, cut. No audio is decoded yet."""
+
+import contextlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from hfspeech import tables
+from hfspeech.errors import HfspeechError, RowError, warn
+from hfspeech.manifests import read_chunks, read_options
+from hfspeech.manifests.discover import find_splits, split_name
+from hfspeech.manifests.rows import carried_name
+from hfspeech.scan import sizing, splitting
+from hfspeech.scan.exclusions import Exclusions
+from hfspeech.scan.pool import Pool, progress_bar
+from hfspeech.settings import Settings
+from hfspeech.steps import training_splits
+from hfspeech.steps.labels import normalize_table
+
+# A row that is already lost stays in its shard, so that rejects keep the manifest's order.
+REASON, DETAIL = "@reason", "@detail"
+
+
+@dataclass(frozen=True)
+class Shard:
+    split: str
+    index: int  # within its split
+    path: Path  # its rows, numbered by `row`, in batches
+    rows: int
+    training: bool
+
+    @property
+    def filtered(self) -> bool:
+        """A filtered test set would give a false score."""
+        return self.training and not self.split.lower().startswith(("test", "dev", "valid"))
+
+
+@dataclass
+class Plan:
+    shards: list[Shard] = field(default_factory=list)
+    schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    read: Counter[str] = field(default_factory=Counter)
+    added: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0.0  # an estimate
+    stored_width: int | None = None  # set if the rows have stored features and no audio
+    excluded: list[str] = field(default_factory=list)
+    digest: str = ""  # of every row, with its file's size and time
+
+    def training_rows(self) -> Iterator[pa.Table]:
+        """Those not yet lost, and only one copy of each."""
+        for shard in (shard for shard in self.shards if shard.training):
+            table = tables.load(shard.path) if "audio" not in self.schema.names else None
+            for batch in tables.load_batches(shard.path) if table is None else [table]:
+                yield batch.filter(pc.and_(batch[REASON].is_null(), pc.invert(batch["@copy"])))
+
+
+def make_plan(manifests: Any, settings: Settings, folder: Path, pool: Pool) -> Plan:
+    plan, sizer, digest = Plan(), sizing.Sizer(), xxhash.xxh3_128()
+    spooled: dict[str, list[Path]] = defaultdict(list)
+    with progress_bar("Reading", None) as advance:
+        for split, table in _read(manifests, settings, plan):
+            table = sizer.stamp(table)
+            digest.update(split.encode())
+            tables.feed_digest(digest, table)
+            plan.schema = tables.merge_schemas(plan.schema, table.schema)
+            spooled[split].append(folder / f"spool-{len(spooled)}-{len(spooled[split])}")
+            tables.save(spooled[split][-1], table)
+            advance(len(table))
+    if not spooled:
+        raise HfspeechError("The manifests hold no rows.")
+    if absent := [name for name in settings.keep_columns if carried_name(name) not in plan.schema.names]:
+        raise HfspeechError(f"--keep-columns: no manifest has {absent[0]!r} beyond the fields that are always kept.")
+    sizer.calibrate(pool)
+    plan.digest, plan.stored_width = digest.hexdigest(), sizer.stored_width
+    training = training_splits([*spooled])
+
+    copies = sum(1 / speed for speed in settings.speed_perturb) or 1
+    plan.seconds = sizer.total_seconds * copies
+    cutters: dict[str, _Cutter] = {}
+    for split, table in _split(spooled, training, plan.schema, settings):
+        plan.read[split] += len(table)
+        table = tables.put(table, **{"@seconds": sizer.seconds(table)})
+        perturbed = _perturb(table, settings.speed_perturb if split in training else [])
+        plan.added[split] += len(perturbed) - len(table)
+        if split not in cutters:
+            cutters[split] = _Cutter(
+                split, split in training, folder / str(len(cutters)), sizing.shard_seconds(plan.seconds)
+            )
+        cutters[split].add(perturbed)
+    plan.shards = [shard for name in [*spooled, *map(split_name, settings.split)] for shard in cutters[name].finish()]
+    return plan
+
+
+def _read(manifests: Any, settings: Settings, plan: Plan) -> Iterator[tuple[str, pa.Table]]:
+    aligned = settings.unit == "phone"
+    options = read_options(settings.format, settings.audio_root, settings.columns, settings.alignments, aligned)
+    splits = find_splits(manifests, options)
+    exclusions = None if settings.exclude is None else Exclusions(settings.exclude)
+    training = training_splits([*splits])
+    for split, sources in splits.items():
+        rows = 0
+        for table, faults in read_chunks(sources, options, carry=settings.keep_columns, unique=True):
+            if settings.normalize:
+                table = normalize_table(table, settings.normalize)
+            if exclusions is not None and split in training:
+                listed = RowError("excluded", "listed in the file given to --exclude")
+                faults = dict.fromkeys(exclusions.rows(table, split, set(splits)).tolist(), listed) | faults
+            if settings.cmvn == "speaker":
+                nameless = RowError("no_speaker", "--cmvn speaker needs the row's speaker")
+                faults = dict.fromkeys(pc.indices_nonzero(table["speaker"].is_null()).to_pylist(), nameless) | faults
+            for column, part in ((REASON, "reason"), (DETAIL, "detail")):
+                said = [getattr(faults.get(row), part, None) for row in range(len(table))] if faults else None
+                table = table.append_column(
+                    column, pa.array(said, pa.string()) if said else pa.nulls(len(table), pa.string())
+                )
+            rows += len(table)
+            yield split, table
+        if not rows and split == training[0]:
+            raise HfspeechError(f"The manifest of the training split {split!r} holds no rows.")
+        if not rows:
+            warn(f"The split {split!r} is empty, and is left out.")
+    if exclusions is not None:
+        plan.excluded = exclusions.matched
+        if unmatched := len(exclusions) - len(set(exclusions.matched)):
+            warn(f"{unmatched} of the ids given to --exclude are not training rows, and change nothing.")
+
+
+def _split(
+    spooled: dict[str, list[Path]], training: list[str], schema: pa.Schema, settings: Settings
+) -> Iterator[tuple[str, pa.Table]]:
+    """Use up the spooled chunks, giving each row's final split."""
+    names = [split_name(name) for name in settings.split]
+    if taken := [name for name in names if name in spooled or name.lower().startswith("train")]:
+        raise HfspeechError(f"--split cannot make {taken[0]!r}: it exists, or names a training split. Rename it.")
+    targets = np.empty(0, int)
+    if names:
+        chunks = (tables.load(path) for split in training for path in spooled[split])
+        keys = [splitting.group_keys(chunk.filter(chunk[REASON].is_null()), settings.split_by) for chunk in chunks]
+        targets = splitting.assign(np.concatenate(keys), settings.split, settings.split_by)
+    for split, paths in spooled.items():
+        for path in paths:
+            table = tables.conform(tables.load(path), schema)
+            path.unlink()
+            if not names or split not in training:
+                yield split, table
+                continue
+            sound, destination = table[REASON].is_null().to_numpy(), np.full(len(table), -1)
+            destination[sound], targets = np.split(targets, [sound.sum()])
+            for position, name in enumerate([split, *names], -1):
+                yield name, table.filter(destination == position)
+
+
+def _perturb(table: pa.Table, speeds: list[float]) -> pa.Table:
+    """One copy of each sound row for each speed, side by side."""
+    if not speeds:
+        return tables.put(table, **{"@copy": np.zeros(len(table), bool)})
+    if pc.any(pc.match_substring_regex(table["id"], r"-sp\d\.\d+$")).as_py():
+        raise HfspeechError("Some ids end in -sp and a factor, so they are perturbed already. Drop --speed-perturb.")
+    sound = table[REASON].is_null().to_numpy()
+    origins = np.repeat(np.arange(len(table)), np.where(sound, len(speeds), 1))
+    copy = np.arange(len(origins)) - np.searchsorted(origins, origins)
+    speed = np.where(sound[origins], np.array(speeds)[copy], 1.0)
+    table = table.take(origins)
+    suffixes = pa.array(["" if factor == 1 else f"-sp{factor}" for factor in speed.tolist()], pa.string())
+    changed = {"@copy": copy > 0, "@seconds": table["@seconds"].to_numpy() / speed}
+    return tables.put(table, id=pc.binary_join_element_wise(table["id"], suffixes, ""), speed=speed, **changed)
+
+
+class _Cutter:
+    """Writes one split's rows as shards of batches. Where they are cut depends on the rows alone."""
+
+    def __init__(self, split: str, training: bool, prefix: Path, shard_seconds: float) -> None:
+        self._split, self._training, self._prefix, self._shard_seconds = split, training, prefix, shard_seconds
+        self._shards: list[Shard] = []
+        self._open = contextlib.ExitStack()
+        self._writer: Any = None
+        self._rows, self._seconds = 0, 0.0
+
+    @property
+    def _path(self) -> Path:
+        return Path(f"{self._prefix}-{len(self._shards):05d}")
+
+    def add(self, table: pa.Table) -> None:
+        edges = np.concatenate([[0], np.cumsum(table["@seconds"].to_numpy() + sizing.ROW_SECONDS)])
+        batch_seconds = self._shard_seconds / math.ceil(self._shard_seconds / sizing.BATCH_SECONDS)
+        start = 0
+        while start < len(table):
+            stop = min(int(np.searchsorted(edges, edges[start] + batch_seconds)), len(table))
+            batch = tables.put(table.slice(start, stop - start), row=np.arange(self._rows, self._rows + stop - start))
+            if self._writer is None:
+                file = self._open.enter_context(pa.OSFile(str(self._path), "wb"))
+                self._writer = self._open.enter_context(pa.ipc.new_stream(file, batch.schema))
+            self._writer.write_table(batch.combine_chunks())
+            self._rows, self._seconds, start = self._rows + len(batch), self._seconds + edges[stop] - edges[start], stop
+            if self._seconds >= self._shard_seconds:
+                self.finish()
+
+    def finish(self) -> list[Shard]:
+        if self._rows:
+            self._open.close()
+            self._shards.append(Shard(self._split, len(self._shards), self._path, self._rows, self._training))
+            self._writer, self._rows, self._seconds = None, 0, 0.0
+        return self._shards

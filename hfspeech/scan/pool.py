@@ -1,0 +1,145 @@
+"""Running shard functions: on local processes that may crash, on Dask, or on the caller's executor."""
+
+import concurrent.futures as futures
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from hfspeech.errors import HfspeechError, RunError, import_extra
+
+RESUME = "Run the same command again to go on from the finished shards."
+CRASHED = object()  # the result of a task that killed its worker even when it ran alone
+_QUEUE_ELSEWHERE = 4096
+
+
+class Pool(contextlib.AbstractContextManager["Pool"]):
+    def __init__(
+        self, workers: int | None, scheduler: str | None = None, executor: futures.Executor | None = None
+    ) -> None:
+        if workers is not None and workers < 1:
+            raise HfspeechError(f"--workers must be at least 1, not {workers}.")
+        if scheduler and executor:
+            raise HfspeechError("Pass either scheduler or executor, not both.")
+        self._workers = workers or (len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
+        self._client = None
+        if scheduler:
+            try:
+                self._client = import_extra("distributed", "dask", "--scheduler").Client(
+                    scheduler, set_as_default=False
+                )
+            except (OSError, ValueError) as error:
+                raise HfspeechError(f"Cannot reach the Dask scheduler ({error}). Check its address.") from None
+            executor = self._client.get_executor(pure=False)  # a pure one would merge calls that look alike
+        self._given = executor
+        self._local: futures.ProcessPoolExecutor | None = None
+        self._size = 0
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+        if self._client is not None:
+            self._client.close()
+
+    def _stop(self) -> None:
+        if self._local is not None:
+            for process in list((self._local._processes or {}).values()):
+                process.kill()  # shutdown alone would wait for the running shards
+            self._local.shutdown(cancel_futures=True)
+            self._local = None
+
+    def _executor(self, tasks: int) -> futures.Executor:
+        if self._given is not None:
+            return self._given
+        if self._local is None or self._size < min(tasks, self._workers):
+            self._stop()
+            # Forked workers start with the imports and the kernel loaded, and need no `__main__` guard.
+            context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+            self._size = min(tasks, self._workers)
+            self._local = futures.ProcessPoolExecutor(self._size, context, _start_worker)
+        return self._local
+
+    def results(
+        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]], at_once: int | None = None
+    ) -> Iterator[tuple[int, Any]]:
+        """Each task's index and result, as it finishes."""
+        window = min(at_once or len(tasks), _QUEUE_ELSEWHERE if self._given else 2 * self._workers)
+        waiting, suspects = deque(range(len(tasks))), deque[int]()
+        running: dict[futures.Future[Any], int] = {}
+        try:
+            while waiting or suspects or running:
+                alone = bool(suspects) and not running
+                try:
+                    queue, room = (suspects, 1) if suspects else (waiting, window)
+                    while queue and len(running) < room:
+                        running[self._executor(len(tasks)).submit(function, *tasks[queue[0]])] = queue[0]
+                        queue.popleft()
+                    for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+                        result = future.result()
+                        yield running.pop(future), result
+                except futures.BrokenExecutor:
+                    if self._given is not None:
+                        raise
+                    # Any task in flight may be to blame, so each is run again on its own.
+                    self._stop()
+                    lost, running = sorted(running.values()), {}
+                    if alone and lost:
+                        yield lost[0], CRASHED
+                    else:
+                        suspects.extend(lost)
+        except (HfspeechError, OSError):
+            raise
+        except Exception as error:
+            if self._given is None and not isinstance(error, MemoryError):
+                raise
+            raise RunError(f"A worker failed: {type(error).__name__}: {error}. {RESUME}") from error
+        finally:
+            for future in running:
+                future.cancel()
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return dict(self.results(function, [arguments]))[0]
+
+
+def _start_worker() -> None:
+    import pyarrow
+    import threadpoolctl
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    threadpoolctl.threadpool_limits(1)
+    pyarrow.set_cpu_count(1)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """Or a killed run's workers would hold its folder's lock for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with the number of rows done. It draws without a thread, as we fork."""
+    columns = TextColumn("{task.description:<10}"), BarColumn(), MofNCompleteColumn(), TextColumn("rows")
+    bar = Progress(
+        *columns,
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True, force_jupyter=False),
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    with bar:
+        task = bar.add_task(label, total=total)
+        yield lambda rows: bar.update(task, advance=rows, refresh=True)
+        if total is None:
+            bar.update(task, total=bar.tasks[0].completed)

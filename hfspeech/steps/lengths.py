@@ -1,0 +1,95 @@
+"""Which rows are too long, too short or too dense to train on."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pyarrow as pa
+
+from hfspeech import tables
+from hfspeech.errors import HfspeechError, RowError, warn
+from hfspeech.steps.labels import ids_of, token_counts
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """PaddleSpeech's six inclusive bounds. None leaves one open."""
+
+    min_input_len: float | None = None
+    max_input_len: float | None = None
+    min_output_len: float | None = None
+    max_output_len: float | None = None
+    min_output_input_ratio: float | None = None
+    max_output_input_ratio: float | None = None
+
+    @property
+    def needs_tokens(self) -> bool:
+        limits = (self.min_output_len, self.max_output_len, self.min_output_input_ratio, self.max_output_input_ratio)
+        return any(limit not in (None, 0, math.inf) for limit in limits) or self.max_output_len == 0
+
+    def warn_if_uncounted(self, table: pa.Table) -> bool:
+        uncounted = self.needs_tokens and bool(np.isnan(token_counts(table)).any())
+        if uncounted:
+            warn("Rows with no token count are taken to have 1 token. Use filter_lengths after add_labels instead.")
+        return uncounted
+
+    def faults(self, table: pa.Table) -> dict[int, RowError]:
+        """Input length is seconds, or frames for stored features. A length that is not known counts as 1."""
+        inputs = tables.numbers(table, "duration")
+        if "features_path" in table.column_names:
+            frames = tables.numbers(table, "length" if "length" in table.column_names else "num_frames")
+            inputs = np.where(table["features_path"].is_valid().to_numpy(), frames, inputs)
+        inputs, outputs = np.nan_to_num(inputs, nan=1.0), np.nan_to_num(token_counts(table), nan=1.0)
+        with np.errstate(all="ignore"):
+            ratios = np.where(outputs == 0, 0.0, outputs / inputs)
+        faults: dict[int, RowError] = {}
+        for index, bound in enumerate(fields(self)):
+            found, is_maximum = (inputs, outputs, ratios)[index // 2], index % 2
+            limit = getattr(self, bound.name)
+            limit = (math.inf if is_maximum else 0) if limit is None else limit
+            for row in np.flatnonzero(found > limit if is_maximum else found < limit).tolist():
+                if row not in faults:
+                    faults[row] = RowError(
+                        bound.name, f"{found[row]:g} is {'over' if is_maximum else 'under'} {limit:g}"
+                    )
+        return faults
+
+
+_Rule = Callable[[np.ndarray], np.ndarray]
+
+# Output frames after each front end's unpadded convolutions.
+_CTC_RULES: dict[str, _Rule] = {
+    "conv2d2": lambda frames: (frames - 1) // 2 - 2,
+    "conv2d": lambda frames: ((frames - 1) // 2 - 1) // 2,
+    "conv2d6": lambda frames: ((frames - 1) // 2 - 2) // 3,
+    "conv2d8": lambda frames: (((frames - 1) // 2 - 1) // 2 - 1) // 2,
+    "zipformer": lambda frames: ((frames - 7) // 2 + 1) // 2,
+}
+_CTC_RULES |= {"espnet": _CTC_RULES["conv2d"], "wenet": _CTC_RULES["conv2d"], "icefall": _CTC_RULES["zipformer"]}
+
+
+def ctc_rule(subsampling: int | str) -> _Rule:
+    name = str(subsampling).lower()
+    if name.isdecimal() and 0 < int(name) < 2**31:
+        return lambda frames: -(-frames // int(name))
+    if name not in _CTC_RULES:
+        raise HfspeechError(
+            f"Unknown CTC subsampling {subsampling!r}. Give a factor, or one of: {', '.join(_CTC_RULES)}."
+        )
+    return _CTC_RULES[name]
+
+
+def ctc_faults(table: pa.Table, subsampling: int | str) -> dict[int, RowError]:
+    """CTC needs a frame for each token, and one for a blank between each pair of equal neighbours."""
+    labels = ids_of(table)
+    if labels is None or "length" not in table.column_names:
+        raise HfspeechError("CTC feasibility needs `length` and `labels`. Call add_features and add_labels first.")
+    ids, owners = labels.flatten().to_numpy(), np.repeat(np.arange(len(table)), labels.value_lengths().to_numpy())
+    repeats = owners[1:][(ids[1:] == ids[:-1]) & (owners[1:] == owners[:-1])]
+    needed = labels.value_lengths().to_numpy() + np.bincount(repeats, minlength=len(table))
+    available = np.maximum(ctc_rule(subsampling)(table["length"].to_numpy()), 0)
+    return {
+        row: RowError("ctc_infeasible", f"the labels need {needed[row]} output frames, but there are {available[row]}")
+        for row in np.flatnonzero(available < needed).tolist()
+    }

@@ -1,0 +1,89 @@
+"""A manifest as a `Dataset`, in datasets' cache so that later steps write to disk too."""
+
+import tempfile
+from collections.abc import Iterable, Mapping
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Any
+
+import datasets
+import pyarrow as pa
+import xxhash
+
+from hfspeech import tables
+from hfspeech.errors import HfspeechError, ManifestError, RowError
+from hfspeech.files import PathLike
+from hfspeech.manifests import fields, read_chunks, read_options
+from hfspeech.manifests.discover import find_splits
+from hfspeech.steps.audio import with_durations
+from hfspeech.steps.lengths import Bounds
+from hfspeech.steps.mapping import OnReject, report
+
+
+def read_manifest(
+    manifest: Any,
+    *,
+    format: str | None = None,
+    audio_root: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    alignments: PathLike | None = None,
+    on_reject: OnReject = None,
+    **bounds: float | None,
+) -> datasets.Dataset:
+    """One split, from a file, a folder, `hf://datasets/NAME` or a dataset.
+
+    The columns are `id`, `text`, `speaker`, `duration`, `audio_path`, `offset`, `channel` and `source`, then the
+    manifest's other fields. `bounds` are those of `filter_lengths`. Every well-formed record within them is kept,
+    even with a repeated id or no audio. A broken one raises, unless `on_reject` is there to receive it.
+    """
+    options, limits = read_options(format, audio_root, columns, alignments), Bounds(**bounds)
+    splits = find_splits([manifest] if isinstance(manifest, Mapping) else manifest, options)
+    if len(splits) > 1:
+        raise HfspeechError(f"{manifest} holds the splits {', '.join(splits)}. Read one at a time.")
+
+    def kept_rows() -> Iterable[pa.Table]:
+        warned = False
+        for table, faults in read_chunks(next(iter(splits.values())), options):
+            table, broken = tables.sort_out(table, faults)
+            try:
+                report(broken, on_reject)
+            except RowError as error:
+                raise ManifestError(str(error)) from None
+            table = tables.without(with_durations(table), "start_sample", "stop_sample")
+            warned = warned or limits.warn_if_uncounted(table)
+            table, outside = tables.sort_out(table, limits.faults(table), describe=on_reject is not None)
+            report(outside, on_reject)
+            yield table
+
+    return _store(kept_rows())
+
+
+def _store(chunks: Iterable[pa.Table]) -> datasets.Dataset:
+    """The fingerprint is that of the rows, so it is the same in every process and never stale."""
+    cache = Path(datasets.config.HF_DATASETS_CACHE, "hfspeech")
+    cache.mkdir(parents=True, exist_ok=True)
+    digest, schema = xxhash.xxh3_128(), pa.schema({**fields.COMMON, "source": pa.string()})
+    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+        # Usually every chunk has the same columns, and the first file is the only one.
+        runs: list[Path] = []
+        for run_schema, run in groupby(chunks, lambda table: table.schema):
+            schema = tables.merge_schemas(schema, run_schema)
+            runs.append(Path(scratch, str(len(runs))))
+            tables.save_batches(runs[-1], (_digested(digest, table) for table in run))
+        if len(runs) != 1:
+            rows = (tables.conform(table, schema) for run in runs for table in tables.load_batches(run))
+            tables.save_batches(Path(scratch, "0.all"), chain([schema.empty_table()] * (not runs), rows))
+        path = cache / digest.hexdigest() / "rows.arrow"
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            Path(scratch, "0" if len(runs) == 1 else "0.all").replace(path)
+    features = datasets.Features.from_arrow_schema(schema)
+    if "audio" in features:
+        features["audio"] = datasets.Audio(decode=False)
+    table = datasets.table.MemoryMappedTable.from_file(str(path))
+    return datasets.Dataset(table, datasets.DatasetInfo(features=features), fingerprint=digest.hexdigest())
+
+
+def _digested(digest: Any, table: pa.Table) -> pa.Table:
+    tables.feed_digest(digest, table)
+    return table
