@@ -37,7 +37,7 @@ WARNINGS = {
     "silent": "Check the channel and the segment times, or use prepare --drop silent.",
     "clipped": "Listen to the worst; prepare --drop clipped leaves them out.",
     "duplicate_audio": "Use prepare --drop duplicate_audio to keep only the first copy.",
-    "speaking_rate": "It may be another clip's transcript, or only a part. Listen, or use prepare --drop speaking_rate.",
+    "speaking_rate": "It may be another clip's text, or only a part. Listen, or use prepare --drop speaking_rate.",
     "rare_character": "Correct the transcripts, or use --normalize, such as nfkc,lower,punctuation.",
     "text_leak": "Expected of commands and digits. Otherwise use prepare --drop text_leak, or --split-by text.",
     "speaker_leak": "Expected if the model is for these speakers. Otherwise make splits with --split-by speaker.",

@@ -70,9 +70,7 @@ def _is_passing(error: BaseException) -> bool:
 def _create(api: HfApi, repo_id: str, repo_type: str, public: bool) -> str:
     repo_id = api.create_repo(repo_id, repo_type=repo_type, private=not public, exist_ok=True).repo_id
     if api.repo_info(repo_id, repo_type=repo_type).private is public:
-        warn(
-            f"The {repo_type} repo {repo_id} exists and stays {'private' if public else 'public'}."
-        )
+        warn(f"The {repo_type} repo {repo_id} exists and stays {'private' if public else 'public'}.")
     return repo_id
 
 

@@ -13,7 +13,11 @@ _RANGE = re.compile(r"\[(?:(\d+):(\d+)|:)?(?:,(?:(\d+):(\d+)|:))?\]\Z")
 
 
 def load_features(location: str) -> np.ndarray:
-    """`(frames, width)` float32 from `a.npy`, `a.zip:OFFSET:LENGTH` or `a.ark:OFFSET`.
+    return np.ascontiguousarray(read_matrix(location), np.float32)
+
+
+def read_matrix(location: str) -> np.ndarray:
+    """`(frames, width)`, in its stored type, from `a.npy`, `a.zip:OFFSET:LENGTH` or `a.ark:OFFSET`.
 
     Any may end in Kaldi's `[ROW:ROW]` or `[ROW:ROW,COLUMN:COLUMN]`, ends included.
     """
@@ -36,7 +40,7 @@ def load_features(location: str) -> np.ndarray:
         if (rows.stop or 0) > len(matrix) + 3 or (columns.stop or 0) > matrix.shape[1]:
             raise RowError("bad_segment", f"{locations.name_of(location)} is outside a matrix of shape {matrix.shape}")
         matrix = matrix[rows, columns]
-    return np.ascontiguousarray(matrix, np.float32)
+    return matrix
 
 
 def _read_npy(location: str) -> np.ndarray:

@@ -33,7 +33,7 @@ def audio_fields(command: str) -> dict[str, Any]:
     match = pattern and pattern.fullmatch("\0".join(arguments))
     if not match:
         reason = f"the audio comes from a `{program:.30}` command that does more than convert a file"
-        return {"@unsupported": f"{reason}, and commands are never run. Write its output to a file"}
+        return {"@unsupported": f"{reason}, and commands are never run"}
     found = match.groupdict()
     channel = int(found["from_one"]) - 1 if found.get("from_one") else found.get("from_zero")
     return {"@audio_path": found["file"], "@channel": None if channel is None else int(channel)}

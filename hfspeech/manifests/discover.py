@@ -91,9 +91,10 @@ def _split_in(name: str) -> str | None:
 
 
 def _manifests_in(folder: Path, options: ReadOptions) -> list[Manifest]:
-    files = [path for path in sorted(folder.iterdir()) if path.name[0] != "."]
-    audio = {path.stem for path in files if path.suffix.lower() in AUDIO_SUFFIXES}
-    files = [path for path in files if path.suffix.lower() in _MANIFEST_SUFFIXES and path.stem not in audio]
+    names = os.listdir(folder)  # noqa: PTH208 - there may be millions
+    audio = {name.rpartition(".")[0] for name in names if name.lower().endswith(AUDIO_SUFFIXES)}
+    names = [name for name in names if name.lower().endswith(_MANIFEST_SUFFIXES) and name[0] != "."]
+    files = [folder / name for name in sorted(names) if name.rpartition(".")[0] not in audio]
     if sum(path.suffix == ".txt" for path in files) > _MAX_TEXT_FILES:
         files = [path for path in files if path.suffix != ".txt" or _split_in(path.name)]
     found = [manifest for path in files if path.is_file() and _is_manifest(manifest := Manifest(path, options))]
@@ -139,9 +140,8 @@ def _in_folder(folder: Path, options: ReadOptions) -> Splits:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [
-        Path(entry) for entry in sorted(os.scandir(folder), key=os.fspath) if entry.is_dir() and entry.name[0] != "."
-    ]
+    with os.scandir(folder) as entries:
+        return sorted(Path(entry) for entry in entries if entry.is_dir() and entry.name[0] != ".")
 
 
 def _in_split_folders(folder: Path, options: ReadOptions) -> Splits:
@@ -162,8 +162,12 @@ def _in_split_folders(folder: Path, options: ReadOptions) -> Splits:
 def _further_down(folder: Path, options: ReadOptions) -> Splits:
     def search(parent: Path, depth: int) -> Iterator[tuple[Path, Splits]]:
         for child in _subfolders(parent) if depth else ():
-            found = _in_folder(child, options) or (_in_split_folders(child, options) if depth == _MAX_DEPTH else {})
-            yield from [(child, found)] if found else search(child, depth - 1)
+            own = _in_folder(child, options)
+            found = own or (_in_split_folders(child, options) if depth == _MAX_DEPTH else {})
+            if found:
+                yield child, found
+            if not found or (own and own != {"train": [child]}):  # a Kaldi directory's subfolders are its own parts
+                yield from search(child, depth - 1)
 
     found = dict(search(folder, _MAX_DEPTH))
     if len(found) > 1:

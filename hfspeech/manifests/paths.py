@@ -13,7 +13,7 @@ from hfspeech.manifests.manifest import Manifest
 
 ABSOLUTE = r"^(?:/|~/|[A-Za-z]:/)"
 _is_outside = re.compile(r"/|~/|[A-Za-z]:/|\.\./").match
-_AUDIO_FOLDERS = ("wavs", "clips", "wav", "audio")
+AUDIO_FOLDERS = ("wavs", "clips", "wav", "audio")
 _SAMPLE = 32
 
 _Rule = tuple[str, int]  # a prefix to put on, after taking off this many leading folders
@@ -55,7 +55,7 @@ class PathResolver:
         if root is None and absolute:
             return [("", 0)]
         bases = [root] if root else [folder, *folder.parents, Path.cwd()]
-        bases += [bases[0] / name for name in _AUDIO_FOLDERS]
+        bases += [bases[0] / name for name in AUDIO_FOLDERS]
         cuts = range(absolute, min(depth, 32) + 1) if root else [0]
         rules = [(f"{base.as_posix().rstrip('/')}/", cut) for cut in cuts for base in bases]
         return [*rules, ("", 0)] if absolute else rules

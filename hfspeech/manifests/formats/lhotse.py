@@ -57,7 +57,7 @@ def _beside(manifest: Manifest, wanted: str) -> Manifest:
 
 def _cut(cut: _Fields) -> list[_Fields]:
     if cut.get("type") in ("MixedCut", "PaddingCut") or "tracks" in cut:
-        return [{"@id": cut["id"], "@unsupported": "mixed and padded cuts are not rendered. Save their audio first"}]
+        return [{"@id": cut["id"], "@unsupported": "mixed and padded cuts are not rendered"}]
     whole = {"id": cut["id"], "start": 0, "duration": cut["duration"]}
     rows = []
     for supervision in cut["supervisions"] or [whole]:
@@ -86,11 +86,11 @@ def _audio(recording: _Fields, channel: int | list[int]) -> _Fields:
     channels = channel if isinstance(channel, list) else [channel]
     source = next((source for source in recording["sources"] if set(channels) <= set(source["channels"])), None)
     if recording.get("transforms"):
-        return {"@unsupported": "the recording has transforms, which are not applied. Save its audio first"}
+        return {"@unsupported": "the recording has transforms, which are not applied"}
     if source is None or 1 < len(channels) < len(source["channels"]):
         return {"@unsupported": f"the channels {channels} are neither one channel nor all those of one file"}
     if source["type"] not in ("file", "command"):
-        return {"@unsupported": f"the audio's source is of type `{source['type']}`. Save it to a file first"}
+        return {"@unsupported": f"the audio's source is of type `{source['type']}`"}
     found = {"@audio_path": source["source"]} if source["type"] == "file" else commands.audio_fields(source["source"])
     if len(channels) == 1 < len(source["channels"]):
         found["@channel"] = source["channels"].index(channels[0])

@@ -11,6 +11,7 @@ from hfspeech.errors import HfspeechError, RowError
 from hfspeech.files import read_text
 from hfspeech.manifests import alignments
 from hfspeech.manifests.manifest import Manifest, Record
+from hfspeech.manifests.paths import AUDIO_FOLDERS
 
 _TEXT = (".lab", ".txt")
 _GRID = tuple(dict.fromkeys(map(str.lower, alignments.SUFFIXES)))
@@ -54,7 +55,8 @@ def read(manifest: Manifest) -> Iterator[Record]:
         if not grid and manifest.options.aligned:
             record["@alignment_error"] = f"found no TextGrid of its own for {named.name}"
         record["@audio_path"] = relative.with_suffix(audio.suffix if audio else ".wav").as_posix()
-        record["@speaker"] = relative.parent.name  # Montreal Forced Aligner's convention
+        if relative.parent.name.lower() not in AUDIO_FOLDERS:
+            record["@speaker"] = relative.parent.name  # Montreal Forced Aligner's convention
         try:
             yield source, record | ({"@text": " ".join(read_text(text).split())} if text else {})
         except HfspeechError:

@@ -1,0 +1,161 @@
+"""The contenders of benchmark.py. Each runs in a process of its own: `benchmark_flows.py FLOW SMALL LARGE OUT`.
+
+A flow is run on a small input, which is its start-up (imports and compilation), and then timed on the large one.
+"""
+
+import functools
+import json
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Flow = Callable[[Path, Path], object]
+FLOWS: dict[str, Flow] = {}
+MAX_SECONDS = 20
+
+
+def flow(function: Flow) -> Flow:
+    FLOWS[function.__name__] = function
+    return function
+
+
+def records(manifest: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in manifest.read_text(encoding="utf-8").splitlines()]
+
+
+@flow
+def prepare(manifest: Path, out: Path) -> None:
+    import hfspeech
+
+    hfspeech.prepare(manifest, out)  # on as many workers as the process has cores
+
+
+@flow
+def lhotse_features(manifest: Path, out: Path) -> None:
+    """Less work than `prepare`: its cuts are ready made, and it neither applies CMVN nor writes Parquet."""
+    import lhotse
+
+    cuts = lhotse.CutSet.from_file(manifest.with_suffix(".cuts.jsonl"))
+    cuts.compute_and_store_features(lhotse.Fbank(), out, num_jobs=1, progress_bar=False).compute_global_feature_stats()
+
+
+@flow
+def usual_recipe(manifest: Path, out: Path) -> None:
+    import datasets
+    import numpy as np
+    import soundfile
+    from transformers import Speech2TextFeatureExtractor
+
+    extractor = Speech2TextFeatureExtractor(do_ceptral_normalize=False)
+
+    def add_features(row: dict[str, Any]) -> dict[str, Any]:
+        samples, rate = soundfile.read(row["audio_filepath"], dtype="float32")
+        return {"input_features": extractor(samples, sampling_rate=rate)["input_features"][0]}
+
+    rows = datasets.Dataset.from_json(str(manifest), cache_dir=str(out)).map(add_features).with_format("numpy")
+    count, sums, squares = 0, np.zeros(80), np.zeros(80)
+    for row in rows:
+        frames = row["input_features"].astype(np.float64)
+        count, sums, squares = count + len(frames), sums + frames.sum(0), squares + (frames**2).sum(0)
+    mean = (sums / count).astype(np.float32)
+    deviation = np.sqrt(squares / count - mean**2).astype(np.float32)
+    rows.map(lambda row: {"input_features": (row["input_features"] - mean) / deviation}).to_parquet(
+        out / "rows.parquet"
+    )
+
+
+@flow
+def text_steps(manifest: Path, out: Path) -> None:
+    import hfspeech
+
+    rows = hfspeech.read_manifest(manifest, max_input_len=MAX_SECONDS)
+    hfspeech.add_labels(rows, hfspeech.CharTokenizer(manifest.with_name("vocab.txt")))
+
+
+@flow
+def json_loop(manifest: Path, out: Path) -> None:
+    ids = {token: index for index, token in enumerate(manifest.with_name("vocab.txt").read_text("utf-8").split("\n"))}
+    ids[" "] = ids["<space>"]
+    with manifest.open(encoding="utf-8") as lines, out.open("w", encoding="utf-8") as output:
+        for line in lines:
+            record = json.loads(line)
+            if record["duration"] <= MAX_SECONDS:
+                record["labels"] = [ids.get(character, 1) for character in record["text"].strip()]
+                output.write(json.dumps(record) + "\n")
+
+
+@functools.cache
+def clips(manifest: Path, rate: int) -> list[Any]:
+    import soundfile
+    import soxr
+
+    decoded = (soundfile.read(record["audio_filepath"], dtype="float32") for record in records(manifest))
+    return [soxr.resample(samples, own_rate, rate) for samples, own_rate in decoded]
+
+
+def kernel_flow(name: str, rate: int, make: Callable[[], Callable[[Any], Any]]) -> None:
+    """These are given the same manifest twice, so the timed run finds its clips decoded."""
+    extract = functools.cache(make)
+    FLOWS[name] = lambda manifest, _: sum(len(extract()(samples)) for samples in clips(manifest, rate) * 4)
+
+
+def our_kernel(kind: str) -> Callable[[Any], Any]:
+    import hfspeech
+
+    return hfspeech.SpeechFeatureExtractor(kind)._spectrogram.compute
+
+
+def lhotse_kernel() -> Callable[[Any], Any]:
+    import lhotse
+
+    return functools.partial(lhotse.Fbank().extract, sampling_rate=16000)
+
+
+def librosa_kernel() -> Callable[[Any], Any]:
+    import librosa
+    import numpy as np
+
+    filters = librosa.filters.mel(sr=22050, n_fft=1024, n_mels=80, fmin=80, fmax=7600)
+    stft = functools.partial(librosa.stft, n_fft=1024, hop_length=256, pad_mode="reflect")
+    return lambda samples: np.log10(np.maximum(filters @ np.abs(stft(samples)), 1e-10))
+
+
+kernel_flow("fbank", 16000, functools.partial(our_kernel, "fbank"))
+kernel_flow("lhotse_fbank", 16000, lhotse_kernel)
+kernel_flow("mels", 22050, functools.partial(our_kernel, "parallel-wavegan"))
+kernel_flow("librosa_mels", 22050, librosa_kernel)
+
+
+@flow
+def espeak_ids(manifest: Path, out: Path) -> None:
+    import hfspeech
+
+    hfspeech.EspeakTokenizer(cleaner="none").texts_to_token_ids([record["text"] for record in records(manifest)])
+
+
+@flow
+def espeak_alone(manifest: Path, out: Path) -> None:
+    import piper_phonemize
+
+    for record in records(manifest):
+        piper_phonemize.phonemize_espeak(record["text"], "en-us")
+
+
+def main() -> None:
+    name, small, large, out = sys.argv[1], *map(Path, sys.argv[2:])
+    os.environ["HF_DATASETS_CACHE"] = str(out / "cache")
+    started = time.perf_counter()
+    FLOWS[name](small, out / "small")
+    warm = time.perf_counter()
+    FLOWS[name](large, out / "large")
+    ended = time.perf_counter()
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    print(json.dumps({"startup": warm - started, "seconds": ended - warm, "megabytes": peak / 1024}))
+
+
+if __name__ == "__main__":
+    main()
