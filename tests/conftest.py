@@ -1,0 +1,79 @@
+import os
+import tempfile
+
+# Before datasets is imported, which reads these once.
+_cache = tempfile.TemporaryDirectory(prefix="hfspeech-tests-")
+os.environ["HF_DATASETS_CACHE"] = _cache.name
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import hypothesis  # noqa: E402
+import pytest  # noqa: E402
+from support import DATA, SAMPLE  # noqa: E402
+
+import hfspeech  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """With HFSPEECH_NO_SKIPS set, as in CI, a test that skips fails."""
+    report = yield
+    if report.skipped and os.environ.get("HFSPEECH_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
+
+
+def _shared(name):
+    if not (DATA / name).is_dir():
+        pytest.skip(f"the real {name} data is absent; set HFSPEECH_TEST_DATA to its parent folder")
+    return DATA / name
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    return _shared("corpora")
+
+
+@pytest.fixture(scope="session")
+def golden():
+    return _shared("golden")
+
+
+@pytest.fixture(scope="session")
+def librispeech(corpora):
+    return corpora / "librispeech" / "test-other"
+
+
+@pytest.fixture(scope="session")
+def sample_corpus(tmp_path_factory):
+    """Shared by many tests: copy it before changing it."""
+    out = tmp_path_factory.mktemp("prepared") / "sample"
+    hfspeech.prepare(SAMPLE, out)
+    return out
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "corpus"
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """Gives back a model's name once it is known to be reachable."""
+    from huggingface_hub import hf_hub_download
+
+    def reachable(name, file="config.json"):
+        try:
+            hf_hub_download(name, file)
+        except Exception as error:
+            pytest.skip(f"cannot download {name}: {type(error).__name__}")
+        return name
+
+    return reachable

@@ -1,0 +1,161 @@
+"""An in-memory stand-in for the Hugging Face Hub on 127.0.0.1, with the routes that the real clients use."""
+
+import base64
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import yaml
+
+TOKEN, READ_ONLY_TOKEN = "hf_writer", "hf_reader"
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repos = {}  # by (kind, name): files and privacy
+        self.blobs = {}
+        self.uploaded = []  # each large file's hash, and each small one's path
+        self.faults = []  # (pattern, status or "drop"): each spoils the next request that it matches
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def files(self, kind, name):
+        return self.repos[kind, name]["files"]
+
+
+def revision(files):
+    return hashlib.sha1(repr(sorted((path, git_hash(data)) for path, data in files.items())).encode()).hexdigest()
+
+
+def git_hash(data):
+    return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+
+
+def is_large(path):
+    return path.endswith((".parquet", ".png", ".model"))
+
+
+def content_id(path, data):
+    return hashlib.sha256(data).hexdigest() if is_large(path) else git_hash(data)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def reply(self, content, status=200, **headers):
+        body = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), "Content_Type": "application/json", **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def handle_request(self):
+        hub, path = self.server, unquote(urlsplit(self.path).path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if fault := next((fault for fault in hub.faults if re.search(fault[0], path)), None):
+            hub.faults.remove(fault)
+            self.close_connection = fault[1] == "drop"
+            return None if self.close_connection else self.reply({"error": "injected"}, fault[1], Retry_After=0)
+        if path.startswith("/blobs/"):
+            hub.blobs[path[7:]] = body
+            hub.uploaded.append(path[7:])
+            return self.reply({})
+        if path == "/api/validate-yaml":
+            yaml.safe_load(json.loads(body)["content"].split("---\n")[1])
+            return self.reply({})
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        if self.command == "POST" and "paths-info" not in path and token != TOKEN:
+            return self.reply({"error": "no right to write"}, 403 if token == READ_ONLY_TOKEN else 401)
+        if path == "/api/repos/create":
+            return self.create(json.loads(body))
+        match = re.fullmatch(
+            r"(?:/api)?(?:/(dataset|model)s)?/([^/]+/[^/]+?)(?:\.git)?(?:/([^/]+)(?:/[^/]+/?(.*))?)?", path
+        )
+        repo = match and hub.repos.get((match[1] or "model", match[2]))
+        if not repo or (repo["private"] and not token):
+            return self.reply({"error": "no such repo"}, 404, X_Error_Code="RepoNotFound")
+        action = getattr(self, (match[3] or "revision").replace("-", "_"), None)
+        return action(repo, match[4] or "", body) if action else self.reply({"error": "no such route"}, 404)
+
+    do_GET = do_HEAD = do_POST = do_PUT = handle_request
+
+    def create(self, request):
+        kind, name = request.get("type") or "model", f"{request.get('organization') or 'me'}/{request['name']}"
+        status = 409 if (kind, name) in self.server.repos else 200
+        private = bool(request.get("private") or request.get("visibility") == "private")
+        self.server.repos.setdefault((kind, name), {"id": name, "files": {}, "private": private})
+        self.reply({"url": f"{self.server.url}/{'datasets/' * (kind == 'dataset')}{name}"}, status)
+
+    def revision(self, repo, _, __):
+        siblings = [{"rfilename": path} for path in repo["files"]]
+        self.reply({"id": repo["id"], "sha": revision(repo["files"]), "private": repo["private"], "siblings": siblings})
+
+    def tree(self, repo, folder, _):
+        prefix, entries = f"{folder}/" if folder else "", {}
+        recursive = "recursive=true" in self.path.lower()
+        for path, data in repo["files"].items():
+            parts = path.removeprefix(prefix).split("/") if path.startswith(prefix) else []
+            for depth in range(1, len(parts) + 1 if recursive else min(len(parts), 1) + 1):
+                name = prefix + "/".join(parts[:depth])
+                entries[name] = {
+                    "type": "file" if name == path else "directory",
+                    "path": name,
+                    "size": len(data),
+                    "oid": git_hash(data),
+                }
+        if folder and not entries:
+            return self.reply({"error": "no such folder"}, 404, X_Error_Code="EntryNotFound")
+        return self.reply(list(entries.values()))
+
+    def paths_info(self, repo, _, body):
+        named = [(path, data) for path, data in repo["files"].items() if path in unquote(body.decode())]
+        self.reply([{"type": "file", "path": path, "size": len(data), "oid": git_hash(data)} for path, data in named])
+
+    def resolve(self, repo, path, _):
+        commit = revision(repo["files"])
+        if path not in repo["files"]:
+            return self.reply({"error": "no such file"}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
+        data = repo["files"][path]
+        headers = {"ETag": f'"{content_id(path, data)}"', "X_Repo_Commit": commit}
+        if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
+            first, last = int(span[1]), min(int(span[2] or len(data)), len(data) - 1)
+            return self.reply(data[first : last + 1], 206, Content_Range=f"bytes {first}-{last}/{len(data)}", **headers)
+        return self.reply(data, **headers)
+
+    def preupload(self, repo, _, body):
+        def describe(path):
+            known = {"oid": content_id(path, repo["files"][path])} if path in repo["files"] else {}
+            return {"path": path, "uploadMode": "lfs" if is_large(path) else "regular", "shouldIgnore": False, **known}
+
+        self.reply({"files": [describe(file["path"]) for file in json.loads(body)["files"]]})
+
+    def info(self, _, __, body):
+        def actions(oid):
+            return (
+                {} if oid in self.server.blobs else {"actions": {"upload": {"href": f"{self.server.url}/blobs/{oid}"}}}
+            )
+
+        self.reply({"objects": [blob | actions(blob["oid"]) for blob in json.loads(body)["objects"]]})
+
+    def commit(self, repo, _, body):
+        for operation in map(json.loads, body.splitlines()):
+            kind, value = operation["key"], operation["value"]
+            if kind == "file":
+                repo["files"][value["path"]] = base64.b64decode(value["content"])
+                self.server.uploaded.append(value["path"])
+            elif kind == "lfsFile":
+                repo["files"][value["path"]] = self.server.blobs[value["oid"]]
+            elif kind == "deletedFile":
+                del repo["files"][value["path"]]
+        commit = revision(repo["files"])
+        self.reply({"commitOid": commit, "commitUrl": f"{self.server.url}/{repo['id']}/commit/{commit}"})

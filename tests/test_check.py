@@ -1,0 +1,220 @@
+import json
+import os
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+import soundfile
+from numpy.testing import assert_allclose
+from support import SAMPLE, cli, load, needs, reasons, sample_records, write_jsonl, write_noise
+
+import hfspeech
+from hfspeech.audit import report
+
+
+def test_a_clean_corpus_gets_a_quiet_answer(librispeech):
+    for manifest in (SAMPLE, librispeech):
+        result = cli("check", manifest)
+        assert (result.status, result.stdout.splitlines()[-1]) == (0, "No problems found.")
+
+
+@pytest.fixture(scope="module")
+def planted(librispeech, tmp_path_factory):
+    """The LibriSpeech sample as train and test, with each fault in a row that is named for it."""
+    folder = tmp_path_factory.mktemp("planted")
+    rows = [
+        {key: row[key] for key in ("id", "audio_path", "text", "speaker", "duration")}
+        for row in hfspeech.read_manifest(librispeech)
+    ]
+    train, test = rows[:90], rows[90:]
+    long_rows = iter([row for row in train[3:] if row["duration"] > 4])
+
+    def plant(kind, change=None, **fields):
+        row = next(long_rows)
+        if change:
+            samples = change(soundfile.read(row["audio_path"])[0])
+            soundfile.write(folder / f"{kind}.wav", samples, 16000, "FLOAT")
+            fields = {"audio_path": f"{kind}.wav", "duration": None} | fields
+        row.update(id=kind, **fields)
+        return row
+
+    plant("missing_audio", audio_path="absent.flac")
+    (folder / "text.flac").write_text("hello")
+    plant("unreadable_audio", audio_path="text.flac")
+    plant("truncated_audio", lambda samples: samples)
+    os.truncate(folder / "truncated_audio.wav", 50_000)
+    plant("unsupported_audio", audio_path="https://example.invalid/a.flac")
+    plant("too_short", lambda samples: samples[:100])
+    plant("non_finite", lambda samples: samples * np.nan)
+    plant("bad_segment", offset=100)
+    plant("bad_record", duration="long")
+    plant("empty_text", text="")
+    plant("ctc_infeasible", lambda samples: samples[:1760], text="HELLO")
+    plant("max_input_len", lambda samples: np.resize(samples, 40 * 16000))
+    plant("duration_mismatch", duration=1.0)
+    plant("silent", lambda samples: samples * 1e-4 + 0.1)
+    plant("clipped", lambda samples: np.clip(samples * 40, -1, 1))
+    plant("speaking_rate", text="YES")
+    row = plant("rare_character")
+    row["text"] += " <script>alert(1)</script>"
+    plant("speaker_leak", speaker=test[0]["speaker"])
+    plant(
+        "text_leak",
+        lambda samples: np.resize(samples, int(test[1]["duration"] * 16000)),
+        text=test[1]["text"].capitalize() + ".",
+    )
+    for kind, twin in (("duplicate_audio", train[0]), ("audio_leak", test[2])):
+        plant(kind, lambda _, twin=twin: soundfile.read(twin["audio_path"])[0], text=twin["text"] + " NOW")
+    test[3].update(id="unseen", text=test[3]["text"] + "É")
+    return {
+        "train": write_jsonl(folder / "train.jsonl", [*train, train[1]]),
+        "test": write_jsonl(folder / "test.jsonl", test),
+    }
+
+
+OPTIONS = {"ctc_subsampling": 4, "max_duration": 30}
+KINDS = {
+    "error": "missing_audio unreadable_audio truncated_audio unsupported_audio too_short non_finite bad_segment bad_record "
+    "empty_text ctc_infeasible max_input_len audio_leak",
+    "warning": "duration_mismatch silent clipped speaking_rate rare_character speaker_leak text_leak duplicate_audio",
+}
+
+
+def test_every_planted_fault_is_found_under_its_kind(planted):
+    result = cli("check", *planted.values(), "--json", "--ctc-subsampling", 4, "--max-duration", 30)
+    found = json.loads(result.stdout)["findings"]
+    expected = {(kind, severity, "train", kind) for severity, kinds in KINDS.items() for kind in kinds.split()}
+    expected |= {
+        ("duplicate_id", "error", "train", "1688-142285-0001"),
+        ("rare_character", "warning", "test", "unseen"),
+    }
+    assert result.status == 1
+    assert {(row["kind"], row["severity"], row["split"], row["id"]) for row in found} == expected
+    assert all(list(row) == ["kind", "severity", "split", "id", "source", "detail"] for row in found)
+
+
+def test_the_terminal_gives_counts_examples_and_remedies(planted):
+    shown = cli("check", *planted.values()).stdout
+    assert "error: missing_audio, 1 row\n  train, train.jsonl:" in shown
+    assert "--audio-root" in shown
+
+
+def test_users_text_cannot_steer_the_terminal(tmp_path):
+    shown = cli("check", write_jsonl(tmp_path / "m", [{"id": "[red]\x1b[2J", "wav": "a.wav", "txt": "a"}])).stdout
+    assert "[red]\\x1b[2J" in shown
+
+
+def test_dropping_findings_leaves_statistics_of_the_rest(planted, out):
+    dropped = ["silent", "clipped", "audio_leak", "duplicate_audio", "rare_character"]
+    summary = hfspeech.prepare(planted, out, drop=dropped, **OPTIONS)
+    errors = {
+        row["id"]: row["kind"] for row in hfspeech.check(planted, **OPTIONS)["findings"] if row["severity"] == "error"
+    }
+    assert reasons(out) == errors | {kind: kind for kind in dropped}
+    assert (len(load(out)), len(load(out, "test"))) == (91 - len(reasons(out)), 10)
+    assert summary["splits"]["train"]["written"] == len(load(out))
+    frames = np.concatenate([row["input_features"] for row in load(out)]).astype(np.float64)
+    assert_allclose([frames.mean(0), frames.std(0) - 1], 0, atol=1e-5)
+
+
+def test_a_saved_check_excludes_its_training_rows(planted, tmp_path, out):
+    result = hfspeech.check(planted, **OPTIONS)
+    (tmp_path / "check.json").write_text(json.dumps(result, indent=1))
+    with pytest.warns(UserWarning, match="1 of the ids"):
+        hfspeech.prepare(planted, out, exclude=tmp_path / "check.json")
+    assert not set(load(out)["id"]) & set(" ".join(KINDS.values()).split())
+    assert (len(load(out)), len(load(out, "test"))) == (70, 10)
+
+
+@pytest.mark.parametrize(("factor", "rejected"), [(2, 0), (4, 8), (8, 110)])
+def test_ctc_feasibility_on_fsdd(corpora, factor, rejected):
+    found = hfspeech.check(corpora / "fsdd/train.jsonl", sampling_rate=8000, ctc_subsampling=factor)["findings"]
+    assert Counter(row["kind"] for row in found)["ctc_infeasible"] == rejected
+
+
+def test_book_needs_five_frames(tmp_path):
+    write_noise(tmp_path / "a.wav", 0.175)  # 16 frames
+    manifest = write_jsonl(tmp_path / "m", [{"id": word, "wav": "a.wav", "txt": word} for word in ("book", "back")])
+    found = hfspeech.check(manifest, ctc_subsampling=4)["findings"]
+    assert [(row["kind"], row["id"]) for row in found] == [("ctc_infeasible", "book")]
+
+
+def test_check_reports_a_corpus_with_no_usable_row(tmp_path):
+    result = cli("check", write_jsonl(tmp_path / "m", [{"wav": "a.wav", "txt": ""}]), "--report", tmp_path / "r.html")
+    assert result.status == 1
+    assert "missing_audio" in (tmp_path / "r.html").read_text()
+
+
+def test_listening_flags_wrong_transcripts_worst_first(librispeech, hub_model, tmp_path):
+    needs("torch", "jiwer")
+    rows = hfspeech.read_manifest(librispeech, min_input_len=3, max_input_len=5).to_list()[:5]
+    words = rows[1]["text"].split()
+    rows[0] |= {"id": "swapped", "text": rows[4]["text"]}
+    rows[1] |= {"id": "halved", "text": " ".join(words[: len(words) // 2])}
+    found = hfspeech.check(write_jsonl(tmp_path / "m", rows), listen=hub_model("facebook/wav2vec2-base-960h"))[
+        "findings"
+    ]
+    details = {row["id"]: row["detail"] for row in found if row["kind"] == "transcript_mismatch"}
+    assert set(details) == {"swapped", "halved"}
+    assert words[-1] in details["halved"]
+    assert list(details.values()) == sorted(details.values(), reverse=True)
+
+
+def test_the_report_draws_sorts_searches_and_plays(planted, tmp_path):
+    playwright = needs("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    hfspeech.check(planted, report=tmp_path / "report.html", **OPTIONS)
+    with playwright.sync_playwright() as driver:
+        page, events = (
+            driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"]).new_page(),
+            [],
+        )
+        for name in ("dialog", "pageerror", "console"):
+            page.on(name, lambda event: events.append(event))
+        page.on(
+            "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or events.append(request.url)
+        )
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 8
+
+        def kinds():
+            return [
+                text.strip() for text in page.locator("#findings tbody tr:visible td:first-child").all_inner_texts()
+            ]
+
+        unsorted = kinds()
+        page.get_by_role("button", name="Kind").click()
+        assert kinds() == sorted(unsorted) != unsorted
+        page.get_by_role("button", name="Kind").click()
+        assert kinds() == sorted(unsorted, reverse=True)
+        page.fill("#search", "<SCRIPT>alert")
+        assert kinds() == ["rare_character"]
+        assert page.locator("script").count() == 1
+        page.locator("#kinds button", has_text="clipped").click()
+        assert kinds() == ["clipped"]
+        page.locator("tr:visible audio").evaluate("audio => audio.play()")
+        page.wait_for_function("() => [...document.querySelectorAll('audio')].some(audio => audio.currentTime > 0.05)")
+        assert events == []
+
+
+def test_the_report_stops_growing(tmp_path):
+    """With every one of its caps reached, so that more rows would add nothing."""
+    records = []
+    for n in range(2 * report._MAX_FINDINGS):
+        path = write_noise(tmp_path / f"{n}.wav", 9, seed=n) if n < 13 else write_noise(tmp_path / "short.wav", 0.1)
+        text = "".join(chr(0x4E00 + (n * 7 + k) % 20_000) for k in range(7)) * 20
+        records.append({"id": f"{n}{'<' * 300}", "wav": path.name, "txt": text, "duration": 99 if n < 13 else 0.1})
+    result = hfspeech.check(write_jsonl(tmp_path / "m", records), report=tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert len(result["findings"]) > report._MAX_FINDINGS >= page.count('<tr><td><span class="kind')
+    assert page.count("<audio") == report._MAX_CLIPS
+    assert len(page.encode()) < 10_000_000
+
+
+def test_a_corpus_report_holds_no_audio(tmp_path, out):
+    hfspeech.prepare(write_jsonl(tmp_path / "m", [row | {"duration": 9} for row in sample_records()]), out)
+    page = (out / "report.html").read_text("utf-8")
+    assert "duration_mismatch" in page
+    assert "data:audio" not in page

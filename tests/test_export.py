@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import cli, load, needs, sample_records, stored_audio, write_jsonl
+
+import hfspeech
+
+IDS = ["../../escape", "b", "B", "a/c"]
+MANIFESTS = {"kaldi": "train", "nemo": "train.jsonl", "lhotse": "cuts_train.jsonl.gz", "paddlespeech": "train.jsonl"}
+STATISTICS = {"kaldi": "cmvn.ark", "nemo": "cmvn.json", "lhotse": "cmvn.npz", "paddlespeech": "mean_std.json"}
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["features", "with audio"])
+def corpus(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    changes = [{"id": name, "speaker": speaker} for name, speaker in zip(IDS, ["ann", "bob", None, "ann"], strict=True)]
+    records = [
+        row | change | {"text": row["text"] + ' "é"'} for row, change in zip(sample_records(), changes, strict=False)
+    ]
+    hfspeech.prepare(write_jsonl(folder / "m", records), folder / "corpus", keep_audio=request.param)
+    return folder / "corpus"
+
+
+def identities(rows):
+    return {row["id"]: (row["text"], row["speaker"]) for row in rows}
+
+
+@pytest.mark.parametrize("toolkit", MANIFESTS)
+def test_an_export_reads_back(corpus, toolkit, tmp_path):
+    out = tmp_path / "a/b/out"
+    assert cli("export", corpus, "--to", toolkit, "--out", out).status == 0
+    assert all(path.is_relative_to(out) for path in tmp_path.rglob("*") if path.is_file())
+    assert (
+        identities(hfspeech.read_manifest(out / MANIFESTS[toolkit]))
+        == identities(hfspeech.read_manifest(out))
+        == identities(load(corpus))
+    )
+    assert_allclose(
+        list(hfspeech.load_cmvn(out / STATISTICS[toolkit])), list(hfspeech.load_cmvn(corpus / "cmvn.json")), rtol=1e-12
+    )
+    vocabulary = hfspeech.CharTokenizer(
+        next(path for name in ("tokens.txt", "vocab.txt") if (path := out / name).exists())
+    )
+    assert vocabulary.featurize(load(corpus)[0]["text"]) == load(corpus)[0]["labels"]
+    assert cli("export", corpus, "--to", toolkit, "--out", out).status == 2
+
+    if toolkit == "kaldi":
+        needs("kaldi_native_io")
+    has_audio = "audio" in load(corpus).column_names
+    hfspeech.prepare(out, tmp_path / "again", cmvn="global" if has_audio else "none")
+    again = {row["id"]: row["input_features"] for row in load(tmp_path / "again")}
+    for row in load(corpus):
+        assert_allclose(again[row["id"]], row["input_features"], atol=1e-6 * has_audio)
+
+
+def test_lhotse_loads_our_lhotse_export(corpus, tmp_path):
+    lhotse = needs("lhotse")
+    cuts = lhotse.CutSet.from_file(hfspeech.export(corpus, "lhotse", tmp_path) / "cuts_train.jsonl.gz").to_eager()
+    lhotse.validate(cuts, read_data=True)
+    for cut, row in zip(cuts, load(corpus), strict=True):
+        assert (cut.id, cut.supervisions[0].text, cut.supervisions[0].speaker) == (
+            row["id"],
+            row["text"],
+            row["speaker"],
+        )
+        assert_array_equal(cut.load_features()[: row["length"]], row["input_features"])
+        if "audio" in row:
+            assert_array_equal(cut.load_audio()[0], stored_audio(row)[0])
+    assert len(lhotse.dataset.K2SpeechRecognitionDataset()[cuts]["inputs"]) == len(IDS)
+
+
+def test_lhotse_and_kaldi_load_our_kaldi_export(corpus, tmp_path):
+    lhotse, kaldi = needs("lhotse"), needs("kaldi_native_io")
+    folder, rows = hfspeech.export(corpus, "kaldi", tmp_path) / "train", {row["id"]: row for row in load(corpus)}
+    matrices = {
+        key: np.array(matrix) for key, matrix in kaldi.SequentialFloatMatrixReader(f"scp:{folder / 'feats.scp'}")
+    }
+    assert list(matrices) == sorted(IDS)
+    for key, matrix in matrices.items():
+        assert_array_equal(matrix, rows[key]["input_features"])
+    if (folder / "wav.scp").exists():
+        recordings, supervisions, _ = lhotse.kaldi.load_kaldi_data_dir(folder, 16000, frame_shift=0.01)
+        assert {said.id: said.text for said in supervisions} == {key: row["text"] for key, row in rows.items()}
+        for recording in recordings:
+            assert_array_equal(recording.load_audio()[0], stored_audio(rows[recording.id])[0])
+
+
+@pytest.mark.parametrize("name", ["kaldi_segments", "lhotse/test/fixtures/ami/cuts.json"])
+def test_lhotse_cuts_the_same_samples(corpora, name, out, monkeypatch):
+    lhotse = needs("lhotse")
+    hfspeech.prepare(corpora / name, out, features="none")
+    if name == "kaldi_segments":
+        recording = lhotse.Recording.from_file(corpora / name / "michaelandsickmichael.wav")
+        monkeypatch.chdir(corpora / name)
+        segments = lhotse.kaldi.load_kaldi_data_dir(".", 16000)[1]
+        theirs = [recording.load_audio(offset=said.start, duration=said.duration) for said in segments]
+    else:
+        monkeypatch.chdir(corpora / "lhotse")
+        theirs = [cut.load_audio() for cut in lhotse.CutSet.from_file(corpora / name).trim_to_supervisions()]
+    for row, samples in zip(load(out), theirs, strict=True):
+        assert_allclose(stored_audio(row)[0], samples.mean(0), atol=2**-16)
