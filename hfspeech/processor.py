@@ -23,6 +23,8 @@ from hfspeech.text.stock import label_column
 class SpeechProcessor(ProcessorMixin):
     """A feature extractor, a tokenizer, and the text rules that come before the tokenizer."""
 
+    feature_extractor: SpeechFeatureExtractor
+
     def __init__(
         self, feature_extractor: SpeechFeatureExtractor, tokenizer: Any, text_rules: Sequence[Rule] | None = None
     ) -> None:

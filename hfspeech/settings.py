@@ -123,11 +123,11 @@ class _RecipeLoader(yaml.SafeLoader):
             raise yaml.YAMLError("aliases are not allowed")
         return super().compose_node(parent, index)
 
+    def construct_yaml_bool(self, node: Any) -> Any:
+        return node.value if node.value == "no" else super().construct_yaml_bool(node)  # `language: no` is Norwegian
 
-_RecipeLoader.add_constructor(  # `language: no` is Norwegian
-    "tag:yaml.org,2002:bool",
-    lambda loader, node: node.value if node.value == "no" else loader.construct_yaml_bool(node),
-)
+
+_RecipeLoader.add_constructor("tag:yaml.org,2002:bool", _RecipeLoader.construct_yaml_bool)
 
 
 def _read_recipe(path: Path) -> dict[str, Any]:

@@ -112,7 +112,7 @@ def _decode(row: Mapping[str, Any]) -> tuple[np.ndarray, int]:
 
 def _pad(sequences: Sequence[Any], dtype: type, filler: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """`(rows, longest, ...)`, and the mask of what is not padding."""
-    arrays = [np.asarray(sequence, dtype) for sequence in sequences]
+    arrays: list[np.ndarray] = [np.asarray(sequence, dtype) for sequence in sequences]
     lengths = np.array([len(array) for array in arrays])
     padded = np.full((len(arrays), lengths.max(), *arrays[0].shape[1:]), filler, dtype)
     for row, array in enumerate(arrays):

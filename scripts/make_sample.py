@@ -1,4 +1,4 @@
-"""Make the synthetic corpus in sample/: our own sentences, spoken by a Piper voice. Needs the `tts` and `dev` extras."""
+"""Make the synthetic corpus in sample/: our sentences, spoken by a Piper voice. Needs the `tts` and `dev` extras."""
 
 import json
 from collections.abc import Callable

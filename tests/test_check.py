@@ -62,7 +62,7 @@ def planted(librispeech, tmp_path_factory):
     plant(
         "text_leak",
         lambda samples: np.resize(samples, int(test[1]["duration"] * 16000)),
-        text=test[1]["text"].capitalize() + ".",
+        text=test[1]["text"].capitalize() + "'",
     )
     for kind, twin in (("duplicate_audio", train[0]), ("audio_leak", test[2])):
         plant(kind, lambda _, twin=twin: soundfile.read(twin["audio_path"])[0], text=twin["text"] + " NOW")
@@ -75,8 +75,8 @@ def planted(librispeech, tmp_path_factory):
 
 OPTIONS = {"ctc_subsampling": 4, "max_duration": 30}
 KINDS = {
-    "error": "missing_audio unreadable_audio truncated_audio unsupported_audio too_short non_finite bad_segment bad_record "
-    "empty_text ctc_infeasible max_input_len audio_leak",
+    "error": "missing_audio unreadable_audio truncated_audio unsupported_audio too_short non_finite bad_segment "
+    "bad_record empty_text ctc_infeasible max_input_len audio_leak",
     "warning": "duration_mismatch silent clipped speaking_rate rare_character speaker_leak text_leak duplicate_audio",
 }
 

@@ -12,7 +12,6 @@ import hfspeech
 
 PRELUDE = """
 import sys, time
-sys.modules["torch"] = None  # not needed, and slow to import
 def only_loopback(event, arguments):
     host = arguments[0] if event == "socket.getaddrinfo" else "127.0.0.1"
     assert host == "127.0.0.1", f"tried to reach {host}"

@@ -18,9 +18,11 @@ CLEAN = {
         json.dumps({"id": name, "audio_filepath": f"wavs/{name}.wav", "duration": seconds, "text": text}) + "\n"
         for name, text, seconds in zip(*EXPECTED.values(), strict=True)
     ),
-    "m.csv": 'id,path,duration,text\n0001,wavs/0001.wav,1.5,nan\n2020-01-01,wavs/2020-01-01.wav,2.25,"She said ""hi"", twice"\n'
+    "m.csv": "id,path,duration,text\n0001,wavs/0001.wav,1.5,nan\n"
+    '2020-01-01,wavs/2020-01-01.wav,2.25,"She said ""hi"", twice"\n'
     "c,wavs/c.wav,1.125,café; null\n",
-    "m.tsv": 'id\tpath\tduration\ttext\n0001\twavs/0001.wav\t1.5\tnan\n2020-01-01\twavs/2020-01-01.wav\t2.25\tShe said "hi", twice\n'
+    "m.tsv": "id\tpath\tduration\ttext\n0001\twavs/0001.wav\t1.5\tnan\n"
+    '2020-01-01\twavs/2020-01-01.wav\t2.25\tShe said "hi", twice\n'
     "c\twavs/c.wav\t1.125\tcafé; null\n",
     "m.txt": '0001|nan\n2020-01-01|She said "hi", twice\nc|café; null\n',
     "text": '0001 nan\n2020-01-01 She said "hi", twice\nc café; null\n',
@@ -46,7 +48,8 @@ TABLES = {
 }
 SPECIAL = [
     ("m.jsonl", re.sub(r'"duration": ([\d.]+)', r'"Duration": "\1"', CLEAN["m.jsonl"])),
-    ("m.csv", 'sep=;\nid;path;duration;text\n0001;wavs/0001.wav;1,5;nan\n2020-01-01;wavs/2020-01-01.wav;2,25;She said "hi", twice\n'
+    ("m.csv", 'sep=;\nid;path;duration;text\n0001;wavs/0001.wav;1,5;nan\n'
+     '2020-01-01;wavs/2020-01-01.wav;2,25;She said "hi", twice\n'
      'c;wavs/c.wav;1,125;"café; null"\n'),
     ("m.tsv", CLEAN["m.tsv"].replace('She said "hi", twice', '"She said ""hi"", twice"')),
     ("m.txt", "My corpus\n" + CLEAN["m.txt"]),

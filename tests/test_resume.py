@@ -251,7 +251,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(tmp_path, out):
 
     def kill_a_worker():
         for _ in range(12_000):
-            if 5 <= (done := len(list(out.glob(".work/run-*/*.tally")))):
+            if (done := len(list(out.glob(".work/run-*/*.tally")))) >= 5:
                 os.killpg(processes[1].pid, signal.SIGKILL)
                 return done
             time.sleep(0.01)

@@ -7,7 +7,7 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from support import SAMPLE, golden_cases, load, needs, python, read_jsonl, sample_records, write_jsonl, write_noise
+from support import SAMPLE, golden_cases, load, needs, python, sample_records, write_jsonl, write_noise
 
 import hfspeech
 from hfspeech import HfspeechError

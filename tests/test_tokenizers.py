@@ -223,7 +223,8 @@ def test_too_many_pieces_names_the_largest_size_that_works(model_type):
     [
         "import hfspeech; from transformers import AutoFeatureExtractor, AutoProcessor, AutoTokenizer",
         "from transformers import AutoFeatureExtractor, AutoProcessor, AutoTokenizer; import hfspeech",
-        "from hfspeech import SpeechProcessor; from transformers import AutoFeatureExtractor, AutoProcessor, AutoTokenizer",
+        "from hfspeech import SpeechProcessor\n"
+        "from transformers import AutoFeatureExtractor, AutoProcessor, AutoTokenizer",
     ],
 )
 def test_auto_classes_find_ours_in_any_import_order(sample_corpus, imports):
@@ -231,6 +232,7 @@ def test_auto_classes_find_ours_in_any_import_order(sample_corpus, imports):
 import sys
 sys.modules["torch"] = None
 {imports}
-print(*(type(auto.from_pretrained(sys.argv[1])).__name__ for auto in (AutoTokenizer, AutoFeatureExtractor, AutoProcessor)))
+for auto in (AutoTokenizer, AutoFeatureExtractor, AutoProcessor):
+    print(type(auto.from_pretrained(sys.argv[1])).__name__, end=" ")
 """
     assert python(code, sample_corpus).split() == ["CharTokenizer", "SpeechFeatureExtractor", "SpeechProcessor"]

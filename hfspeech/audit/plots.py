@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,7 +13,7 @@ from matplotlib.image import imsave
 from matplotlib.ticker import MaxNLocator
 
 COLOURS = ("#3b6fd4", "#e08a1e", "#2a9d78", "#b9529f", "#7a7f8a", "#c9453c")
-_STYLE = {
+_STYLE: Any = {
     "font.size": 10,
     "font.family": "sans-serif",
     "svg.fonttype": "none",
@@ -72,5 +73,5 @@ def curve(values: np.ndarray, label: str) -> bytes:
 def spectrogram(features: np.ndarray) -> bytes:
     """`(frames, bins)` to a PNG of one pixel for each value."""
     buffer = io.BytesIO()
-    imsave(buffer, features.T, *np.percentile(features, [2, 100]), cmap="magma", format="png", origin="lower")
+    imsave(buffer, features.T, np.percentile(features, 2), features.max(), cmap="magma", format="png", origin="lower")
     return buffer.getvalue()

@@ -43,7 +43,8 @@ class Cmvn:
 
         if not len(frames):
             raise HfspeechError("There are no frames to take statistics from.")
-        return cls._from_sums(*sum_frames(_read_only(frames)), len(frames))
+        sums, squares = sum_frames(_read_only(frames))
+        return cls._from_sums(sums, squares, len(frames))
 
     @classmethod
     def _from_dict(cls, fields: "Mapping[str, Any] | Cmvn") -> "Cmvn":

@@ -69,7 +69,7 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
 
     def _checked(self, cmvn: Cmvn | Mapping[str, Any] | str | None) -> Cmvn | str | None:
         if cmvn is None or cmvn in ("speaker", "utterance"):
-            return cmvn  # type: ignore[return-value]
+            return cmvn
         if isinstance(cmvn, str):
             raise HfspeechError(f"cmvn={cmvn!r} is not 'speaker' or 'utterance'. For a file, pass load_cmvn(path).")
         statistics = Cmvn._from_dict(cmvn)
@@ -144,7 +144,8 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         return super().to_dict() | {"cmvn": self.cmvn._to_dict() if isinstance(self.cmvn, Cmvn) else self.cmvn}
 
     def _with_cmvn(self, cmvn: Cmvn | str | None) -> "SpeechFeatureExtractor":
-        return type(self)(**self.to_dict() | {"cmvn": cmvn})
+        settings: dict[str, Any] = self.to_dict() | {"cmvn": cmvn}
+        return type(self)(**settings)
 
 
 def _as_batch(audio: Any) -> list[Any]:

@@ -107,18 +107,18 @@ def _transpose(_: Any, source: Any, start: Any, stride: Any, target: Any, target
     """Copy a 16 x 16 tile, turning rows into columns: four rounds of interleaving row i with row i + 8."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        def row(array_type: Any, array: Any, first: Any, step: Any, index: int) -> Any:
-            return _address(
-                context, builder, array_type, array, builder.add(first, builder.mul(step, step.type(index)))
-            )
+        def row(array_type: Any, operands: Any, index: int) -> Any:
+            array, first, step = operands
+            position = builder.add(first, builder.mul(step, step.type(index)))
+            return _address(context, builder, array_type, array, position)
 
         half = LANES // 2
         masks = [_INTEGERS([base + i // 2 + i % 2 * LANES for i in range(LANES)]) for base in (0, half)]
-        rows = [builder.load(row(source, *values[:3], index), align=4) for index in range(LANES)]
+        rows = [builder.load(row(source, values[:3], index), align=4) for index in range(LANES)]
         for _ in range(4):
             rows = [builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in masks]
         for index, column in enumerate(rows):
-            builder.store(column, row(target, *values[3:], index), align=4)
+            builder.store(column, row(target, values[3:], index), align=4)
 
     return types.void(source, types.intp, types.intp, target, types.intp, types.intp), generate
 
@@ -203,7 +203,7 @@ def log_mel(samples: np.ndarray, plan: Plan, *, with_energy: bool = False) -> np
     if frames < LANES:  # the kernel works on whole tiles only
         samples = np.concatenate([samples, np.zeros(LANES * plan.hop, np.float32)])
     features = np.empty((max(frames, LANES), max(width, LANES)), np.float32)
-    _log_mel(np.require(samples, np.float32, "CAW"), features, with_energy, *plan)
+    _log_mel(np.require(samples, np.float32, ["C", "A", "W"]), features, with_energy, *plan)
     return np.ascontiguousarray(features[:frames, :width])
 
 

@@ -211,7 +211,7 @@ def _alignments(table: pa.Table) -> Iterator[dict[str, Any] | None]:
 
 def _align(alignment: dict[str, Any], row: _Row, extractor: SpeechFeatureExtractor) -> tuple[list[str], list[int]]:
     """The phones, and their lengths in frames, which sum to the row's."""
-    phones, ends, frames = alignment.get("phones"), alignment.get("phone_ends"), alignment.get("durations")
+    phones, ends, frames = alignment.get("phones"), alignment.get("phone_ends"), alignment.get("durations") or []
     if not phones or not (ends or frames):
         raise RowError("bad_alignment", alignment.get("alignment_error") or "the row has no aligned phones")
     if ends:

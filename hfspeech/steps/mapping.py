@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.version import __version__
 
-AnyDataset = Dataset | DatasetDict | IterableDataset | IterableDatasetDict
+AnyDataset: TypeAlias = Dataset | DatasetDict | IterableDataset | IterableDatasetDict
 OnReject = Callable[[tables.Reject], object] | None
 
 _POSITION = "__hfspeech_position__"

@@ -67,7 +67,8 @@ class EspeakTokenizer(SpeechTokenizer):
         self.aliases = {token: ids for token, ids in self._table.items() if [tokens[i] for i in ids] != [token]}
         options = ("lang", "cleaner", "intersperse_blank", "add_sos", "add_eos", "aliases")
         kwargs |= {name: getattr(self, name) for name in options}
-        super().__init__(tokens, **kwargs | {"pad_token": _PAD, "bos_token": _SOS, "eos_token": _EOS})
+        kwargs.update(pad_token=_PAD, bos_token=_SOS, eos_token=_EOS)
+        super().__init__(tokens, **kwargs)
         self.pad_id, self.sos_id, self.eos_id, self.space_id = map(self._first_id, (_PAD, _SOS, _EOS, " "))
 
     def texts_to_token_ids(

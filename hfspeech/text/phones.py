@@ -40,7 +40,8 @@ class PhoneTokenizer(SpeechTokenizer):
         if vocab_file is None:
             raise HfspeechError("A PhoneTokenizer needs its vocab.txt, a list of phones with one on each line.")
         self.tone_list = None if tones_file is None else _symbols(tones_file)
-        super().__init__(_symbols(vocab_file), **kwargs | {"pad_token": _PAD, "unk_token": UNK})
+        kwargs.update(pad_token=_PAD, unk_token=UNK)
+        super().__init__(_symbols(vocab_file), **kwargs)
 
     def phones_to_ids(self, phones: Sequence[str]) -> list[int]:
         return [self._convert_token_to_id(phone) for phone in phones]

@@ -50,7 +50,7 @@ class SpmTokenizer(UnitTokenizer):
         super().__init__(vocab_file, **kwargs)
 
     @classmethod
-    def train(  # type: ignore[override]
+    def train(
         cls,
         texts: Iterable[str],
         *,
@@ -81,7 +81,9 @@ class SpmTokenizer(UnitTokenizer):
         return self._model.encode(text, out_type=str)
 
     def detokenize(self, tokens: Sequence[str]) -> str:
-        return self._model.decode_pieces(list(tokens)) if len(tokens) else ""
+        added = set(self._tokens[self.vocab_size :])  # each was cut out of the text as a word of its own
+        pieces = [f" {token}" if position and token in added else token for position, token in enumerate(tokens)]
+        return self._model.decode_pieces(pieces) if pieces else ""
 
     def _portable_core(self) -> Tokenizer | None:
         return portable.pieces(self.vocab_list, self._model_bytes)

@@ -29,7 +29,7 @@ def read(manifest: Manifest) -> Iterator[Record]:
             for key in fields.keys_for("audio_path", record, manifest.options.columns)[:1]:
                 audio = record[key]
                 if isinstance(audio, dict):
-                    audio, start, stop = audio.get("file"), audio.get("start"), audio.get("stop")
+                    audio, start, stop = map(audio.get, ("file", "start", "stop"))
                 record[key] = _PLACEHOLDER.sub("", audio) if isinstance(audio, str) else audio
             if start is not None or stop is not None:
                 record |= {"@start_sample": start or 0, "@stop_sample": None if stop == start else stop}
