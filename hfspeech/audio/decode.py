@@ -29,6 +29,12 @@ class Clip(NamedTuple):
     channels: int  # in the file
 
 
+class _File(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """soundfile would seek to where it already is after each read, which makes FLAC and MP3 decode again."""
+        return False
+
+
 class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
     """Decodes clips. Recordings that segments come from stay open, so each further segment costs one seek."""
 
@@ -80,7 +86,7 @@ def _open(source: Source) -> soundfile.SoundFile:
         locations.require_file(source)
     is_file = isinstance(source, str) and locations.member_size(source) is None
     try:
-        file = soundfile.SoundFile(source if is_file else _binary(source))
+        file = _File(source if is_file else _binary(source))
     except (soundfile.LibsndfileError, TypeError):  # TypeError: a `.raw` name asks for a rate
         file = _open_transcoded(source)
     if file.frames >= _UNKNOWN_LENGTH:  # FLAC written to a pipe, in which libsndfile cannot seek
@@ -96,7 +102,7 @@ def _open_transcoded(source: Source) -> soundfile.SoundFile:
     with _binary(source) as original, tempfile.TemporaryFile() as pcm:
         pyav.transcode(original, pcm, _name(source))
         os.lseek(pcm.fileno(), 0, os.SEEK_SET)
-        return soundfile.SoundFile(os.dup(pcm.fileno()))
+        return _File(os.dup(pcm.fileno()))
 
 
 def _read_whole(source: Source, channel: int | None) -> Clip:
@@ -148,7 +154,7 @@ def _read(file: soundfile.SoundFile, name: str, count: int, channel: int | None)
     if channel is not None and not 0 <= channel < channels:
         raise RowError("bad_segment", f"{name} has no channel {channel}: it has {channels}, counted from 0")
     dtype = "int16" if file.subtype == "PCM_16" else "float32"  # libsndfile converts to floats slowly
-    step = count if channels == 1 or file.format == "MP3" else _BLOCK_VALUES // channels
+    step = count if channels == 1 else _BLOCK_VALUES // channels
     blocks = []
     for start in range(0, count, step or 1):
         block = file.read(min(step, count - start), dtype)

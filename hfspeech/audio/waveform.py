@@ -27,7 +27,8 @@ def to_mono_float(samples: np.ndarray) -> np.ndarray:
     if samples.dtype.kind in "iu":
         if samples.dtype != np.int16 and (samples.dtype.kind == "u" or np.abs(samples).max(initial=0) > 32768):
             raise HfspeechError(f"The scale of {samples.dtype} audio is unknown. Pass int16, or floats in -1..1.")
-        samples = np.multiply(samples, np.float32(1 / 32768), dtype=np.float32)
+        samples = samples.astype(np.float32)
+        samples *= np.float32(1 / 32768)
     samples = samples.astype(np.float32, copy=False)
     if samples.ndim == 1:
         return samples

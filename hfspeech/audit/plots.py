@@ -71,7 +71,16 @@ def curve(values: np.ndarray, label: str) -> bytes:
 
 
 def spectrogram(features: np.ndarray) -> bytes:
-    """`(frames, bins)` to a PNG of one pixel for each value."""
+    """`(frames, bins)` to a JPEG of one pixel for each value."""
     buffer = io.BytesIO()
-    imsave(buffer, features.T, np.percentile(features, 2), features.max(), cmap="magma", format="png", origin="lower")
+    imsave(
+        buffer,
+        features.T,
+        np.percentile(features, 2),
+        features.max(),
+        cmap="magma",
+        format="jpeg",
+        origin="lower",
+        pil_kwargs={"quality": 92},
+    )
     return buffer.getvalue()

@@ -16,6 +16,13 @@ from hfspeech.scan.shard import Job, kept_batches
 from hfspeech.steps.statistics import Normalization, normalize_features
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
+_PARQUET_OPTIONS = {
+    # Features neither repeat nor compress, and trying costs five times the writing.
+    "use_dictionary": False,
+    "compression": dict.fromkeys(("id", "text", "speaker", "labels.list.element", "phone_ids.list.element"), "snappy"),
+    "write_statistics": False,
+    "write_batch_size": 1 << 14,
+}
 
 
 def shard_name(shard: Shard) -> str:
@@ -50,10 +57,7 @@ def _write(
                 table = tables.put(table, input_features=tables.matrices_to_column(halves, lengths))
             if writer is None:
                 schema = _schema(table.schema, job, dtype)
-                # Features neither repeat nor compress, and trying costs five times the writing.
-                light = dict.fromkeys(("id", "text", "speaker"), "snappy")
-                light |= {f"{name}.list.element": "snappy" for name in ("labels", "phone_ids")}
-                writer = pq.ParquetWriter(file, schema, use_dictionary=False, compression=light, write_statistics=False)
+                writer = pq.ParquetWriter(file, schema, **_PARQUET_OPTIONS)
             writer.write_table(tables.as_schema(schema, table))
         assert writer is not None
         writer.close()

@@ -1,7 +1,6 @@
 """Finding the files that a manifest names: one root for the whole manifest, chosen by trying a sample."""
 
 import functools
-import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +11,6 @@ from hfspeech.audio import locations
 from hfspeech.manifests.manifest import Manifest
 
 ABSOLUTE = r"^(?:/|~/|[A-Za-z]:/)"
-_is_outside = re.compile(r"/|~/|[A-Za-z]:/|\.\./").match
 AUDIO_FOLDERS = ("wavs", "clips", "wav", "audio")
 _SAMPLE = 32
 
@@ -68,12 +66,14 @@ def _apply(rule: _Rule, paths: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(prefix, paths, "") if prefix else paths
 
 
-def portable_name(path: str) -> str:
-    """A path that says nothing of its machine: outside the corpus, a hash stands for the folder."""
-    if not _is_outside(path):
-        return path.removeprefix("./")
-    folder, _, name = path.rpartition("/")
-    return f"{_folder_hash(folder)}/{name}"
+def portable_names(written: pa.Array) -> pa.Array:
+    """Paths that say nothing of their machine: outside the corpus, a hash stands for the folder."""
+    is_outside = pc.match_substring_regex(written, rf"{ABSOLUTE}|^\.\./").fill_null(False)
+    parts = (path.rpartition("/") for path in written.filter(is_outside).to_pylist())
+    hashed = pa.array([f"{_folder_hash(folder)}/{name}" for folder, _, name in parts], pa.string())
+    return pc.replace_with_mask(
+        pc.replace_substring_regex(written, r"^\./", "", max_replacements=1), is_outside, hashed
+    )
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,7 +1,9 @@
 """From any format's records to the same rows, a few thousand at a time and column by column."""
 
+import contextlib
+import gc
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -29,12 +31,14 @@ class Ids:
         self._seen: set[str] = set()
         self._copies: dict[str, int] = {}
 
+    def admit_if_new(self, ids: list[str]) -> bool:
+        fresh = set(ids)
+        if is_new := len(fresh) == len(ids) and self._seen.isdisjoint(fresh):
+            self._seen |= fresh
+        return is_new
+
     def admit(self, ids: list[Any], made_up: Collection[int], skipped: Collection[int]) -> list[int]:
         """Record these ids, numbering made-up ones that were seen before. Returns where stated ones repeat."""
-        fresh = set(ids)
-        if not skipped and len(fresh) == len(ids) and self._seen.isdisjoint(fresh):
-            self._seen |= fresh
-            return []
         repeats = []
         for row, name in enumerate(ids):
             if row in skipped:
@@ -61,16 +65,21 @@ class RowBuilder:
         records = iter(records)
         for first in records:
             embedded = isinstance(first[1], dict) and "@audio" in first[1]
-            yield self._build([first, *islice(records, (_EMBEDDED_CHUNK_ROWS if embedded else _CHUNK_ROWS) - 1)])
+            with _collector_paused():
+                chunk = self._build([first, *islice(records, (_EMBEDDED_CHUNK_ROWS if embedded else _CHUNK_ROWS) - 1)])
+            yield chunk
         for column, name in self._manifest.options.columns.items():
             if self._keys and name and not fields.keys_for(column, self._keys, {column: name}):
                 found = ", ".join(key for key in self._keys if key[:1] != "@")
                 raise ManifestError(f"{self._manifest.path} has no field {name!r} for --column. It has: {found}.")
 
     def _build(self, batch: list[Record]) -> Chunk:
-        sources = [source for source, _ in batch]
-        faults = {row: record for row, (_, record) in enumerate(batch) if isinstance(record, RowError)}
-        records: list[Any] = [{} if row in faults else record for row, (_, record) in enumerate(batch)]
+        sources = pa.array([source for source, _ in batch], pa.string())
+        records: list[Any] = [record for _, record in batch]
+        faults: dict[int, RowError] = {}
+        if set(map(type, records)) != {dict}:
+            faults = {row: record for row, record in enumerate(records) if isinstance(record, RowError)}
+            records = [{} if row in faults else record for row, record in enumerate(records)]
         unused = dict.fromkeys(chain.from_iterable(records))
         self._keys |= unused
         if len(self._keys) > MAX_FIELDS:
@@ -93,28 +102,23 @@ class RowBuilder:
         columns["id"] = self._identify(columns, sources, faults)
         self._locate(columns)
 
-        common = {column: columns.pop(column) for column in fields.COMMON} | {"source": pa.array(sources, pa.string())}
+        common = {column: columns.pop(column) for column in fields.COMMON} | {"source": sources}
         return pa.table(common | columns | self._carried(records, unused)), faults
 
-    def _identify(self, columns: dict[str, pa.Array], sources: list[str], faults: dict[int, RowError]) -> pa.Array:
-        ids = columns["id"].to_pylist()
-        for row in _where(pc.match_substring_regex(columns["id"], r"^(?:/|~/|[A-Za-z]:[/\\])")):
-            ids[row] = paths.portable_name(ids[row].replace("\\", "/"))
-        made_up = _where(columns["id"].is_null())
-        if made_up:
-            written = pc.coalesce(columns["audio_path"], columns.get("features_path", columns["audio_path"]))
-            names, offsets = written.to_pylist(), columns["offset"].to_pylist()
-            for row in made_up:
-                if name := names[row]:
-                    name = paths.portable_name(name.rpartition(".")[0] if "." in name[-6:] else name)
-                    ids[row] = name if offsets[row] is None else f"{name}@{offsets[row]:.3f}"
-                elif row not in faults:
-                    ids[row] = sources[row]
-        everywhere = len(made_up) == len(ids)
-        for row in self._ids.admit(ids, range(len(ids)) if everywhere else set(made_up), faults):
+    def _identify(self, columns: dict[str, pa.Array], sources: pa.Array, faults: dict[int, RowError]) -> pa.Array:
+        stated = columns["id"]
+        if pc.any(is_path := pc.match_substring_regex(stated, r"^(?:/|~/|[A-Za-z]:[/\\])")).as_py():
+            stated = pc.if_else(is_path, paths.portable_names(pc.replace_substring(stated, "\\", "/")), stated)
+        ids = pc.coalesce(stated, _ids_from_paths(columns), sources) if stated.null_count else stated
+        names = ids.to_pylist()
+        if not faults and self._ids.admit_if_new(names):
+            return ids
+        for row in faults:
+            names[row] = None if names[row] == sources[row].as_py() else names[row]
+        for row in self._ids.admit(names, set(_where(stated.is_null())), faults):
             if self._unique:
                 faults[row] = RowError("duplicate_id", "an earlier row of this split has the same id")
-        return pa.array(ids, pa.string())
+        return pa.array(names, pa.string())
 
     def _locate(self, columns: dict[str, pa.Array]) -> None:
         """Resolve the paths, and move those that are not local audio out of `audio_path`."""
@@ -143,13 +147,35 @@ class RowBuilder:
         return carried
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A chunk's records hold no cycles, but so many new objects would set off passes over the whole heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def carried_name(name: str) -> str:
     return f"manifest_{name}" if name in _RESERVED else name
 
 
+def _ids_from_paths(columns: dict[str, pa.Array]) -> pa.Array:
+    """The path without its extension, and a segment's offset."""
+    written = pc.coalesce(columns["audio_path"], columns.get("features_path", columns["audio_path"]))
+    names = paths.portable_names(pc.replace_substring_regex(written, r"\.[^./]{0,5}$", "", max_replacements=1))
+    if columns["offset"].null_count == len(names):
+        return names
+    offsets = ["" if offset is None else f"@{offset:.3f}" for offset in columns["offset"].to_pylist()]
+    return pc.binary_join_element_wise(names, pa.array(offsets, pa.string()), "")
+
+
 def _take(records: list[dict[str, Any]], keys: list[str], unused: dict[str, None]) -> list[Any]:
     """Each record's value for the first of the keys that it has. Keys with nothing else to give leave `unused`."""
-    taken = [record.get(keys[0]) for record in records]
+    taken = list(map(dict.get, records, repeat(keys[0])))
     del unused[keys[0]]
     for key in keys[1:] if None in taken else ():
         pairs = [(value, record.get(key)) for value, record in zip(taken, records, strict=True)]

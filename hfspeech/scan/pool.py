@@ -2,8 +2,10 @@
 
 import concurrent.futures as futures
 import contextlib
+import ctypes
 import multiprocessing
 import os
+import platform
 import signal
 import sys
 import threading
@@ -19,6 +21,7 @@ from hfspeech.errors import HfspeechError, RunError, import_extra
 RESUME = "Run the same command again to go on from the finished shards."
 CRASHED = object()  # the result of a task that killed its worker even when it ran alone
 _QUEUE_ELSEWHERE = 4096
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class Pool(contextlib.AbstractContextManager["Pool"]):
@@ -116,7 +119,15 @@ def _start_worker() -> None:
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     threadpoolctl.threadpool_limits(1)
     pyarrow.set_cpu_count(1)
+    _keep_freed_memory()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each clip's buffers back to the kernel, and faulting them in again costs more than the FFT."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, megabytes in ((_M_MMAP_THRESHOLD, 32), (_M_TRIM_THRESHOLD, 128)):
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
 def _exit_with_parent() -> None:

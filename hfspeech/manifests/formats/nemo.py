@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.files import read_text
@@ -13,13 +14,19 @@ def matches(manifest: Manifest) -> bool:
 
 
 def read(manifest: Manifest) -> Iterator[Record]:
-    for source, record in manifest.json_records():
-        if isinstance(record, dict) and "text" not in record and isinstance(record.get("text_filepath"), str):
-            path = manifest.folder / Path(record["text_filepath"].replace("\\", "/"))
-            try:
-                record["@text"] = read_text(path).strip()
-            except (HfspeechError, ValueError):
-                record = RowError("bad_record", f"the transcript {path.name} is missing, or is not UTF-8")
-        if isinstance(record, dict) and "feature_file" in record and "audio_filepath" not in record:
-            record["@features_path"] = record.pop("feature_file")
-        yield source, record
+    for entry in manifest.json_records():
+        source, record = entry
+        is_plain = isinstance(record, RowError) or ("text" in record and "audio_filepath" in record)
+        yield entry if is_plain else (source, _follow_files(manifest, record))
+
+
+def _follow_files(manifest: Manifest, record: Any) -> dict[str, Any] | RowError:
+    if "text" not in record and isinstance(record.get("text_filepath"), str):
+        path = manifest.folder / Path(record["text_filepath"].replace("\\", "/"))
+        try:
+            record["@text"] = read_text(path).strip()
+        except (HfspeechError, ValueError):
+            return RowError("bad_record", f"the transcript {path.name} is missing, or is not UTF-8")
+    if "feature_file" in record and "audio_filepath" not in record:
+        record["@features_path"] = record.pop("feature_file")
+    return record
