@@ -97,7 +97,8 @@ def load_settings(config: PathLike | None, options: Mapping[str, Any]) -> Settin
                 given[name] = given[name].lower()
         given |= {"normalize": parse_rules(given.get("normalize")), "columns": parse_columns(given.get("columns"))}
         settings = msgspec.convert(given, Settings, strict=False)
-    except (msgspec.ValidationError, AttributeError, TypeError) as error:
+        msgspec.json.encode(settings)  # fails on text that is not Unicode, which could not be saved
+    except (msgspec.ValidationError, AttributeError, TypeError, UnicodeError) as error:
         cause = str(error).replace("$.", "")
         raise HfspeechError(
             f"An option cannot be used: {cause}. `hfspeech prepare --help` lists what each takes."

@@ -100,7 +100,8 @@ def infer_column(column: list[Any]) -> pa.Array:
 
 
 def _is_storable(kind: pa.DataType, depth: int = 0) -> bool:
-    if pa.types.is_struct(kind) and not kind.num_fields:
+    # Parquet has no empty struct, Arrow ends a name at NUL, and datasets takes `_type` for the name of a feature.
+    if pa.types.is_struct(kind) and (not kind.names or any("\0" in name or name == "_type" for name in kind.names)):
         return False
     return depth < 8 and all(_is_storable(kind.field(index).type, depth + 1) for index in range(kind.num_fields))
 

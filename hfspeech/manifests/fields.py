@@ -1,6 +1,5 @@
 """Which of a record's fields fill which column of a row, and turning their values into that column's type."""
 
-import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -55,6 +54,7 @@ USUAL_NAMES = {
     "channel": "channel",
 }
 _SYNONYMS = {"audio": "audio_path", "start": "offset"}
+_LARGEST = 2.0**53  # past it, floats skip whole numbers
 _THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -88,7 +88,7 @@ def to_column(column: str, label: str, values: list[Any], faults: dict[int, RowE
     kind = COLUMNS[column]
     try:
         array = pa.array(values, kind)
-        if kind != pa.float64() or pc.all(pc.is_finite(array)).as_py() is not False:
+        if kind != pa.float64() or pc.all(pc.less(pc.abs(array), _LARGEST)).as_py() is not False:
             return array
     except (pa.ArrowException, TypeError, OverflowError):
         pass
@@ -118,14 +118,14 @@ def number(value: Any) -> float | None:
         if _THOUSANDS_OR_DECIMAL.fullmatch(value):
             raise ValueError
         value = value.replace(",", ".")
-    if not math.isfinite(result := float(value)):
+    if not abs(result := float(value)) < _LARGEST:
         raise ValueError
     return result
 
 
 def _integer(value: Any) -> int | None:
     result = number(value)
-    if result is not None and not (result.is_integer() and abs(result) < 2**53):
+    if result is not None and not result.is_integer():
         raise ValueError
     return None if result is None else int(result)
 

@@ -89,11 +89,11 @@ class Manifest:
     @functools.cached_property
     def _document(self) -> list[Any]:
         with _open(self.path) as file:
-            text = _read(self.path, file, MAX_DOCUMENT_BYTES + 1)
-        if len(text) > MAX_DOCUMENT_BYTES:
+            blocks = list(islice(iter(lambda: _read(self.path, file, _BLOCK), ""), MAX_DOCUMENT_BYTES // _BLOCK + 1))
+        if sum(map(len, blocks)) > MAX_DOCUMENT_BYTES:
             raise ManifestError(f"{self.path} is a JSON document over {MAX_DOCUMENT_BYTES >> 20} MB. Use JSON Lines.")
         try:
-            document = _parse(text)
+            document = _parse("".join(blocks))
         except ValueError as error:
             line = getattr(error, "lineno", 1)
             raise ManifestError(f"{self.path}:{line}: {_explain(error)}. Correct the file.") from None

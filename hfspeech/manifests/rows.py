@@ -160,7 +160,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def carried_name(name: str) -> str:
-    return f"manifest_{name}" if name in _RESERVED else name
+    return f"manifest_{name}" if name in _RESERVED else name.replace("\0", "\ufffd")  # Arrow ends a name at NUL
 
 
 def _ids_from_paths(columns: dict[str, pa.Array]) -> pa.Array:
