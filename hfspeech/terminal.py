@@ -65,7 +65,10 @@ def show_corpus(summary: dict[str, Any], out: str) -> None:
     for key, title, unit in (("sampling_rates", "Source rates", " Hz"), ("channels", "Source channels", "")):
         counts = sum((Counter(split[key]) for split in splits.values()), Counter())
         if len(counts) > 1 or (key == "channels" and set(counts) - {"1"}):
-            _say(f"{title}: " + ", ".join(f"{value}{unit} ({rows:,} rows)" for value, rows in counts.most_common(8)))
+            _say(
+                f"{title}: "
+                + ", ".join(f"{value}{unit} ({_count(rows, 'row')})" for value, rows in counts.most_common(8))
+            )
     if reasons := sum((Counter(split["reasons"]) for split in splits.values()), Counter()):
         _say("\nRejected, each listed in ", plain(f"{out}/rejects.jsonl"), ":")
         for reason, count in reasons.most_common():

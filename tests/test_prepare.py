@@ -219,7 +219,7 @@ def test_mixed_rates_and_channels_are_converted_and_counted(tmp_path, out):
     assert list(load(out)["length"]) == [98] * 3
     split = json.loads((out / "summary.json").read_text())["splits"]["train"]
     assert (split["sampling_rates"], split["channels"]) == ({"8000": 1, "16000": 1, "44100": 1}, {"1": 2, "2": 1})
-    assert "44100 Hz (1 rows)" in result.stdout
+    assert "44100 Hz (1 row)" in result.stdout
 
 
 def test_kept_audio_is_the_segment_only(tmp_path, out):

@@ -150,8 +150,8 @@ def _rare_characters(scan: Scan) -> Iterator[Group]:
 
     def detail(position: int) -> str:
         found = sorted(unusual.intersection(scan.table["characters"][position].as_py()))
-        told = [f"{character!r} (U+{ord(character):04X}) occurs {trained[character]} times" for character in found[:5]]
-        return f"{', '.join(told)} in training"
+        told = [f"{trained[character]} of {character!r} (U+{ord(character):04X})" for character in found[:5]]
+        return f"training has {', '.join(told)}"
 
     pattern = "[" + "".join(f"\\x{{{ord(character):x}}}" for character in unusual) + "]"
     yield Group("rare_character", np.flatnonzero(pc.match_substring_regex(scan.table["characters"], pattern)), detail)
