@@ -159,3 +159,15 @@ class Handler(BaseHTTPRequestHandler):
                 del repo["files"][value["path"]]
         commit = revision(repo["files"])
         self.reply({"commitOid": commit, "commitUrl": f"{self.server.url}/{repo['id']}/commit/{commit}"})
+
+
+def client_environment(hub, home, token=TOKEN):
+    """For a new process whose Hugging Face clients are to talk to `hub`."""
+    return {
+        "HF_ENDPOINT": hub.url,
+        "HF_TOKEN": token,
+        "HF_HOME": str(home),
+        "HF_DATASETS_CACHE": str(home / "datasets"),
+        "HF_HUB_DISABLE_XET": "1",
+        "HF_HUB_OFFLINE": "0",
+    }

@@ -5,7 +5,7 @@ import shutil
 from unittest import mock
 
 import pytest
-from hub import READ_ONLY_TOKEN, TOKEN, Hub
+from hub import READ_ONLY_TOKEN, TOKEN, Hub, client_environment
 from support import SAMPLE, cli, code_blocks, contents, needs, python
 
 import hfspeech
@@ -40,14 +40,7 @@ def hub():
 @pytest.fixture
 def client(hub, tmp_path):
     def run(code, *arguments, token=TOKEN):
-        home = tmp_path / "home"
-        env = {
-            "HF_ENDPOINT": hub.url,
-            "HF_TOKEN": token,
-            "HF_HOME": str(home),
-            "HF_DATASETS_CACHE": str(home / "datasets"),
-        }
-        return python(PRELUDE + code, *arguments, env=env | {"HF_HUB_DISABLE_XET": "1", "HF_HUB_OFFLINE": "0"})
+        return python(PRELUDE + code, *arguments, env=client_environment(hub, tmp_path / "home", token))
 
     return run
 

@@ -1,0 +1,112 @@
+"""Each page's `sh` and `python` blocks are run in order, in a folder that holds the corpora which they name."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+from hub import Hub, client_environment
+from support import ROOT, SAMPLE, code_blocks, needs
+
+import hfspeech
+from hfspeech.audit.kinds import REMEDIES
+from hfspeech.cli import app
+from hfspeech.corpus import card
+from hfspeech.corpus.folder import finished_summary
+from hfspeech.manifests import formats
+from hfspeech.manifests.fields import USUAL_NAMES
+from hfspeech.settings import load_settings
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+@pytest.fixture
+def follow(tmp_path):
+    for name in ("sample", "scripts"):
+        (tmp_path / name).symlink_to(ROOT / name)
+
+    def run(page, prelude="", env=None):
+        env = os.environ | (env or {}) | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        shell, code = ("".join(code_blocks(page, language)) for language in ("sh", "python"))
+        assert shell or code
+        for command in (["bash", "-euc", shell], [sys.executable, "-c", prelude + code]):
+            done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr[-3000:]
+
+    return run
+
+
+def test_the_readme(follow, sample_corpus, tmp_path):
+    shutil.copytree(sample_corpus, tmp_path / "corpus")  # .ci/run tries the command that makes it
+    follow(ROOT / "README.md")
+
+
+@pytest.mark.parametrize("page", ["prepare.md", "formats.md", "check.md", "python.md"])
+def test_pages_that_need_no_extra(page, follow):
+    follow(DOCS / page)
+
+
+def test_the_hub_page(follow, tmp_path):
+    with Hub() as hub:
+        prelude = "import datasets\ndatasets.config.USE_PARQUET_EXPORT = False\n"  # or it asks the real viewer
+        follow(DOCS / "hub.md", prelude, client_environment(hub, tmp_path / "home"))
+        hub.shutdown()
+
+
+def test_the_synthesis_page(follow, corpora, tmp_path):
+    needs("piper_phonemize")
+    (tmp_path / "LJSpeech-1.1").symlink_to(corpora / "ljspeech")
+    (tmp_path / "aligned").mkdir()
+    for name in ("mary.wav", "mary.TextGrid"):
+        (tmp_path / "aligned" / name).symlink_to(corpora / "textgrid" / name)
+    follow(DOCS / "synthesis.md")
+
+
+def test_the_training_page(follow):
+    needs("torch", "accelerate", "jiwer")
+    follow(DOCS / "training.md")
+
+
+def test_the_fine_tuning_page(follow, hub_model):
+    needs("torch", "accelerate")
+    for name in ("openai/whisper-tiny", "facebook/wav2vec2-base-960h"):
+        hub_model(name)
+    follow(DOCS / "fine-tuning.md")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_flag_kind_format_and_column_name_is_documented():
+    text = "".join(page.read_text("utf-8") for page in PAGES).replace("\n", " ")
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for command in commands for option in command.params for flag in option.opts if flag[0] == "-"}
+    kinds = {kind for kind in REMEDIES if not kind.startswith(("min_", "max_"))}
+    assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", text)] == []
+    assert [name for name in {*kinds, *formats.NAMES} if f"`{name}`" not in text] == []
+    assert [names for names in USUAL_NAMES.values() if f"| {names.replace(' ', ', ')} |" not in text] == []
+
+
+def test_the_example_cards_are_what_the_templates_give(out):
+    hfspeech.prepare(SAMPLE, out, normalize="lower,punctuation", max_duration=3, language="en", license="cc0-1.0")
+    metadata = {"library_name": "transformers", "pipeline_tag": "automatic-speech-recognition", "tags": ["hfspeech"]}
+    cards = {
+        "dataset": (out / "README.md").read_text("utf-8"),
+        "processor": card.processor_card(finished_summary(out), load_settings(out / "recipe.yaml", {}), "me/corpus"),
+        "ctc": card.render("ctc", metadata, sampling_rate=8000, parameters=590_738, steps=1200, split="test", wer=0.03),
+    }
+    for name, text in cards.items():
+        example = (ROOT / "model_cards" / "examples" / f"{name}.md").read_text("utf-8")
+        assert re.sub(r"build \w+", "", example) == re.sub(r"build \w+", "", text)  # the hash depends on the CPU
