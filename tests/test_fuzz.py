@@ -52,9 +52,13 @@ def lines(*records):
 
 # The first file of each is the one that is named.
 MANIFESTS = {
-    "nemo": {"m": lines({"audio_filepath": "a.wav", "offset": 0.1, "duration": 0.5, "channel": 0, "text": "one", "x": [1]},)},
+    "nemo": {
+        "m": lines({"audio_filepath": "a.wav", "offset": 0.1, "duration": 0.5, "channel": 0, "text": "one", "x": [1]})
+    },
     "nemo files": {"m": lines({"feature_file": "a.npy", "text_filepath": "a.txt"}), "a.txt": "one"},
-    "paddlespeech": {"m": lines({"utt": "a", "feat": "a.wav", "feat_shape": [1, 80], "token_shape": [1, 2], "text": "a"},)},
+    "paddlespeech": {
+        "m": lines({"utt": "a", "feat": "a.wav", "feat_shape": [1, 80], "token_shape": [1, 2], "text": "a"})
+    },
     "espnet": {"m": lines({"input": [{"feat": "a.ark:2", "shape": [9, 4]}], "output": [{"text": "a", "shape": [1]}]})},
     "parakeet": {"m": lines({"utt_id": "a", "feats": "a.npy", "phones": ["a"], "tones": ["1"], "durations": [2]})},
     "cuts": {"m": lines(CUT | {"recording": RECORDING}, CUT | {"features": STORED | {"start": 0, "num_frames": 99}})},
