@@ -1,17 +1,11 @@
 """`hfspeech export`: a prepared corpus in another toolkit's layout."""
 
-import contextlib
-import gzip
 import io
-import json
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -19,46 +13,14 @@ import soundfile
 
 from hfspeech import tables
 from hfspeech.corpus.folder import finished_summary
-from hfspeech.errors import HfspeechError, warn
-from hfspeech.features.cmvn_files import kaldi_matrix_bytes, load_cmvn
+from hfspeech.corpus.toolkits import TOOLKITS, Export, Row, write_featurizers
+from hfspeech.errors import HfspeechError
 from hfspeech.features.extractor import SpeechFeatureExtractor
-from hfspeech.files import PathLike, read_json, write_json, write_text
+from hfspeech.files import PathLike, read_json
 from hfspeech.manifests.discover import split_name
 from hfspeech.text.stock import load_tokenizer
 
-_Row = dict[str, Any]
 _FILES_TO_A_FOLDER = 1000
-
-
-@dataclass(frozen=True)
-class _Export:
-    corpus: Path
-    out: Path
-    extractor: SpeechFeatureExtractor
-    tokens: list[str]
-
-    @property
-    def frame_shift(self) -> float:
-        return self.extractor.hop_length / self.extractor.sampling_rate
-
-    def rows(self, split: str, shards: list[str], *, as_npy: bool) -> Iterator[_Row]:
-        """Each row, with its audio written to `wav` and its features to `npy`, or left in `matrix`."""
-        for number, row in enumerate(row for shard in shards for row in _read_shard(self.corpus / shard)):
-            # The number keeps names apart, and the id is only a reminder: it never chooses a folder.
-            reminder = re.sub(r"[^A-Za-z0-9_-]", "_", row["id"])[:60]
-            name = f"{split}/{number // _FILES_TO_A_FOLDER:04d}/{number:08d}-{reminder}"
-            if "audio" in row:
-                samples, rate = soundfile.read(io.BytesIO(row.pop("audio")["bytes"]), dtype="int16")
-                row |= {"wav": self._file(f"wav/{name}.wav"), "samples": len(samples), "duration": len(samples) / rate}
-                soundfile.write(row["wav"], samples, rate)
-            if "matrix" in row and as_npy:
-                row["npy"] = self._file(f"feats/{name}.npy")
-                np.save(row["npy"], row["matrix"])
-            yield row
-
-    def _file(self, name: str) -> str:
-        (self.out / name).parent.mkdir(parents=True, exist_ok=True)
-        return str(self.out / name)
 
 
 def export(corpus: PathLike, to: str, out: PathLike) -> Path:
@@ -66,29 +28,50 @@ def export(corpus: PathLike, to: str, out: PathLike) -> Path:
 
     Features are exported as they are stored, so any CMVN is already applied; the statistics are for new audio.
     """
-    if to.lower() not in _TOOLKITS:
-        raise HfspeechError(f"Cannot export to {to!r}. Choose from: {', '.join(_TOOLKITS)}.")
+    if to.lower() not in TOOLKITS:
+        raise HfspeechError(f"Cannot export to {to!r}. Choose from: {', '.join(TOOLKITS)}.")
     source, target, summary = Path(corpus), Path(out).expanduser().absolute(), finished_summary(corpus)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise HfspeechError(f"{out} is not empty. Choose a new folder for --out.")
     tokenizer = load_tokenizer(str(source), None)
     extractor = SpeechFeatureExtractor(**read_json(source / "processor_config.json")["feature_extractor"])
-    job = _Export(source, target, extractor, tokenizer.convert_ids_to_tokens(list(range(len(tokenizer)))))
+    job = Export(source, target, extractor, tokenizer.convert_ids_to_tokens(list(range(len(tokenizer)))))
     shards = defaultdict(list)
     for name in (name for name in summary["files"] if name.endswith(".parquet")):
         shards[split_name(Path(name).parent.name)].append(name)
     target.mkdir(parents=True, exist_ok=True)
     try:
         for split, names in shards.items():
-            _TOOLKITS[to.lower()](job, split, job.rows(split, names, as_npy=to.lower() != "kaldi"))
-        _write_featurizers(job, to.lower())
+            TOOLKITS[to.lower()](job, split, _rows(job, split, names, as_npy=to.lower() != "kaldi"))
+        write_featurizers(job, to.lower())
     except BaseException:
         shutil.rmtree(target)  # half an export would pass for a smaller corpus
         raise
     return target
 
 
-def _read_shard(path: Path) -> Iterator[_Row]:
+def _rows(job: Export, split: str, shards: list[str], *, as_npy: bool) -> Iterator[Row]:
+    """Each row, with its audio written to `wav` and its features to `npy`, or left in `matrix`."""
+    for number, row in enumerate(row for shard in shards for row in _read_shard(job.corpus / shard)):
+        # The number keeps names apart, and the id is only a reminder: it never chooses a folder.
+        reminder = re.sub(r"[^A-Za-z0-9_-]", "_", row["id"])[:60]
+        name = f"{split}/{number // _FILES_TO_A_FOLDER:04d}/{number:08d}-{reminder}"
+        if "audio" in row:
+            samples, rate = soundfile.read(io.BytesIO(row.pop("audio")["bytes"]), dtype="int16")
+            row |= {"wav": _file(job, f"wav/{name}.wav"), "samples": len(samples), "duration": len(samples) / rate}
+            soundfile.write(row["wav"], samples, rate)
+        if "matrix" in row and as_npy:
+            row["npy"] = _file(job, f"feats/{name}.npy")
+            np.save(row["npy"], row["matrix"])
+        yield row
+
+
+def _file(job: Export, name: str) -> str:
+    (job.out / name).parent.mkdir(parents=True, exist_ok=True)
+    return str(job.out / name)
+
+
+def _read_shard(path: Path) -> Iterator[Row]:
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
             table = file.read_row_group(group)
@@ -97,155 +80,3 @@ def _read_shard(path: Path) -> Iterator[_Row]:
                 matrices = tables.each_matrix(*tables.column_to_matrices(table["input_features"]))
                 rows = [row | {"matrix": matrix.astype(np.float32)} for row, matrix in zip(rows, matrices, strict=True)]
             yield from rows
-
-
-def _write_featurizers(job: _Export, toolkit: str) -> None:
-    numbered = toolkit in ("kaldi", "lhotse")
-    lines = (f"{token} {index}\n" if numbered else f"{token}\n" for index, token in enumerate(job.tokens))
-    write_text(job.out / ("tokens.txt" if numbered else "vocab.txt"), "".join(lines))
-    for ours, theirs in {
-        "spm.model": "tokenizer.model" if toolkit == "nemo" else "bpe.model",
-        "tones.txt": "tones.txt",
-    }.items():
-        if (job.corpus / ours).exists():
-            shutil.copyfile(job.corpus / ours, job.out / theirs)
-    if not (job.corpus / "cmvn.json").exists():
-        return
-    cmvn = load_cmvn(job.corpus / "cmvn.json")
-    if toolkit == "nemo":  # what its preprocessor takes as `normalize`
-        fixed = {"fixed_mean": cmvn.mean.tolist(), "fixed_std": (1 / cmvn.istd).tolist()}
-        write_json(job.out / "cmvn.json", fixed | cmvn._to_dict())
-    else:
-        name, filetype = {"kaldi": ("cmvn.ark", "kaldi_binary"), "lhotse": ("cmvn.npz", "npz")}.get(
-            toolkit, ("mean_std.json", "json")
-        )
-        cmvn.save(job.out / name, filetype)
-
-
-def _write_json_lines(path: Path, records: Iterable[_Row]) -> None:
-    opener: Any = gzip.open if path.suffix == ".gz" else open
-    with opener(path, "wt", encoding="utf-8", newline="\n") as file:
-        file.writelines(json.dumps(_present(record), default=str) + "\n" for record in records)
-
-
-def _present(record: _Row) -> _Row:
-    return {key: value for key, value in record.items() if value is not None}
-
-
-def _extras(row: _Row) -> _Row:
-    """Kept columns, and the ids for synthesis."""
-    ours = ("id", "text", "speaker", "duration", "length", "labels", "matrix", "wav", "npy", "samples")
-    return {key: value for key, value in row.items() if key not in ours}
-
-
-def _nemo(job: _Export, split: str, rows: Iterator[_Row]) -> None:
-    def record(row: _Row) -> _Row:
-        files = {"audio_filepath": row.get("wav"), "feature_file": row.get("npy")}
-        return _extras(row) | files | {key: row[key] for key in ("duration", "text", "id", "speaker")}
-
-    _write_json_lines(job.out / f"{split}.jsonl", map(record, rows))
-
-
-def _paddlespeech(job: _Export, split: str, rows: Iterator[_Row]) -> None:
-    def record(row: _Row) -> _Row:
-        ids = row.get("labels") or row["phone_ids"]
-        if "wav" in row:
-            shape = [row["duration"], *([job.extractor.feature_size] if "npy" in row else [])]
-            source = {"feat": row["wav"], "feat_shape": shape, "filetype": "sound", "feature_file": row.get("npy")}
-        else:
-            source = {
-                "feat": row["npy"],
-                "feat_shape": row["matrix"].shape,
-                "filetype": "npy",
-                "duration": row["duration"],
-            }
-        tokens = {
-            "token": [job.tokens[index] for index in ids],
-            "token_id": ids,
-            "token_shape": [len(ids), len(job.tokens)],
-        }
-        return _extras(row) | {"utt": row["id"], "utt2spk": row["speaker"], **source, "text": row["text"], **tokens}
-
-    _write_json_lines(job.out / f"{split}.jsonl", map(record, rows))
-
-
-def _lhotse(job: _Export, split: str, rows: Iterator[_Row]) -> None:
-    rate = job.extractor.sampling_rate
-
-    def cut(row: _Row) -> _Row:
-        frames_seconds = round(row["length"] * job.frame_shift, 9)
-        span = {"start": 0, "duration": row["duration"] if "wav" in row else frames_seconds, "channel": 0}
-        said = {"text": row["text"], "speaker": row["speaker"], "custom": _extras(row) or None}
-        parts: _Row = {"supervisions": [_present({"id": row["id"], "recording_id": row["id"], **span, **said})]}
-        if "wav" in row:
-            sources = [{"type": "file", "channels": [0], "source": row["wav"]}]
-            sizes = {"sampling_rate": rate, "num_samples": row["samples"], "duration": row["duration"]}
-            parts["recording"] = {"id": row["id"], "sources": sources, **sizes, "channel_ids": [0]}
-        if "npy" in row:
-            # Lhotse counts a frame for every hop, where Kaldi's framing stops one or two short of the end.
-            missing = max(
-                0, (row.get("samples", 0) + job.extractor.hop_length // 2) // job.extractor.hop_length - row["length"]
-            )
-            if missing:
-                np.save(row["npy"], np.pad(row["matrix"], ((0, missing), (0, 0)), mode="edge"))
-            parts["features"] = {
-                "type": job.extractor.feature_type,
-                "num_frames": row["length"] + missing,
-                "num_features": job.extractor.feature_size,
-                "frame_shift": job.frame_shift,
-                "sampling_rate": rate,
-                "start": 0,
-                "duration": span["duration"],
-                "storage_type": "numpy_files",
-                "storage_path": str(Path(row["npy"]).parent),
-                "storage_key": Path(row["npy"]).name,
-                "recording_id": row["id"],
-                "channels": 0,
-            }
-        return {"id": row["id"], **span, **parts, "type": "MonoCut"}
-
-    _write_json_lines(job.out / f"cuts_{split}.jsonl.gz", map(cut, rows))
-
-
-def _kaldi_key(name: str) -> str:
-    key = re.sub(r"[\s\x00-\x1f\x7f]", lambda match: quote(match[0]), name)
-    if key != name:
-        warn("Kaldi's keys cannot hold whitespace, so it is percent-encoded in ids and speakers.")
-    return key
-
-
-def _kaldi(job: _Export, split: str, rows: Iterator[_Row]) -> None:
-    folder = job.out / split
-    folder.mkdir()
-    files: dict[str, dict[str, Any]] = defaultdict(dict)
-    with contextlib.ExitStack() as stack:
-        ark = None
-        for row in rows:
-            key = _kaldi_key(row["id"])
-            if key in files["text"]:
-                raise HfspeechError(f"Two ids become the Kaldi key {key!r}. Rename one, and prepare the corpus again.")
-            files["text"][key] = re.sub(r"[^\S ]", " ", row["text"])
-            files["utt2spk"][key] = _kaldi_key(row["speaker"] or row["id"])
-            files["utt2dur"][key] = row["duration"]
-            if "wav" in row:
-                files["wav.scp"][key], files["reco2dur"][key] = row["wav"], row["duration"]
-            if "matrix" in row:
-                ark = ark or stack.enter_context((folder / "feats.ark").open("wb"))
-                ark.write(f"{key} ".encode())
-                files["feats.scp"][key], files["utt2num_frames"][key] = f"{ark.name}:{ark.tell()}", row["length"]
-                ark.write(kaldi_matrix_bytes(row["matrix"]))
-    for key, speaker in sorted(files["utt2spk"].items()):
-        files["spk2utt"].setdefault(speaker, []).append(key)
-    files["spk2utt"] = {speaker: " ".join(keys) for speaker, keys in files["spk2utt"].items()}
-    for name, entries in files.items():
-        write_text(folder / name, "".join(f"{key} {value}\n" for key, value in sorted(entries.items())))
-    if "feats.scp" in files:
-        write_text(folder / "frame_shift", f"{job.frame_shift}\n")
-
-
-_TOOLKITS: dict[str, Callable[[_Export, str, Iterator[_Row]], None]] = {
-    "kaldi": _kaldi,
-    "nemo": _nemo,
-    "lhotse": _lhotse,
-    "paddlespeech": _paddlespeech,
-}

@@ -11,7 +11,7 @@ from datasets import Array2D, Audio, Features
 
 from hfspeech import tables
 from hfspeech.files import replacing, write_text
-from hfspeech.scan.plan import Shard
+from hfspeech.scan.cutter import Shard
 from hfspeech.scan.shard import Job, kept_batches
 from hfspeech.steps.statistics import Normalization, normalize_features
 

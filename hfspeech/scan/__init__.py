@@ -16,8 +16,9 @@ from hfspeech.audio.measure import measure
 from hfspeech.errors import RowError, RunError
 from hfspeech.features.cmvn import Cmvn
 from hfspeech.manifests.rows import carried_name
+from hfspeech.scan.cutter import Shard
 from hfspeech.scan.featurizers import make_extractor
-from hfspeech.scan.plan import Plan, Shard
+from hfspeech.scan.plan import Plan
 from hfspeech.scan.pool import CRASHED, RESUME, Pool, progress_bar
 from hfspeech.scan.shard import Job, Tally, decode_rows, scan_shard
 from hfspeech.settings import Settings

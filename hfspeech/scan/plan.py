@@ -1,7 +1,5 @@
 """From manifests to shards on disk: read, deduplicate, split, perturb, cut. No audio is decoded yet."""
 
-import contextlib
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,6 +17,7 @@ from hfspeech.manifests import read_chunks, read_options
 from hfspeech.manifests.discover import find_splits, split_name
 from hfspeech.manifests.rows import carried_name
 from hfspeech.scan import sizing, splitting
+from hfspeech.scan.cutter import Cutter, Shard
 from hfspeech.scan.exclusions import Exclusions
 from hfspeech.scan.pool import Pool, progress_bar
 from hfspeech.settings import Settings
@@ -27,20 +26,6 @@ from hfspeech.steps.labels import normalize_table
 
 # A row that is already lost stays in its shard, so that rejects keep the manifest's order.
 REASON, DETAIL = "@reason", "@detail"
-
-
-@dataclass(frozen=True)
-class Shard:
-    split: str
-    index: int  # within its split
-    path: Path  # its rows, numbered by `row`, in batches
-    rows: int
-    training: bool
-
-    @property
-    def filtered(self) -> bool:
-        """A filtered test set would give a false score."""
-        return self.training and not self.split.lower().startswith(("test", "dev", "valid"))
 
 
 @dataclass
@@ -84,14 +69,14 @@ def make_plan(manifests: Any, settings: Settings, folder: Path, pool: Pool) -> P
 
     copies = sum(1 / speed for speed in settings.speed_perturb) or 1
     plan.seconds = sizer.total_seconds * copies
-    cutters: dict[str, _Cutter] = {}
+    cutters: dict[str, Cutter] = {}
     for split, table in _split(spooled, training, plan.schema, settings):
         plan.read[split] += len(table)
         table = tables.put(table, **{"@seconds": sizer.seconds(table)})
         perturbed = _perturb(table, settings.speed_perturb if split in training else [])
         plan.added[split] += len(perturbed) - len(table)
         if split not in cutters:
-            cutters[split] = _Cutter(
+            cutters[split] = Cutter(
                 split, split in training, folder / str(len(cutters)), sizing.shard_seconds(plan.seconds)
             )
         cutters[split].add(perturbed)
@@ -172,40 +157,3 @@ def _perturb(table: pa.Table, speeds: list[float]) -> pa.Table:
     suffixes = pa.array(["" if factor == 1 else f"-sp{factor}" for factor in speed.tolist()], pa.string())
     changed = {"@copy": copy > 0, "@seconds": table["@seconds"].to_numpy() / speed}
     return tables.put(table, id=pc.binary_join_element_wise(table["id"], suffixes, ""), speed=speed, **changed)
-
-
-class _Cutter:
-    """Writes one split's rows as shards of batches. Where they are cut depends on the rows alone."""
-
-    def __init__(self, split: str, training: bool, prefix: Path, shard_seconds: float) -> None:
-        self._split, self._training, self._prefix, self._shard_seconds = split, training, prefix, shard_seconds
-        self._shards: list[Shard] = []
-        self._open = contextlib.ExitStack()
-        self._writer: Any = None
-        self._rows, self._seconds = 0, 0.0
-
-    @property
-    def _path(self) -> Path:
-        return Path(f"{self._prefix}-{len(self._shards):05d}")
-
-    def add(self, table: pa.Table) -> None:
-        edges = np.concatenate([[0], np.cumsum(table["@seconds"].to_numpy() + sizing.ROW_SECONDS)])
-        batch_seconds = self._shard_seconds / math.ceil(self._shard_seconds / sizing.BATCH_SECONDS)
-        start = 0
-        while start < len(table):
-            stop = min(int(np.searchsorted(edges, edges[start] + batch_seconds)), len(table))
-            batch = tables.put(table.slice(start, stop - start), row=np.arange(self._rows, self._rows + stop - start))
-            if self._writer is None:
-                file = self._open.enter_context(pa.OSFile(str(self._path), "wb"))
-                self._writer = self._open.enter_context(pa.ipc.new_stream(file, batch.schema))
-            self._writer.write_table(batch.combine_chunks())
-            self._rows, self._seconds, start = self._rows + len(batch), self._seconds + edges[stop] - edges[start], stop
-            if self._seconds >= self._shard_seconds:
-                self.finish()
-
-    def finish(self) -> list[Shard]:
-        if self._rows:
-            self._open.close()
-            self._shards.append(Shard(self._split, len(self._shards), self._path, self._rows, self._training))
-            self._writer, self._rows, self._seconds = None, 0, 0.0
-        return self._shards

@@ -18,9 +18,11 @@ from hfspeech.audio.measure import Measures
 from hfspeech.errors import RowError, RunError
 from hfspeech.features.cmvn import Cmvn
 from hfspeech.files import write_text
-from hfspeech.scan.plan import DETAIL, REASON, Shard
+from hfspeech.scan.cutter import Shard
+from hfspeech.scan.plan import DETAIL, REASON
 from hfspeech.steps import statistics
-from hfspeech.steps.audio import ALIGNMENT_COLUMNS, Featurizer
+from hfspeech.steps.alignment import ALIGNMENT_COLUMNS
+from hfspeech.steps.audio import Featurizer
 from hfspeech.steps.labels import TokenCounts, ids_of, label_table, token_counts
 from hfspeech.steps.lengths import Bounds, ctc_faults
 from hfspeech.text import portable

@@ -1,7 +1,6 @@
-"""A table's audio: its durations, its features, and its phones' lengths in frames."""
+"""A table's audio: its durations and its features."""
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,15 +9,14 @@ import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.audio import waveform
-from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS, AudioReader, Clip, Source
+from hfspeech.audio.decode import AudioReader, Clip, Source
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.features.extractor import SpeechFeatureExtractor
 from hfspeech.features.spectrogram import PRESETS
 from hfspeech.features.stored import load_features
 from hfspeech.manifests.embedded import audio_source
+from hfspeech.steps.alignment import align, alignments, is_aligned
 from hfspeech.text.base import IDS
-
-_LONG_PAUSE_FRAMES = 14
 
 
 class Segment(NamedTuple):
@@ -119,12 +117,12 @@ class Featurizer:
         faults: dict[int, RowError] = {}
         durations, lengths, matrices, audio, measures, aligned = [], [], [], [], [], []
         speeds = tables.values(table, "speed") if self.measure else [None] * len(table)
-        described = zip(segments(table, self.audio_column), speeds, _alignments(table), strict=True)
+        described = zip(segments(table, self.audio_column), speeds, alignments(table), strict=True)
         for position, (segment, speed, alignment) in enumerate(described):
             try:
                 row = self._featurize(segment, speed or 1.0, reader)
                 if alignment:
-                    aligned.append(_align(alignment, row, self.extractor))
+                    aligned.append(align(alignment, row.duration, row.length, self.extractor))
             except RowError as fault:
                 faults[position] = fault
                 continue
@@ -144,7 +142,7 @@ class Featurizer:
         columns["length"] = pa.array(lengths, pa.int32())
         if self._keeps_audio:
             columns["audio"] = pa.array(audio, tables.AUDIO)
-        if _is_aligned(table):
+        if is_aligned(table):
             columns["phones"] = pa.array([phones for phones, _ in aligned], pa.list_(pa.string()))
             columns["duration_labels"] = pa.array([frames for _, frames in aligned], IDS)
         for index, (name, kind) in enumerate(Measures.__annotations__.items() if self.measure else ()):
@@ -193,49 +191,3 @@ class Featurizer:
             samples = np.pad(samples[:wanted], (0, max(0, wanted - len(samples))), mode="edge")
         # The Hub's viewer takes the format from the name.
         return {"bytes": waveform.encode(samples, self.extractor.sampling_rate), "path": "audio.flac"}
-
-
-ALIGNMENT_COLUMNS = ("phones", "tones", "durations", "phone_ends", "marks_long_pauses", "alignment_error")
-
-
-def _is_aligned(table: pa.Table) -> bool:
-    names = set(table.column_names)
-    return "alignment_error" in names or ("phones" in names and bool({"phone_ends", "durations"} & names))
-
-
-def _alignments(table: pa.Table) -> Iterator[dict[str, Any] | None]:
-    if not _is_aligned(table):
-        return iter([None] * len(table))
-    return iter(table.select([name for name in ALIGNMENT_COLUMNS if name in table.column_names]).to_pylist())
-
-
-def _align(alignment: dict[str, Any], row: _Row, extractor: SpeechFeatureExtractor) -> tuple[list[str], list[int]]:
-    """The phones, and their lengths in frames, which sum to the row's."""
-    phones, ends, frames = alignment.get("phones"), alignment.get("phone_ends"), alignment.get("durations") or []
-    if not phones or not (ends or frames):
-        raise RowError("bad_alignment", alignment.get("alignment_error") or "the row has no aligned phones")
-    if ends:
-        if ends[-1] > row.duration + MAX_OVERSHOOT_SECONDS:
-            raise RowError(
-                "bad_alignment", f"the phones run to {ends[-1]:.2f} s, but the audio to {row.duration:.2f} s"
-            )
-        # Truncated in float64 and never rounded, as in Parakeet.
-        edges = [int(min(end, row.duration) * extractor.sampling_rate) // extractor.hop_length for end in ends]
-        frames = np.diff([0, *edges]).tolist()
-        if alignment.get("marks_long_pauses"):
-            phones = [
-                "spl" if phone == "sp" and count >= _LONG_PAUSE_FRAMES else phone
-                for phone, count in zip(phones, frames, strict=True)
-            ]
-        excess = sum(frames) - row.length
-        if excess <= 0 or frames[-1] > excess:
-            frames[-1] -= excess
-        elif frames[0] > excess:
-            frames[0] -= excess
-    if len(frames) != len(phones) or None in frames or min(frames) < 0 or sum(frames) != row.length:
-        total = sum(filter(None, frames))
-        detail = (
-            f"{len(phones)} phones have {len(frames)} durations that sum to {total}, but there are {row.length} frames"
-        )
-        raise RowError("bad_alignment", detail)
-    return phones, frames
