@@ -100,7 +100,7 @@ def test_every_flag_kind_format_and_column_name_is_documented():
 
 
 def test_the_example_cards_are_what_the_templates_give(out):
-    hfspeech.prepare(SAMPLE, out, normalize="lower,punctuation", max_duration=3, language="en", license="cc0-1.0")
+    hfspeech.prepare(SAMPLE, out, normalize="lower,punctuation", max_duration=2.5, language="en", license="apache-2.0")
     metadata = {"library_name": "transformers", "pipeline_tag": "automatic-speech-recognition", "tags": ["hfspeech"]}
     cards = {
         "dataset": (out / "README.md").read_text("utf-8"),

@@ -1,0 +1,44 @@
+format_version: 1
+format: null
+audio_root: null
+columns: {}
+keep_columns: []
+alignments: null
+normalize:
+- lower
+- pattern: green
+  replace: red
+- punctuation
+unit: spm
+vocab: null
+blank_token: null
+spm_model: null
+spm_type: unigram
+vocab_size: null
+tokenizer: .
+voice: null
+cleaner: none
+tones: false
+tones_vocab: null
+features: fbank
+sampling_rate: 8000
+num_mel_bins: 8
+keep_audio: true
+dtype: float32
+cmvn: global
+level: rms:-20
+min_input_len: null
+max_input_len: 2.1
+min_output_len: null
+max_output_len: null
+min_output_input_ratio: null
+max_output_input_ratio: null
+ctc_subsampling: null
+drop: []
+exclude: null
+split: {}
+split_by: recording
+speed_perturb: []
+license: apache-2.0
+language:
+- en
