@@ -34,6 +34,8 @@ def read_text(path: PathLike) -> str:
 def read_lines(path: PathLike) -> list[str]:
     """Only LF and CRLF end a line: U+2028 and the like can be tokens."""
     lines = read_text(path).replace("\r\n", "\n").split("\n")
+    if len(lines) == 1 and "\r" in lines[0]:
+        raise HfspeechError(f"{path} ends its lines with CR alone. Save it again with LF or CRLF.")
     return lines if lines[-1] else lines[:-1]
 
 

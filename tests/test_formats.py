@@ -295,6 +295,28 @@ def test_small_layouts(files, expected, tmp_path):
     assert (row["text"], soundfile.info(row["audio_path"]).frames) == ("hi", 32000)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'a|Go, Dr. "Who".|Go, Doctor "Who".|\nb|Stop.|Stop.|\n',
+        '"a"|"Go, Dr. ""Who""."|"Go, Doctor ""Who""."\n"b"|"Stop."|"Stop."\n',
+        'sep=|\na|Go, Dr. "Who".|Go, Doctor "Who".\nb|Stop.|Stop.\n',
+    ],
+    ids=["trailing separator", "every cell quoted", "Excel's hint"],
+)
+def test_ljspeech_as_spreadsheets_save_it(text, tmp_path):
+    rows = read_manifest(write(tmp_path, m=text) / "m")
+    assert [(row["id"], row["text"], row["speaker"]) for row in rows] == [
+        ("a", 'Go, Doctor "Who".', None),
+        ("b", "Stop.", None),
+    ]
+
+
+def test_ljspeech_with_a_column_of_remarks_is_not_taken_for_speakers_and_languages(tmp_path):
+    with pytest.raises(HfspeechError, match="give it a header"):
+        read_manifest(write(tmp_path, m="a|Go now.|Go now.|checked\nb|Stop.|Stop.|noisy\n") / "m")
+
+
 def test_an_ambiguous_middle_field_asks_for_the_format(tmp_path):
     write(tmp_path, m="a|Ann Lee|good morning\n")
     with pytest.raises(HfspeechError, match="--format vits"):

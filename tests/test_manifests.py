@@ -178,3 +178,10 @@ def test_rerooting_keeps_files_of_the_same_name_apart(tmp_path):
     assert list(read_manifest(manifest, audio_root=tmp_path)["audio_path"]) == [
         str(tmp_path / name / "1.wav") for name in ("ann", "bob")
     ]
+
+
+@pytest.mark.parametrize(("value", "shown"), [("#DIV/0!", "'#DIV/0!'"), ("/home/Ann Lee/clips/a.wav", "'a.wav'")])
+def test_a_bad_value_is_shown_whole_but_for_its_folder(value, shown, tmp_path):
+    manifest = write_jsonl(tmp_path / "m", [{"audio_filepath": "a.wav", "text": "hi", "duration": value}])
+    with pytest.raises(HfspeechError, match=f"`duration` is {shown}, not"):
+        read_manifest(manifest)

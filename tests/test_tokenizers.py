@@ -236,3 +236,9 @@ for auto in (AutoTokenizer, AutoFeatureExtractor, AutoProcessor):
     print(type(auto.from_pretrained(sys.argv[1])).__name__, end=" ")
 """
     assert python(code, sample_corpus).split() == ["CharTokenizer", "SpeechFeatureExtractor", "SpeechProcessor"]
+
+
+def test_a_vocabulary_with_old_mac_line_ends_is_not_taken_for_one_token(tmp_path):
+    (tmp_path / "vocab.txt").write_bytes(b"<blank>\r<unk>\ra\r")
+    with pytest.raises(HfspeechError, match="CR alone"):
+        CharTokenizer(tmp_path / "vocab.txt")

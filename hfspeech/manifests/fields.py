@@ -55,6 +55,7 @@ USUAL_NAMES = {
 }
 _SYNONYMS = {"audio": "audio_path", "start": "offset"}
 _LARGEST = 2.0**53  # past it, floats skip whole numbers
+_ABSOLUTE_FOLDER = re.compile(r"(?<!\w)(?:[A-Za-z]:)?[/\\](?:.*[/\\])?")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -98,7 +99,7 @@ def to_column(column: str, label: str, values: list[Any], faults: dict[int, RowE
         try:
             converted.append(None if value is None or value != value else convert(value))
         except (pa.ArrowException, TypeError, ValueError, OverflowError):
-            shown = re.sub(r"[^\s'\"]*[/\\]", "", f"{value!r:.200}")[:40]  # no folders in a saved message
+            shown = _ABSOLUTE_FOLDER.sub("", f"{value!r:.200}")[:40]  # the message is saved
             faults.setdefault(row, RowError("bad_record", f"`{label.lstrip('@')}` is {shown}, not {expected}"))
             converted.append(None)
     return pa.array(converted, kind)

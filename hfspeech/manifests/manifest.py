@@ -193,9 +193,10 @@ def _check_encoding(path: Path, number: int, line: str) -> None:
             line.encode()
         if "\0" not in line:  # as in UTF-16 without its mark
             return
+        cause = "holds a NUL, so it is not UTF-8 text. Remove that, or save"
     except UnicodeError:
-        pass
-    raise ManifestError(f"{path}:{number}: the file is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8').")
+        cause = "is not UTF-8 text. Save"
+    raise ManifestError(f"{path}:{number}: the file {cause} it as UTF-8 (in Excel, as 'CSV UTF-8').")
 
 
 def numbered_lines(path: Path, *, keep_blank: bool = False) -> Iterator[tuple[int, str]]:

@@ -12,15 +12,27 @@ from hfspeech.manifests.delimited import unquote
 from hfspeech.manifests.manifest import Manifest, Record, numbered_lines
 
 _VITS_LINK = re.compile(r"DUMMY\d")  # VITS has its users link this name to their audio folder
+_EXCEL_HINT = "sep=|"
+
+
+def _cells(line: str) -> list[str]:
+    cells = [cell.strip() for cell in line.split("|")]
+    # Quotes around a transcript may be its own, unless the id has them too.
+    if all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells if cell):
+        return [cell[1:-1].replace('""', '"') for cell in cells]
+    return list(map(unquote, cells))
 
 
 def sample_rows(manifest: Manifest) -> list[list[str]]:
     """The first rows that have the usual number of fields, if most lines do."""
-    rows = [[cell.strip() for cell in line.split("|")] for line in manifest.head if "|" in line]
+    rows = [_cells(line) for line in manifest.head if "|" in line and line != _EXCEL_HINT]
     if not rows or 2 * len(rows) < len(manifest.head) - 3:  # a title may take a few lines
         return []
     width = Counter(map(len, rows)).most_common(1)[0][0]
-    return [row for row in rows if len(row) == width]
+    rows = [row for row in rows if len(row) == width]
+    while width > 2 and not any(row[width - 1] for row in rows):  # every line ends in a separator
+        width -= 1
+    return [row[:width] for row in rows]
 
 
 def matches(manifest: Manifest) -> bool:
@@ -40,13 +52,13 @@ def read_pipes(manifest: Manifest, describe: Callable[[list[str]], dict[str, Any
     in_title = True
     for number, line in numbered_lines(manifest.path):
         source = f"{manifest.path.name}:{number}"
-        name, *cells = (unquote(cell.strip()) for cell in line.split("|"))
+        name, *cells = _cells(line)
         while len(cells) >= width and not cells[-1]:
             cells.pop()
         in_title = (
             in_title and not any(cells) and not name.lower().endswith(AUDIO_SUFFIXES) and (" " in name or not cells)
         )
-        if in_title or not (name or any(cells)):
+        if in_title or line.strip() == _EXCEL_HINT or not (name or any(cells)):
             continue
         if not name or not 0 < len(cells) < max(width, 3):
             yield source, RowError("bad_record", f"{len(cells) + 1} fields between `|` where other lines have {width}")

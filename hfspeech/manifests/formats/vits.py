@@ -10,12 +10,13 @@ from hfspeech.manifests.manifest import Manifest, Record
 
 def matches(manifest: Manifest) -> bool:
     rows = ljspeech.sample_rows(manifest)
-    if not rows or len(rows[0]) != 3:
-        return bool(rows) and len(rows[0]) == 4
-    middles = [row[1] for row in rows]
-    if all(row[1].casefold() == row[2].casefold() for row in rows):
+    if not rows or len(rows[0]) not in (3, 4):
         return False
-    if any(len(middle.split()) > 3 or middle.endswith((".", "?", "!", "。")) for middle in middles):
+    middles = [row[1] for row in rows]
+    is_sentence = [len(middle.split()) > 3 or middle.endswith((".", "?", "!", "。")) for middle in middles]
+    if len(rows[0]) == 4:
+        return 2 * sum(is_sentence) < len(rows)
+    if any(is_sentence) or all(row[1].casefold() == row[2].casefold() for row in rows):
         return False
     texts_of = {middle: {row[2] for row in rows if row[1] == middle} for middle in middles}
     if all(map(str.isdecimal, middles)) or any(len(texts) > 1 for texts in texts_of.values()):
