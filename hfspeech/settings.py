@@ -82,7 +82,12 @@ def load_settings(config: PathLike | None, options: Mapping[str, Any]) -> Settin
     """A recipe's settings, overruled by the options that are not None."""
     from hfspeech.manifests.fields import parse_columns
 
-    given = (_read_recipe(Path(config)) if config else {}) | _spelled(options)
+    recipe, flags = _read_recipe(Path(config)) if config else {}, _spelled(options)
+    if "features" in flags and isinstance(replaced := recipe.get("features"), str):
+        # A saved recipe spells out the defaults of its own features, which are not those of the new ones.
+        implied = implied_by(replaced.lower())
+        recipe = {name: value for name, value in recipe.items() if implied.get(name) != value}
+    given = recipe | flags
     if unknown := [name for name in given if name not in Settings.__struct_fields__]:
         close = difflib.get_close_matches(unknown[0], Settings.__struct_fields__, 1)
         raise HfspeechError(f"Unknown option {unknown[0]!r}.{f' Did you mean {close[0]!r}?' if close else ''}")
@@ -108,6 +113,20 @@ def load_settings(config: PathLike | None, options: Mapping[str, Any]) -> Settin
     if len(set(settings.speed_perturb)) < len(settings.speed_perturb):
         raise HfspeechError("--speed-perturb lists a factor twice. List each once.")
     return settings
+
+
+def implied_by(features: str) -> dict[str, Any]:
+    """The defaults that depend on the type of features."""
+    from hfspeech.features.extractor import SpeechFeatureExtractor
+    from hfspeech.features.spectrogram import PRESETS
+
+    extractor, preset = SpeechFeatureExtractor(features), PRESETS.get(features)
+    return {
+        "sampling_rate": extractor.sampling_rate,
+        "num_mel_bins": extractor.num_mel_bins,
+        "cmvn": preset.cmvn if preset else "none" if features == "none" else "global",
+        "keep_audio": features == "none" or bool(preset and preset.trains_on_audio),
+    }
 
 
 def _spelled(options: Mapping[Any, Any]) -> dict[str, Any]:

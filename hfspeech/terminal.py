@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hfspeech.audit.kinds import REMEDIES, severity
+from hfspeech.audit.kinds import DROPPABLE, REMEDIES, severity
 from hfspeech.errors import HfspeechError, HfspeechWarning, RunError
 
 _EXAMPLES = 3
@@ -72,7 +72,8 @@ def show_corpus(summary: dict[str, Any], out: str) -> None:
     if reasons := sum((Counter(split["reasons"]) for split in splits.values()), Counter()):
         _say("\nRejected, each listed in ", plain(f"{out}/rejects.jsonl"), ":")
         for reason, count in reasons.most_common():
-            _say(f"{count:>7,} ", plain(reason, "bold"), "  ", plain(REMEDIES[reason], "dim"))
+            remedy = "As --drop asked." if reason in DROPPABLE else REMEDIES[reason]
+            _say(f"{count:>7,} ", plain(reason, "bold"), "  ", plain(remedy, "dim"))
     _say("\nReport: ", plain(f"{out}/report.html"), "\nLoad it with:")
     show_loading(out)
 

@@ -82,3 +82,11 @@ def test_statistics_without_sums_or_of_another_width_do_not_merge():
         Cmvn([0], [1]) + Cmvn([0], [1])
     with pytest.raises(HfspeechError, match=r"4 columns .* have 2"):
         statistics(FRAMES) + statistics(FRAMES[:, :2].copy())
+
+
+def test_speakers_statistics_are_not_taken_for_global_ones(tmp_path):
+    (tmp_path / "speaker_cmvn.json").write_text(
+        '{"train": {"ann": {"mean_stat": [0], "var_stat": [1], "frame_num": 1}}}'
+    )
+    with pytest.raises(HfspeechError, match="--cmvn speaker"):
+        load_cmvn(tmp_path / "speaker_cmvn.json")

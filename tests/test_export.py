@@ -21,6 +21,13 @@ def corpus(request, tmp_path_factory):
     return folder / "corpus"
 
 
+def test_ids_that_kaldi_would_sort_otherwise_draw_a_warning(tmp_path, out):
+    records = [row | {"speaker": speaker} for row, speaker in zip(sample_records(), ["bob", "ann"], strict=False)]
+    hfspeech.prepare(write_jsonl(tmp_path / "m", records), out)
+    with pytest.warns(UserWarning, match="--no-spk-sort"):
+        hfspeech.export(out, "kaldi", tmp_path / "kaldi")
+
+
 def identities(rows):
     return {row["id"]: (row["text"], row["speaker"]) for row in rows}
 

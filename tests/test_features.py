@@ -22,7 +22,8 @@ def kaldi(samples, rate, bins, mfcc=False):
 
 
 def ours(samples, *args, **kwargs):
-    return SpeechFeatureExtractor(*args, **kwargs)(samples)["input_features"][0]
+    extractor = SpeechFeatureExtractor(*args, **kwargs)
+    return extractor(samples, extractor.sampling_rate)["input_features"][0]
 
 
 def errors_against_kaldi(paths, rate, bins, kind):
@@ -69,6 +70,11 @@ def test_int16_floats_and_stereo_give_the_same_features():
     for same in ((floats * 32768).astype(np.int16), floats.astype(np.float64), floats.tolist(), np.c_[floats, floats]):
         assert_array_equal(ours(same), expected)
     assert_allclose(expected, kaldi(floats, 16000, 80), atol=2e-3)
+
+
+def test_audio_without_its_rate_draws_a_warning():
+    with pytest.warns(UserWarning, match="taken to be at 8000 Hz"):
+        assert SpeechFeatureExtractor(sampling_rate=8000)(noise(1, 8000))["input_features"].shape == (1, 98, 80)
 
 
 def test_a_batch_is_padded_and_masked():

@@ -383,3 +383,47 @@ def test_the_card_has_valid_metadata_and_keeps_text_as_text(out):
     assert not any(markup in card.text for markup in ("<script>", "`x`", "![a]"))
     assert f"`max_input_len` | {len(rejects(out))} |" in card.text
     assert yaml.safe_load((out / "recipe.yaml").read_text())["normalize"] == [rule]
+
+
+def test_a_training_recipe_leaves_a_lone_test_set_as_it_is(tmp_path, out):
+    (tmp_path / "ids").write_text("synthetic-test-00\n")
+    recipe = {"split": "dev=0.3", "speed_perturb": "0.9,1.0", "max_duration": 1, "drop": "silent", "exclude": "ids"}
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+    records = sample_records("test")
+    soundfile.write(tmp_path / "quiet.wav", np.zeros(32000), 16000)
+    records.append({"id": "quiet", "audio_filepath": tmp_path / "quiet.wav", "text": "The river is higher."})
+    shown = cli(
+        "prepare", f"test={write_jsonl(tmp_path / 'm', records)}", "--config", tmp_path / "recipe.yaml", "--out", out
+    )
+    assert "spared --max-input-len, --drop, --exclude, --split, --speed-perturb" in shown.stderr
+    assert "1 with silent stay" in shown.stderr
+    assert list(load(out, "test")["id"]) == [record["id"] for record in records]
+
+
+@pytest.mark.parametrize(
+    ("features", "expected"),
+    [("none", (16000, "none", True)), ("vits", (22050, "none", True)), ("mfcc", (16000, "global", False))],
+)
+def test_other_features_bring_their_own_defaults_to_a_saved_recipe(features, expected, sample_corpus, out):
+    hfspeech.prepare(SAMPLE, out, config=sample_corpus / "recipe.yaml", features=features)
+    recipe = yaml.safe_load((out / "recipe.yaml").read_text())
+    assert (recipe["sampling_rate"], recipe["cmvn"], recipe["keep_audio"]) == expected
+    assert recipe["num_mel_bins"] == (23 if features == "mfcc" else 80)
+
+
+@pytest.mark.parametrize(("breaks", "status"), [(1, 0), (9, 1)])
+def test_line_breaks_in_a_transcript_name_their_remedy(breaks, status, tmp_path, out):
+    record = sample_records()[0]
+    manifest = write_jsonl(tmp_path / "m", [record | {"text": record["text"].replace(" ", "\n", breaks)}])
+    shown = cli("prepare", manifest, "--out", out)
+    assert (shown.status, "--normalize whitespace" in shown.stderr) == (status, True)
+
+
+def test_a_row_left_out_on_request_says_why(tmp_path, out):
+    finding = {"kind": "text_leak", "split": "train", "id": "synthetic-train-01"}
+    (tmp_path / "found.json").write_text(json.dumps({"findings": [finding]}))
+    records = [*sample_records(), sample_records()[0] | {"id": "again"}]
+    options = ["--exclude", tmp_path / "found.json", "--drop", "duplicate_audio"]
+    shown = cli("prepare", write_jsonl(tmp_path / "m", records), "--out", out, *options)
+    assert "listed as text_leak" in rejects(out)[0]["detail"]
+    assert "duplicate_audio  As --drop asked." in shown.stdout

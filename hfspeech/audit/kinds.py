@@ -22,7 +22,7 @@ ERRORS = {
     "unknown_token": "Add the tokens to the vocabulary, or leave out --vocab to have one learned.",
     "bad_alignment": "Align these rows again; if the TextGrids lie elsewhere, pass --alignments DIR.",
     "no_speaker": "Pass --column speaker=NAME, or choose another --cmvn.",
-    "excluded": "Shorten the list given to --exclude, if these rows should be kept.",
+    "excluded": "--exclude takes every row that its file names, for a warning too. To choose by kind, use --drop.",
     "ctc_infeasible": "Subsample less, or use larger units (--unit spm). Their CTC loss would be infinite.",
     **{
         f"{side}_{length}": _BOUND
@@ -43,6 +43,7 @@ WARNINGS = {
     "speaker_leak": "Expected if the model is for these speakers. Otherwise make splits with --split-by speaker.",
 }
 REMEDIES = ERRORS | WARNINGS
+DROPPABLE = {"audio_leak", *WARNINGS}  # these cost a row only under --drop
 
 
 def severity(kind: str) -> str:

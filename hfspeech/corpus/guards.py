@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hfspeech.audit.kinds import REMEDIES
+from hfspeech.audit.kinds import DROPPABLE, REMEDIES
 from hfspeech.errors import HfspeechError, RunError, warn
 from hfspeech.features.cmvn import Cmvn
 from hfspeech.scan import Scan
@@ -20,6 +20,7 @@ MAX_UNKNOWN_RATE = 0.05
 _HOPELESS_UNKNOWN_RATE, _EARLY_TOKENS = 0.5, 20_000
 _PEAK_OVER_FINAL = 1.3
 _FLAC_BYTES_A_SAMPLE = 1.3
+_BREAKS = "A vocabulary cannot hold tabs or line breaks: --normalize whitespace turns them into spaces."
 
 
 def check_drop(kinds: list[str], ctc_subsampling: object) -> None:
@@ -61,14 +62,21 @@ def check_scan(scan: Scan) -> None:
     for split in training:
         if scan.counts[split].unknown_rate > MAX_UNKNOWN_RATE:
             raise _too_many_unknown(f"the split {split!r}", scan.counts[split])
+    if any(_has_breaks(counts) for counts in scan.counts.values()):
+        warn(f"Some tokens are unknown. {_BREAKS}")
     if not scan.training.any():
         reasons = sum((scan.reasons[split] for split in training), Counter())
         reason, count = reasons.most_common(1)[0]
         example = next(reject for shard, reject in scan.rejects() if shard.training and reject["reason"] == reason)
+        remedy = f"Take {reason} out of --drop." if reason in DROPPABLE else REMEDIES[reason]
         raise RunError(
             f"No training row is usable. The commonest cause is {reason}, in {count} of {reasons.total()} rows, "
-            f"such as {example['source']}: {example['detail']}. {REMEDIES[reason]}"
+            f"such as {example['source']}: {example['detail']}. {remedy}"
         )
+
+
+def _has_breaks(counts: TokenCounts) -> bool:
+    return any(token in counts.unknown for token in "\t\r\n")
 
 
 def _too_many_unknown(where: str, counts: TokenCounts) -> RunError:
@@ -77,6 +85,8 @@ def _too_many_unknown(where: str, counts: TokenCounts) -> RunError:
         f"{counts.unknown_rate:.1%} of the tokens in {where} are unknown; the limit is {MAX_UNKNOWN_RATE:.0%}. "
         f"The commonest: {commonest}. Match the text to the vocabulary with --normalize (such as lower, upper or "
         "punctuation), check --unit, or leave out --vocab and --tokenizer to learn a vocabulary from this text."
+        + f" {_BREAKS}"
+        * _has_breaks(counts)
     )
 
 

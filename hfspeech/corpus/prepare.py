@@ -134,10 +134,14 @@ def _build(
 
 def _drop(scan: Scan, kinds: list[str]) -> Scan:
     faults: dict[int, RowError] = {}
-    training = scan.training
-    for group in findings.find(scan) if kinds else ():
-        for position in group.positions[training[group.positions]].tolist() if group.kind in kinds else ():
+    filtered = np.array([shard.filtered for shard in scan.plan.shards])[scan.shard_of]
+    for group in [group for group in findings.find(scan) if group.kind in kinds] if kinds else ():
+        for position in group.positions[filtered[group.positions]].tolist():
             faults.setdefault(position, RowError(group.kind, group.detail(position)))
+        if spared := np.count_nonzero(~filtered[group.positions]):
+            warn(
+                f"--drop takes only training rows, so {spared} with {group.kind} stay in other splits. See the report."
+            )
     return scan.without(faults)
 
 

@@ -55,7 +55,10 @@ def _parse(data: bytes) -> Cmvn:
         return _from_kaldi(values.reshape(shape))
     text = data.decode("utf-8-sig").strip()
     if text.startswith("{"):
-        return Cmvn._from_dict(json.loads(text))
+        fields = json.loads(text)
+        if fields and all(isinstance(value, dict) for value in fields.values()):
+            raise HfspeechError("It holds a set of statistics for each speaker, not one for all. Use --cmvn speaker.")
+        return Cmvn._from_dict(fields)
     if "<AddShift>" in text:
         return Cmvn(-_bracketed(text, "<AddShift>"), _bracketed(text, "<Rescale>"))
     if text.count("[") > 1:

@@ -8,7 +8,7 @@ from transformers import BatchFeature, SequenceFeatureExtractor
 
 from hfspeech.audio import waveform
 from hfspeech.auto import registered
-from hfspeech.errors import HfspeechError, RowError
+from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.features.cmvn import Cmvn
 from hfspeech.features.spectrogram import NUM_CEPSTRA, PRESETS, KaldiFeatures, MelPreset
 from hfspeech.limits import MAX_CHANNELS, MAX_MEL_BINS
@@ -131,6 +131,10 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         """
         if self.feature_type == "stored":
             raise HfspeechError("These features came from another toolkit. Compute new ones with it, then apply .cmvn.")
+        if sampling_rate is None:
+            warn(
+                f"The audio is taken to be at {self.sampling_rate} Hz. Pass sampling_rate= to have it resampled if not."
+            )
         rate = self.sampling_rate if sampling_rate is None else sampling_rate
         waveform.check_rate(rate)
         statistics = self.cmvn if cmvn is None else self._checked(cmvn)

@@ -13,6 +13,11 @@ from hfspeech import tables
 from hfspeech.scan import sizing
 
 
+def is_held_out(split: str) -> bool:
+    """Never filtered, split or perturbed, even as the only split: its score would be false."""
+    return split.lower().startswith(("test", "dev", "valid"))
+
+
 @dataclass(frozen=True)
 class Shard:
     split: str
@@ -23,8 +28,7 @@ class Shard:
 
     @property
     def filtered(self) -> bool:
-        """A filtered test set would give a false score."""
-        return self.training and not self.split.lower().startswith(("test", "dev", "valid"))
+        return self.training and not is_held_out(self.split)
 
 
 class Cutter:

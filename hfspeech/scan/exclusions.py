@@ -1,9 +1,8 @@
 """The rows that `--exclude` names."""
 
-import numpy as np
 import pyarrow as pa
 
-from hfspeech.errors import HfspeechError
+from hfspeech.errors import HfspeechError, RowError
 from hfspeech.files import read_json, read_lines
 
 
@@ -12,25 +11,29 @@ class Exclusions:
 
     def __init__(self, path: str) -> None:
         lines = [line.strip() for line in read_lines(path) if line.strip()]
-        self._splits: dict[str, set[str | None]] = {}  # by id; None stands for any split
+        self._findings: dict[str, set[tuple[str | None, str]]] = {}  # by id: split (None for any) and kind
         self.matched: list[str] = []
         if not "".join(lines[:1]).startswith("{"):
-            self._splits = {line: {None} for line in lines}
+            self._findings = {line: {(None, "an id")} for line in lines}
             return
         try:
             for finding in read_json(path)["findings"]:
                 # A repeated id also belongs to the first row, which is sound.
                 if finding["kind"] != "duplicate_id" and finding["id"] is not None:
-                    self._splits.setdefault(finding["id"], set()).add(finding["split"])
+                    self._findings.setdefault(finding["id"], set()).add((finding["split"], str(finding["kind"])))
         except (KeyError, TypeError):
             raise HfspeechError(f"{path} is neither the output of `check --json` nor a list of ids.") from None
 
     def __len__(self) -> int:
-        return len(self._splits)
+        return len(self._findings)
 
-    def rows(self, table: pa.Table, split: str, other_splits: set[str]) -> np.ndarray:
+    def faults(self, table: pa.Table, split: str, all_splits: set[str]) -> dict[int, RowError]:
         """A finding in another of this run's splits is about another row, even if its id is the same."""
-        ids = table["id"].to_pylist()
-        found = [row for row, name in enumerate(ids) if self._splits.get(name, set()) - (other_splits - {split})]
-        self.matched += [ids[row] for row in found]
-        return np.array(found, int)
+        faults, others = {}, all_splits - {split}
+        for row, name in enumerate(table["id"].to_pylist()):
+            if kinds := {kind for where, kind in self._findings.get(name, ()) if where not in others}:
+                faults[row] = RowError(
+                    "excluded", f"listed as {', '.join(sorted(kinds))} in the file given to --exclude"
+                )
+                self.matched.append(name)
+        return faults

@@ -6,9 +6,8 @@ from typing import Any
 from hfspeech import tables
 from hfspeech.errors import HfspeechError
 from hfspeech.features.extractor import SpeechFeatureExtractor
-from hfspeech.features.spectrogram import PRESETS
 from hfspeech.scan.plan import Plan
-from hfspeech.settings import Settings
+from hfspeech.settings import Settings, implied_by
 from hfspeech.steps.labels import phones_and_tones
 from hfspeech.steps.lengths import ctc_rule
 from hfspeech.text import stock
@@ -72,8 +71,8 @@ def settle(settings: Settings, plan: Plan, tokenizer: Any) -> Settings:
             "The manifest has stored features and no audio. Leave out --features, --keep-audio, --level and "
             "--speed-perturb, or give a manifest of the audio."
         )
-    extractor, preset = make_extractor(settings.replace(features=features), plan.stored_width), PRESETS.get(features)
-    cmvn = settings.cmvn or (preset.cmvn if preset else "none" if features == "none" else "global")
+    extractor, implied = make_extractor(settings.replace(features=features), plan.stored_width), implied_by(features)
+    cmvn = settings.cmvn or implied["cmvn"]
     if features == "none" and cmvn != "none":
         raise HfspeechError("--features none leaves nothing for --cmvn to normalise. Leave one out.")
     unit = settings.unit
@@ -89,7 +88,7 @@ def settle(settings: Settings, plan: Plan, tokenizer: Any) -> Settings:
         cmvn=cmvn,
         sampling_rate=extractor.sampling_rate,
         num_mel_bins=extractor.num_mel_bins,
-        keep_audio=settings.keep_audio or features == "none" or bool(preset and preset.trains_on_audio),
+        keep_audio=settings.keep_audio or implied["keep_audio"],
     )
     if stock.is_whisper(tokenizer):
         limits = {"max_input_len": stock.WHISPER_MAX_SECONDS, "max_output_len": stock.WHISPER_MAX_LABELS}

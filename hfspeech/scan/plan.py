@@ -15,17 +15,20 @@ from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests import read_chunks, read_options
 from hfspeech.manifests.discover import find_splits, split_name
+from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.rows import carried_name
 from hfspeech.scan import sizing, splitting
-from hfspeech.scan.cutter import Cutter, Shard
+from hfspeech.scan.cutter import Cutter, Shard, is_held_out
 from hfspeech.scan.exclusions import Exclusions
 from hfspeech.scan.pool import Pool, progress_bar
 from hfspeech.settings import Settings
 from hfspeech.steps import training_splits
 from hfspeech.steps.labels import normalize_table
+from hfspeech.steps.lengths import Bounds
 
 # A row that is already lost stays in its shard, so that rejects keep the manifest's order.
 REASON, DETAIL = "@reason", "@detail"
+_FOR_TRAINING_ROWS = (*Bounds.__annotations__, "ctc_subsampling", "drop", "exclude", "split", "speed_perturb")
 
 
 @dataclass
@@ -48,10 +51,14 @@ class Plan:
 
 
 def make_plan(manifests: Any, settings: Settings, folder: Path, pool: Pool) -> Plan:
+    aligned = settings.unit == "phone"
+    options = read_options(settings.format, settings.audio_root, settings.columns, settings.alignments, aligned)
+    splits = find_splits(manifests, options)
+    settings = _sparing_held_out(settings, training_splits([*splits])[0])
     plan, sizer, digest = Plan(), sizing.Sizer(), xxhash.xxh3_128()
     spooled: dict[str, list[Path]] = defaultdict(list)
     with progress_bar("Reading", None) as advance:
-        for split, table in _read(manifests, settings, plan):
+        for split, table in _read(splits, options, settings, plan):
             table = sizer.stamp(table)
             digest.update(split.encode())
             tables.feed_digest(digest, table)
@@ -84,10 +91,19 @@ def make_plan(manifests: Any, settings: Settings, folder: Path, pool: Pool) -> P
     return plan
 
 
-def _read(manifests: Any, settings: Settings, plan: Plan) -> Iterator[tuple[str, pa.Table]]:
-    aligned = settings.unit == "phone"
-    options = read_options(settings.format, settings.audio_root, settings.columns, settings.alignments, aligned)
-    splits = find_splits(manifests, options)
+def _sparing_held_out(settings: Settings, first_split: str) -> Settings:
+    """A training corpus's recipe is often reused on a test set alone."""
+    if not is_held_out(first_split):
+        return settings
+    if asked := [name for name in _FOR_TRAINING_ROWS if getattr(settings, name)]:
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in asked)
+        warn(f"The split {first_split!r} is for scoring, so it is spared {flags}. To change that, name it train.")
+    return settings.replace(split={}, speed_perturb=[], exclude=None)
+
+
+def _read(
+    splits: dict[str, Any], options: ReadOptions, settings: Settings, plan: Plan
+) -> Iterator[tuple[str, pa.Table]]:
     exclusions = None if settings.exclude is None else Exclusions(settings.exclude)
     training = training_splits([*splits])
     for split, sources in splits.items():
@@ -96,8 +112,7 @@ def _read(manifests: Any, settings: Settings, plan: Plan) -> Iterator[tuple[str,
             if settings.normalize:
                 table = normalize_table(table, settings.normalize)
             if exclusions is not None and split in training:
-                listed = RowError("excluded", "listed in the file given to --exclude")
-                faults = dict.fromkeys(exclusions.rows(table, split, set(splits)).tolist(), listed) | faults
+                faults = exclusions.faults(table, split, set(splits)) | faults
             if settings.cmvn == "speaker":
                 nameless = RowError("no_speaker", "--cmvn speaker needs the row's speaker")
                 faults = dict.fromkeys(pc.indices_nonzero(table["speaker"].is_null()).to_pylist(), nameless) | faults
