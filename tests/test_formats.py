@@ -335,7 +335,7 @@ def test_fairseq_zip_members(stored, tmp_path, out):
         pack.writestr("k", member.getvalue())
     write(tmp_path, m=f'id\taudio\tn_frames\ttgt_text\nk\tpack.zip:31:{len(member.getvalue())}\t4\tsay \\"hi\\"')
     hfspeech.prepare(tmp_path / "m", out, cmvn="none")
-    expected = matrix if stored else hfspeech.SpeechFeatureExtractor()(noise(1))["input_features"][0]
+    expected = matrix if stored else hfspeech.SpeechFeatureExtractor()(noise(1), 16000)["input_features"][0]
     assert_array_equal(load(out)[0]["input_features"], expected)
     assert load(out)[0]["text"] == 'say "hi"'
 

@@ -146,6 +146,7 @@ def test_rows_are_conserved_whatever_the_shards_and_workers(tmp_path_factory, da
     manifests = {name: write_jsonl(folder / f"{name}.jsonl", records) for name, records in rows.items()}
     options = {"max_duration": 2.5, "speed_perturb": data.draw(st.sampled_from([[], [0.9, 1.0, 1.5]]))}
     options |= {"normalize": "lower", "cmvn": data.draw(st.sampled_from(["global", "utterance"]))}
+    options["format"] = "nemo"  # it cannot be told from a manifest whose every line is broken
 
     summary = hfspeech.prepare(manifests, folder / "one", workers=1, **options)
     with mock.patch("hfspeech.scan.sizing.shard_seconds", return_value=data.draw(st.floats(0.1, 9))):
@@ -205,6 +206,7 @@ def test_only_training_splits_are_filtered_and_learned_from(tmp_path, out):
     assert_allclose(frames(load(out, "train_a")).mean(0), 0, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The split 'test' is for scoring")
 def test_a_lone_test_split_is_learned_from_but_not_filtered(out):
     assert hfspeech.prepare(f"test={SAMPLE / 'test.jsonl'}", out, max_duration=0.1)["splits"]["test"]["written"] == 4
 

@@ -118,7 +118,7 @@ def test_an_audio_column_needs_no_torchcodec(embedded, streaming, out):
     rows = datasets.Dataset.from_dict({"speech": cells, "sentence": [record["text"] for record in records]})
     rows = rows.cast_column("speech", datasets.Audio())
     rows = rows.to_iterable_dataset() if streaming else rows
-    expected = [EXTRACTOR(soundfile.read(path)[0])["input_features"][0] for path in paths]
+    expected = [EXTRACTOR(*soundfile.read(path))["input_features"][0] for path in paths]
 
     mapped = hfspeech.filter_lengths(rows, min_input_len=1.01, audio_column="speech")
     mapped = hfspeech.add_features(mapped, EXTRACTOR, audio_column="speech")
