@@ -263,10 +263,11 @@ def test_speaker_statistics_come_from_that_speaker_in_that_split(corpora, out):
         assert_allclose(frames(rows).std(0), 1, atol=1e-5)
         samples = soundfile.read(corpora / "fsdd" / f"{rows[0]['id']}.wav")[0]
         assert_array_equal(
-            processor(audio=samples, cmvn=saved[split]["theo"])["input_features"][0], rows[0]["input_features"]
+            processor(audio=samples, sampling_rate=8000, cmvn=saved[split]["theo"])["input_features"][0],
+            rows[0]["input_features"],
         )
     with pytest.raises(HfspeechError, match="cmvn="):
-        processor(audio=samples)
+        processor(audio=samples, sampling_rate=8000)
 
 
 def test_utterance_statistics(out):

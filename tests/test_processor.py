@@ -41,7 +41,9 @@ def test_saving_the_processor_writes_what_prepare_wrote(sample_corpus, tmp_path)
 
 
 def test_a_batch_of_tensors_pads_labels_with_minus_100(sample_corpus):
-    batch = hfspeech.load_processor(sample_corpus)(audio=[noise(1), noise(0.5)], text=["abc", "a"], return_tensors="np")
+    batch = hfspeech.load_processor(sample_corpus)(
+        audio=[noise(1), noise(0.5)], sampling_rate=16000, text=["abc", "a"], return_tensors="np"
+    )
     assert set(batch) == {"input_features", "attention_mask", "labels"}
     assert (batch["labels"] == -100).tolist() == [[False] * 3, [False, True, True]]
 

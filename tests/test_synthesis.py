@@ -132,7 +132,7 @@ def test_ljspeech_becomes_a_synthesis_corpus(corpora, preset, cmvn, out):
         assert (rate, len(samples)) == (22050, 256 * row["length"])
         assert_array_equal(samples[: len(source)], source[: len(samples)])
         assert (row["phone_ids"][0], row["phone_ids"][-1], set(row["phone_ids"][1::2])) == (1, 2, {0})
-        found = processor(audio=source, text=row["text"])
+        found = processor(audio=source, sampling_rate=22050, text=row["text"])
         assert found["phone_ids"] == row["phone_ids"]
         assert_allclose(found["input_features"][0], row["input_features"], atol=1e-5)
 
