@@ -141,12 +141,13 @@ def test_each_bad_row_costs_only_itself_and_is_recorded(tmp_path, out):
 def test_rows_are_conserved_whatever_the_shards_and_workers(tmp_path_factory, data):
     folder = tmp_path_factory.mktemp("conserved")
     choices = [*sample_records()[:6], *faulty_records(folder).values(), "broken"]
-    rows = {name: data.draw(st.lists(st.sampled_from(choices), min_size=1, max_size=15)) for name in ("train", "dev")}
+    # A file without one JSON record is no manifest, and is refused whole.
+    lines = st.lists(st.sampled_from(choices), max_size=15).filter(lambda drawn: any(x != "broken" for x in drawn))
+    rows = {name: data.draw(lines) for name in ("train", "dev")}
     rows["train"].append(min(sample_records(), key=lambda row: row["duration"]) | {"id": "survivor"})
     manifests = {name: write_jsonl(folder / f"{name}.jsonl", records) for name, records in rows.items()}
     options = {"max_duration": 2.5, "speed_perturb": data.draw(st.sampled_from([[], [0.9, 1.0, 1.5]]))}
     options |= {"normalize": "lower", "cmvn": data.draw(st.sampled_from(["global", "utterance"]))}
-    options["format"] = "nemo"  # it cannot be told from a manifest whose every line is broken
 
     summary = hfspeech.prepare(manifests, folder / "one", workers=1, **options)
     with mock.patch("hfspeech.scan.sizing.shard_seconds", return_value=data.draw(st.floats(0.1, 9))):
