@@ -32,7 +32,11 @@ class Group(NamedTuple):
 
 def find(scan: Scan) -> list[Group]:
     finders = (_leaks, _durations, _levels, _duplicates, _speaking_rates, _rare_characters)
-    return [group for finder in finders for group in finder(scan) if len(group.positions)]
+    groups = []
+    for finder in finders:
+        groups += [group for group in finder(scan) if len(group.positions)]
+        pa.default_memory_pool().release_unused()  # or each finder's temporaries add to the peak
+    return groups
 
 
 def describe(scan: Scan, group: Group, position: int) -> Finding:
@@ -161,7 +165,7 @@ def summarize(scan: Scan) -> dict[str, dict[str, Any]]:
     """The figures of each split. read + added = written + rejected."""
     splits = {}
     for split in scan.splits:
-        table = scan.table.select(["duration", "speaker", "rate", "channels"]).filter(scan.in_split(split))
+        table = scan.table[scan.in_split(split)]
         splits[split] = {
             "read": scan.plan.read[split],
             "added": scan.plan.added[split],

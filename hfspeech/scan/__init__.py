@@ -77,8 +77,10 @@ class Scan:
     def training(self) -> np.ndarray:
         return np.array([shard.training for shard in self.plan.shards])[self.shard_of]
 
-    def in_split(self, split: str) -> np.ndarray:
-        return np.array([shard.split == split for shard in self.plan.shards])[self.shard_of]
+    def in_split(self, split: str) -> slice:
+        """A split's shards are consecutive, so its rows need no copy."""
+        shards = [index for index, shard in enumerate(self.plan.shards) if shard.split == split]
+        return slice(*np.searchsorted(self.shard_of, [shards[0], shards[-1] + 1]).tolist())
 
     def shard(self, position: int) -> Shard:
         return self.plan.shards[self.shard_of[position]]
