@@ -11,6 +11,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
+from hub import Hub  # noqa: E402
 from support import DATA, SAMPLE  # noqa: E402
 
 import hfspeech  # noqa: E402
@@ -62,6 +63,13 @@ def sample_corpus(tmp_path_factory):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "corpus"
+
+
+@pytest.fixture
+def hub():
+    with Hub() as server:
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

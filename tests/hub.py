@@ -12,6 +12,18 @@ import yaml
 
 TOKEN, READ_ONLY_TOKEN = "hf_writer", "hf_reader"
 
+# Goes before a client's code, to keep it on the stand-in.
+PRELUDE = """
+import sys, time
+def only_loopback(event, arguments):
+    host = arguments[0] if event == "socket.getaddrinfo" else "127.0.0.1"
+    assert host == "127.0.0.1", f"tried to reach {host}"
+sys.addaudithook(only_loopback)
+time.sleep = lambda seconds: None  # retries need not wait here
+import datasets, hfspeech
+datasets.config.USE_PARQUET_EXPORT = False
+"""
+
 
 class Hub(ThreadingHTTPServer):
     def __init__(self):

@@ -67,6 +67,10 @@ def load(folder, split="train"):
     return rows.with_format("numpy", [name for name in rows.column_names if name == "input_features"], True)
 
 
+def frames(rows):
+    return np.concatenate([row["input_features"] for row in rows]).astype(np.float64)
+
+
 def rejects(folder):
     return read_jsonl(folder / "rejects.jsonl")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 from numpy.testing import assert_allclose
-from support import SAMPLE, cli, load, needs, reasons, sample_records, write_jsonl, write_noise
+from support import SAMPLE, cli, frames, load, needs, reasons, sample_records, write_jsonl, write_noise
 
 import hfspeech
 from hfspeech.audit import report
@@ -114,8 +114,8 @@ def test_dropping_findings_leaves_statistics_of_the_rest(planted, out):
     assert reasons(out) == errors | {kind: kind for kind in dropped}
     assert (len(load(out)), len(load(out, "test"))) == (91 - len(reasons(out)), 10)
     assert summary["splits"]["train"]["written"] == len(load(out))
-    frames = np.concatenate([row["input_features"] for row in load(out)]).astype(np.float64)
-    assert_allclose([frames.mean(0), frames.std(0) - 1], 0, atol=1e-5)
+    stored = frames(load(out))
+    assert_allclose([stored.mean(0), stored.std(0) - 1], 0, atol=1e-5)
 
 
 def test_a_saved_check_excludes_its_training_rows(planted, tmp_path, out):

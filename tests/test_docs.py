@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import typer
-from hub import Hub, client_environment
+from hub import PRELUDE, client_environment
 from support import ROOT, SAMPLE, code_blocks, needs
 
 import hfspeech
@@ -51,11 +51,8 @@ def test_pages_that_need_no_extra(page, follow):
     follow(DOCS / page)
 
 
-def test_the_hub_page(follow, tmp_path):
-    with Hub() as hub:
-        prelude = "import datasets\ndatasets.config.USE_PARQUET_EXPORT = False\n"  # or it asks the real viewer
-        follow(DOCS / "hub.md", prelude, client_environment(hub, tmp_path / "home"))
-        hub.shutdown()
+def test_the_hub_page(follow, hub, tmp_path):
+    follow(DOCS / "hub.md", PRELUDE, client_environment(hub, tmp_path / "home"))
 
 
 def test_the_synthesis_page(follow, corpora, tmp_path):

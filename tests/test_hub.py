@@ -5,21 +5,11 @@ import shutil
 from unittest import mock
 
 import pytest
-from hub import READ_ONLY_TOKEN, TOKEN, Hub, client_environment
+from hub import PRELUDE, READ_ONLY_TOKEN, TOKEN, client_environment
 from support import SAMPLE, cli, code_blocks, contents, needs, python
 
 import hfspeech
 
-PRELUDE = """
-import sys, time
-def only_loopback(event, arguments):
-    host = arguments[0] if event == "socket.getaddrinfo" else "127.0.0.1"
-    assert host == "127.0.0.1", f"tried to reach {host}"
-sys.addaudithook(only_loopback)
-time.sleep = lambda seconds: None  # retries need not wait here
-import datasets, hfspeech
-datasets.config.USE_PARQUET_EXPORT = False
-"""
 PUSH = """
 from hfspeech.cli import main
 sys.stderr = sys.stdout
@@ -28,13 +18,6 @@ try:
 except SystemExit as stop:
     print("status", stop.code)
 """
-
-
-@pytest.fixture
-def hub():
-    with Hub() as server:
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture

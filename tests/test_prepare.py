@@ -15,6 +15,7 @@ from support import (
     SAMPLE,
     cli,
     contents,
+    frames,
     load,
     noise,
     python,
@@ -28,10 +29,6 @@ from support import (
 
 import hfspeech
 from hfspeech import HfspeechError
-
-
-def frames(rows):
-    return np.concatenate([row["input_features"] for row in rows]).astype(np.float64)
 
 
 @pytest.mark.parametrize("unit", ["char", "word", "spm"])

@@ -81,13 +81,12 @@ def _has_breaks(counts: TokenCounts) -> bool:
 
 def _too_many_unknown(where: str, counts: TokenCounts) -> RunError:
     commonest = ", ".join(f"{token[:30]!r} ({count})" for token, count in counts.unknown.most_common(10))
-    return RunError(
+    message = (
         f"{counts.unknown_rate:.1%} of the tokens in {where} are unknown; the limit is {MAX_UNKNOWN_RATE:.0%}. "
         f"The commonest: {commonest}. Match the text to the vocabulary with --normalize (such as lower, upper or "
         "punctuation), check --unit, or leave out --vocab and --tokenizer to learn a vocabulary from this text."
-        + f" {_BREAKS}"
-        * _has_breaks(counts)
     )
+    return RunError(f"{message} {_BREAKS}" if _has_breaks(counts) else message)
 
 
 def warn_if_foreign(given: Cmvn, own: Cmvn) -> None:

@@ -133,9 +133,11 @@ def _build(
 
 
 def _drop(scan: Scan, kinds: list[str]) -> Scan:
+    if not kinds:
+        return scan
     faults: dict[int, RowError] = {}
     filtered = np.array([shard.filtered for shard in scan.plan.shards])[scan.shard_of]
-    for group in [group for group in findings.find(scan) if group.kind in kinds] if kinds else ():
+    for group in (group for group in findings.find(scan) if group.kind in kinds):
         for position in group.positions[filtered[group.positions]].tolist():
             faults.setdefault(position, RowError(group.kind, group.detail(position)))
         if spared := np.count_nonzero(~filtered[group.positions]):

@@ -169,13 +169,14 @@ def _kaldi(job: Export, split: str, rows: Iterator[Row]) -> None:
                 ark.write(f"{key} ".encode())
                 files["feats.scp"][key], files["utt2num_frames"][key] = f"{ark.name}:{ark.tell()}", row["length"]
                 ark.write(kaldi_matrix_bytes(row["matrix"]))
-    speakers = [speaker for _, speaker in sorted(files["utt2spk"].items())]
+    by_id = sorted(files["utt2spk"].items())
+    speakers = [speaker for _, speaker in by_id]
     if speakers != sorted(speakers):
         warn(
             "Sorting by id does not sort the speakers, as Kaldi's own scripts require. For them, put the speaker in "
             "front of each id, or give validate_data_dir.sh --no-spk-sort."
         )
-    for key, speaker in sorted(files["utt2spk"].items()):
+    for key, speaker in by_id:
         files["spk2utt"].setdefault(speaker, []).append(key)
     files["spk2utt"] = {speaker: " ".join(keys) for speaker, keys in files["spk2utt"].items()}
     for name, entries in files.items():
