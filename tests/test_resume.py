@@ -210,24 +210,30 @@ def test_a_corpus_that_will_not_fit_is_refused_before_decoding(out):
         assert cli("prepare", SAMPLE, "--out", out).status == 0
 
 
-def test_peak_disk_stays_under_1_3_times_the_features(librispeech, out):
+@pytest.mark.parametrize("tiny_splits", [0, 20])
+def test_peak_disk_stays_under_1_3_times_the_features(tiny_splits, librispeech, tmp_path, out):
+    manifests = {"train": librispeech}
+    for index, row in enumerate(sample_records()[:tiny_splits]):
+        manifests[f"test{index}"] = write_jsonl(tmp_path / f"test{index}.jsonl", [row])
     peak, replace = multiprocessing.get_context("fork").Value("q", 0), Path.replace
 
     def measuring(source, target):
-        total = 0
-        for folder, _, names in os.walk(out):
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):
-                    total += Path(folder, name).stat().st_size
-        peak.value = max(peak.value, total)
-        return replace(source, target)
+        with peak.get_lock():  # or a file renamed during the walk is counted under both names
+            total = 0
+            for folder, _, names in os.walk(out):
+                for name in names:
+                    with contextlib.suppress(FileNotFoundError):
+                        total += Path(folder, name).stat().st_size
+            peak.value = max(peak.value, total)
+            return replace(source, target)
 
     with (
         mock.patch.object(Path, "replace", measuring),
         mock.patch("hfspeech.scan.sizing.shard_seconds", return_value=80),
     ):
-        hfspeech.prepare(librispeech, out, workers=8)
-    assert 1 < peak.value / (sum(load(out)["length"]) * 80 * 4) < 1.3
+        hfspeech.prepare(manifests, out, workers=8)
+    frames = sum(sum(split["length"]) for split in datasets.load_dataset(str(out)).values())
+    assert 1 < peak.value / (frames * 80 * 4) < 1.3
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(tmp_path, out):

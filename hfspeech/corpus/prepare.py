@@ -189,10 +189,15 @@ def _write_shards(scan: Scan, pool: Pool, settings: Settings, by_split: dict[str
             sizes.append(stop - start)
     hashes = {}
     with progress_bar("Writing", sum(sizes)) as advance:
-        # A shard being written is on disk twice, so at most a quarter of them are at once.
-        for index, result in pool.results(write_shard, tasks, at_once=max(1, len(tasks) // 4)):
+        for index, result in pool.results(write_shard, tasks, at_once=_written_at_once(scan)):
             if result is CRASHED:
                 raise RunError(f"A worker died. Is memory short? {RESUME}")
             hashes[index] = result
             advance(sizes[index])
     return {shard_name(task[1]): hashes[index] for index, task in enumerate(tasks)}
+
+
+def _written_at_once(scan: Scan) -> int:
+    """A shard being written is on disk twice, so even the largest must together be at most a quarter of the corpus."""
+    largest_first = np.sort(np.bincount(scan.shard_of, scan.table["length"].to_numpy()))[::-1]
+    return max(1, int(np.count_nonzero(largest_first.cumsum() <= largest_first.sum() / 4)))
