@@ -13,9 +13,9 @@ import xxhash
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
-from hfspeech.manifests import read_chunks, read_options
 from hfspeech.manifests.discover import find_splits, split_name
 from hfspeech.manifests.manifest import ReadOptions
+from hfspeech.manifests.reading import read_chunks, read_options
 from hfspeech.manifests.rows import carried_name
 from hfspeech.scan import sizing, splitting
 from hfspeech.scan.cutter import Cutter, Shard, is_held_out

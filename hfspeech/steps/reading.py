@@ -13,8 +13,9 @@ import xxhash
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, ManifestError, RowError
 from hfspeech.files import PathLike
-from hfspeech.manifests import fields, read_chunks, read_options
+from hfspeech.manifests import fields
 from hfspeech.manifests.discover import find_splits
+from hfspeech.manifests.reading import read_chunks, read_options
 from hfspeech.steps.audio import with_durations
 from hfspeech.steps.lengths import Bounds
 from hfspeech.steps.mapping import OnReject, report
