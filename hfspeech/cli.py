@@ -1,225 +1,124 @@
-"""The `hfspeech` command. It only declares the flags: `settings.py` checks them, and nothing heavy loads for --help."""
+"""The `hfspeech` command. Most flags come from `Options`, and nothing heavy loads for --help."""
 
 import json
 import os
-from typing import Annotated, Any
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
 
-import typer
+import click
 
 import hfspeech
 from hfspeech import terminal
+from hfspeech.recipe.options import OPTIONS, flags_of
 
-app = typer.Typer(
-    help="Turn any speech corpus into a training-ready Hugging Face dataset.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-_INPUT, _TEXT, _FEATURES, _ROWS, _RUN = "Input", "Text", "Features", "Training rows", "Run"
+_RUN = "Run"
 
 
-def _option(panel: str | None, metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        with terminal.reporting_errors():
+            return super().invoke(context)
 
 
-def _flag(panel: str | None, name: str, help: str) -> Any:
-    return typer.Option(name, help=help, rich_help_panel=panel, show_default=False)
+class _GroupedCommand(click.Command):
+    """Its help lists the options under their groups."""
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        groups = defaultdict(list)
+        for parameter in self.get_params(context):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(context)):
+                groups[OPTIONS[parameter.name].group if parameter.name in OPTIONS else _RUN].append(record)
+        for group, records in groups.items():
+            with formatter.section(group):
+                formatter.write_dl(records)
 
 
-Manifests = Annotated[
-    list[str],
-    typer.Argument(metavar="[SPLIT=]MANIFEST...", help="Files, folders or hf://datasets/NAME. A lone one is `train`."),
-]
-Config = Annotated[str | None, _option(_INPUT, "FILE", "A recipe.yaml to take settings from. Flags overrule it.")]
-Format = Annotated[
-    str | None, _option(_INPUT, "NAME", "The manifests' format, such as kaldi. Default: from the content.")
-]
-AudioRoot = Annotated[str | None, _option(_INPUT, "DIR", "Where the audio lies, if not where the manifest says.")]
-Column = Annotated[list[str] | None, _option(_INPUT, "FIELD=NAME", "Which column is text, audio, id, speaker, ...")]
-Alignments = Annotated[str | None, _option(_INPUT, "DIR", "TextGrids, if they are not beside the audio.")]
-Normalize = Annotated[
-    str | None, _option(_TEXT, "RULE,...", "nfc, nfkc, nfd, nfkd, lower, upper, tags, punctuation, whitespace.")
-]
-Unit = Annotated[str | None, _option(_TEXT, "UNIT", "char (default), word, spm, espeak or phone.")]
-Vocab = Annotated[str | None, _option(_TEXT, "FILE", "A vocabulary. Default: learned from the training text.")]
-BlankToken = Annotated[str | None, _option(_TEXT, "TOKEN", "The vocabulary's name for the blank, such as <blk>.")]
-SpmModel = Annotated[str | None, _option(_TEXT, "FILE", "A SentencePiece model. Default: trained.")]
-SpmType = Annotated[str | None, _option(_TEXT, "TYPE", "unigram (default) or bpe.")]
-VocabSize = Annotated[int | None, _option(_TEXT, "N", "For spm. Default: 5000, or the most that fits.")]
-Tokenizer = Annotated[
-    str | None, _option(_TEXT, "NAME_OR_DIR", "An existing model's tokenizer, ours or any on the Hub.")
-]
-Language = Annotated[str | None, _option(_TEXT, "CODE,...", "For the cards, and for Whisper's labels.")]
-Voice = Annotated[str | None, _option(_TEXT, "VOICE", "espeak's language (default: en-us), or a Piper .onnx.json.")]
-Cleaner = Annotated[str | None, _option(_TEXT, "NAME", "For espeak: none (default) or icefall.")]
-Tones = Annotated[bool | None, _flag(_TEXT, "--tones", "Split a final digit off each phone, as its tone.")]
-TonesVocab = Annotated[str | None, _option(_TEXT, "FILE", "A list of tones. Default: 0 to 5.")]
-Features = Annotated[
-    str | None, _option(_FEATURES, "TYPE", "fbank (default), mfcc, none, parakeet, parallel-wavegan, hifigan or vits.")
-]
-SamplingRate = Annotated[int | None, _option(_FEATURES, "HZ", "Default: 16000, or the preset's.")]
-MinInput = Annotated[float | None, _option(_ROWS, "S", "Fewest seconds.", "--min-input-len", "--min-duration")]
-MaxInput = Annotated[float | None, _option(_ROWS, "S", "Most seconds.", "--max-input-len", "--max-duration")]
-MinOutput = Annotated[float | None, _option(_ROWS, "N", "Fewest tokens.")]
-MaxOutput = Annotated[float | None, _option(_ROWS, "N", "Most tokens.")]
-MinRatio = Annotated[float | None, _option(_ROWS, "N", "Fewest tokens a second.")]
-MaxRatio = Annotated[float | None, _option(_ROWS, "N", "Most tokens a second.")]
-Subsampling = Annotated[
-    str | None, _option(_ROWS, "N|RULE", "Reject what CTC cannot align: a factor, espnet, wenet, icefall, ...")
-]
-Workers = Annotated[int | None, _option(_RUN, "N", "Processes. Default: all cores.")]
+def _reading_manifests(*, prepares: bool) -> Callable[[click.Command], click.Command]:
+    """Give a command the manifests and the declared options."""
+
+    def decorate(command: click.Command) -> click.Command:
+        command.params += [
+            click.Argument(["manifests"], nargs=-1, required=True, metavar="[SPLIT=]MANIFEST..."),
+            click.Option(["--config"], metavar="FILE", help="A recipe.yaml to take options from. Flags overrule it."),
+            click.Option(["--workers"], type=int, metavar="N", help="Processes. Default: all cores."),
+        ]
+        for name, option in OPTIONS.items():
+            if prepares or not option.prepare_only:
+                kind: dict[str, Any] = {"metavar": option.metavar} if option.metavar else {"is_flag": True}
+                command.params.append(
+                    click.Option([*flags_of(name), name], multiple=option.repeats, help=option.help, **kind)
+                )
+        return command
+
+    return decorate
 
 
-def _given(context: typer.Context) -> dict[str, Any]:
-    return {name: value for name, value in context.params.items() if value not in (None, (), []) and value is not False}
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value not in (None, ()) and value is not False}
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"hfspeech {hfspeech.__version__}")
-        raise typer.Exit
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(hfspeech.__version__, message="hfspeech %(version)s")
+def app() -> None:
+    """Turn any speech corpus into a training-ready Hugging Face dataset."""
 
 
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    pass
+@_reading_manifests(prepares=True)
+@app.command(cls=_GroupedCommand)
+@click.option("--out", required=True, metavar="DIR", help="The corpus folder to write.")
+@click.option("--overwrite", is_flag=True, help="Replace a corpus from other inputs or settings.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the shards on this Dask cluster.")
+def prepare(**options: Any) -> None:
+    """Write a corpus with features, labels and statistics.
+
+    A MANIFEST is a file, a folder or hf://datasets/NAME. A lone one is the split `train`. If the run is interrupted,
+    run it again to go on.
+    """
+    terminal.show_corpus(hfspeech.prepare(**_given(options)), options["out"].rstrip("/") or "/")
 
 
-@app.command()
-def prepare(
-    context: typer.Context,
-    manifests: Manifests,
-    out: Annotated[str, _option(None, "DIR", "The corpus folder to write.")],
-    config: Config = None,
-    format: Format = None,
-    audio_root: AudioRoot = None,
-    column: Column = None,
-    keep_columns: Annotated[str | None, _option(_INPUT, "A,B", "Other fields of the manifest to store.")] = None,
-    alignments: Alignments = None,
-    normalize: Normalize = None,
-    unit: Unit = None,
-    vocab: Vocab = None,
-    blank_token: BlankToken = None,
-    spm_model: SpmModel = None,
-    spm_type: SpmType = None,
-    vocab_size: VocabSize = None,
-    tokenizer: Tokenizer = None,
-    language: Language = None,
-    voice: Voice = None,
-    cleaner: Cleaner = None,
-    tones: Tones = None,
-    tones_vocab: TonesVocab = None,
-    features: Features = None,
-    sampling_rate: SamplingRate = None,
-    num_mel_bins: Annotated[int | None, _option(_FEATURES, "N", "Default: 80; 23 for mfcc.")] = None,
-    keep_audio: Annotated[bool | None, _flag(_FEATURES, "--keep-audio", "Store the cut, resampled audio too.")] = None,
-    dtype: Annotated[str | None, _option(_FEATURES, "TYPE", "float32 (default), or float16 for half the size.")] = None,
-    cmvn: Annotated[
-        str | None, _option(_FEATURES, "MODE|FILE", "global (default), speaker, utterance, none or a file.")
-    ] = None,
-    level: Annotated[
-        str | None, _option(_FEATURES, "KIND:DB", "Level each clip: peak:-1, rms:-20 or lufs:-23.")
-    ] = None,
-    min_input_len: MinInput = None,
-    max_input_len: MaxInput = None,
-    min_output_len: MinOutput = None,
-    max_output_len: MaxOutput = None,
-    min_output_input_ratio: MinRatio = None,
-    max_output_input_ratio: MaxRatio = None,
-    ctc_subsampling: Subsampling = None,
-    drop: Annotated[str | None, _option(_ROWS, "KIND,...", "Reject those with these findings of `check`.")] = None,
-    exclude: Annotated[
-        str | None, _option(_ROWS, "FILE", "Reject those in a saved `check --json` or a list of ids.")
-    ] = None,
-    split: Annotated[
-        str | None, _option(_ROWS, "NAME=SHARE,...", "Carve out splits, such as dev=0.05,test=0.05.")
-    ] = None,
-    split_by: Annotated[str | None, _option(_ROWS, "GROUP", "recording (default), speaker or text.")] = None,
-    speed_perturb: Annotated[
-        str | None, _option(_ROWS, "FACTOR,...", "A copy at each speed, such as 0.9,1.0,1.1.")
-    ] = None,
-    license: Annotated[str | None, _option(_RUN, "ID", "For the cards, such as cc-by-4.0.")] = None,
-    workers: Workers = None,
-    scheduler: Annotated[str | None, _option(_RUN, "ADDRESS", "Run the shards on this Dask cluster.")] = None,
-    overwrite: Annotated[bool, _flag(_RUN, "--overwrite", "Replace a corpus from other inputs or settings.")] = False,
-) -> None:
-    """Write a corpus with features, labels and statistics. If interrupted, run it again to go on."""
-    terminal.show_corpus(hfspeech.prepare(**_given(context)), out.rstrip("/") or out)
+@_reading_manifests(prepares=False)
+@app.command(cls=_GroupedCommand)
+@click.option("--json", "as_json", is_flag=True, help="Print every finding as JSON.")
+@click.option("--report", metavar="FILE.html", help="Write a report, with the worst clips to play.")
+@click.option("--listen", metavar="MODEL", help="A recogniser to check the transcripts with.")
+def check(as_json: bool, **options: Any) -> None:
+    """Decode every row and list what is wrong.
 
-
-@app.command()
-def check(
-    context: typer.Context,
-    manifests: Manifests,
-    as_json: Annotated[bool, _flag(None, "--json", "Print every finding as JSON.")] = False,
-    report: Annotated[str | None, _option(None, "FILE.html", "Write a report, with the worst clips to play.")] = None,
-    listen: Annotated[str | None, _option(None, "MODEL", "A recogniser to check the transcripts with.")] = None,
-    config: Config = None,
-    format: Format = None,
-    audio_root: AudioRoot = None,
-    column: Column = None,
-    alignments: Alignments = None,
-    normalize: Normalize = None,
-    unit: Unit = None,
-    vocab: Vocab = None,
-    blank_token: BlankToken = None,
-    spm_model: SpmModel = None,
-    spm_type: SpmType = None,
-    vocab_size: VocabSize = None,
-    tokenizer: Tokenizer = None,
-    language: Language = None,
-    voice: Voice = None,
-    cleaner: Cleaner = None,
-    tones: Tones = None,
-    tones_vocab: TonesVocab = None,
-    features: Features = None,
-    sampling_rate: SamplingRate = None,
-    num_mel_bins: Annotated[int | None, _option(_FEATURES, "N", "For the report's pictures.")] = None,
-    min_input_len: MinInput = None,
-    max_input_len: MaxInput = None,
-    min_output_len: MinOutput = None,
-    max_output_len: MaxOutput = None,
-    min_output_input_ratio: MinRatio = None,
-    max_output_input_ratio: MaxRatio = None,
-    ctc_subsampling: Subsampling = None,
-    workers: Workers = None,
-) -> None:
-    """Decode every row and list what is wrong. Exits with 1 if there are errors."""
-    result = hfspeech.check(**{name: value for name, value in _given(context).items() if name != "as_json"})
+    A MANIFEST is a file, a folder or hf://datasets/NAME. The exit status is 1 if there are errors.
+    """
+    result = hfspeech.check(**_given(options))
     if as_json:
         print(json.dumps(result, indent=1))
     else:
         terminal.show_findings(result)
-    raise typer.Exit(int(any(finding["severity"] == "error" for finding in result["findings"])))
+    raise SystemExit(int(any(finding["severity"] == "error" for finding in result["findings"])))
 
 
 @app.command()
-def push(
-    corpus: Annotated[str, typer.Argument(metavar="DIR", help="A finished corpus.")],
-    repo_id: Annotated[str, typer.Argument(metavar="REPO_ID", help="OWNER/NAME.")],
-    public: Annotated[bool, _flag(None, "--public", "Create the repos public. Default: private.")] = False,
-) -> None:
-    """Upload a corpus to a dataset repo, and its tokenizer and processor to a model repo of the same name."""
-    name = hfspeech.push(corpus, repo_id, public=public)
+@click.argument("corpus", metavar="DIR")
+@click.argument("repo_id", metavar="OWNER/NAME")
+@click.option("--public", is_flag=True, help="Create the repos public. Default: private.")
+def push(**options: Any) -> None:
+    """Upload a corpus to the Hub.
+
+    The data goes to a dataset repo, and the tokenizer and processor to a model repo of the same name.
+    """
+    name = hfspeech.push(**options)
     print(f"Pushed {name}. Load it with:")
     terminal.show_loading(name)
 
 
 @app.command()
-def export(
-    corpus: Annotated[str, typer.Argument(metavar="DIR", help="A finished corpus.")],
-    to: Annotated[str, _option(None, "FORMAT", "kaldi, nemo, lhotse or paddlespeech.")],
-    out: Annotated[str, _option(None, "DIR", "A new or empty folder.")],
-) -> None:
+@click.argument("corpus", metavar="DIR")
+@click.option("--to", required=True, metavar="FORMAT", help="kaldi, nemo, lhotse or paddlespeech.")
+@click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
+def export(**options: Any) -> None:
     """Write a corpus in another toolkit's layout."""
-    print(f"Exported to {hfspeech.export(corpus, to, out)}. Features are as stored: any CMVN is already applied.")
+    print(f"Exported to {hfspeech.export(**options)}. Features are as stored: any CMVN is already applied.")
 
 
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # "PyTorch was not found": we do not need it
-    with terminal.reporting_errors():
-        app()
+    app(prog_name="hfspeech")

@@ -5,14 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from huggingface_hub import snapshot_download
 from transformers import BatchFeature, ProcessorMixin
 
+from hfspeech.added.registry import added_stages, normalizing
+from hfspeech.audio.decode import Clip
 from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError
-from hfspeech.features.cmvn import Cmvn
-from hfspeech.features.extractor import SpeechFeatureExtractor
+from hfspeech.features.cmvn import Cmvn, check_width
+from hfspeech.features.extractor import SpeechFeatureExtractor, as_waveforms, extractor_for, front_end_of
 from hfspeech.files import PathLike, read_json
+from hfspeech.padding import pad_column
+from hfspeech.stages.audio import Condition
+from hfspeech.stages.batch import Batch, run_stages
 from hfspeech.text.base import LABEL_PADDING
 from hfspeech.text.normalize import Rule, normalizer, parse_rules
 from hfspeech.text.phones import split_tones
@@ -36,13 +42,15 @@ class SpeechProcessor(ProcessorMixin):
         carried, applied = getattr(self.tokenizer, "cmvn", None), self.feature_extractor.cmvn
         if carried is None:
             return
-        carried._check_width(self.feature_extractor.feature_size)
+        check_width(carried, self.feature_extractor.feature_size)
         if applied is not None and applied != carried:
             raise HfspeechError(
                 "The tokenizer's statistics (cmvn.json) are not the feature extractor's (processor_config.json). "
                 "Take both files from the same corpus."
             )
-        self.feature_extractor = self.feature_extractor if applied else self.feature_extractor._with_cmvn(carried)
+        if applied is None:
+            extractor = self.feature_extractor
+            self.feature_extractor = extractor_for(front_end_of(extractor), carried, extractor.added)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: PathLike, *args: Any, **kwargs: Any) -> "SpeechProcessor":
@@ -64,6 +72,7 @@ class SpeechProcessor(ProcessorMixin):
         text: str | Sequence[str] | None = None,
         *,
         sampling_rate: int | None = None,
+        speaker: str | Sequence[str] | None = None,
         cmvn: Cmvn | Mapping[str, Any] | None = None,
         return_tensors: str | None = None,
         **audio_options: Any,
@@ -71,8 +80,9 @@ class SpeechProcessor(ProcessorMixin):
         """`input_features` and `attention_mask` for audio, always as a batch; `labels` or `phone_ids` for text.
 
         One text gives one list of ids. With `return_tensors` they are a batch, and `labels` are padded with -100.
+        A corpus's added columns come too, always as a batch: `speaker_id` for `speaker`, the others for audio.
         """
-        if audio is None and text is None:
+        if audio is None and text is None and speaker is None:
             raise HfspeechError("Pass audio=, text= or both.")
         outputs = (
             {} if audio is None else dict(self.feature_extractor(audio, sampling_rate, cmvn=cmvn, **audio_options))
@@ -84,7 +94,25 @@ class SpeechProcessor(ProcessorMixin):
                     outputs[column] = np.array([row + [filler] * (width - len(row)) for row in rows], np.int64)
                 else:
                     outputs[column] = rows[0] if isinstance(text, str) else rows
+        outputs |= self._added_columns(audio, sampling_rate, [speaker] if isinstance(speaker, str) else speaker)
         return BatchFeature(outputs, tensor_type=return_tensors)
+
+    def _added_columns(self, audio: Any, rate: int | None, speakers: Sequence[str] | None) -> dict[str, np.ndarray]:
+        front_end, learned = front_end_of(self.feature_extractor), self.feature_extractor.added
+        outputs: dict[str, np.ndarray] = {}
+        for added in added_stages(learned, front_end, learned):
+            if added.needs == "speaker" and speakers is not None:
+                batch = Batch(pa.table({"speaker": speakers}))
+            elif added.needs == "audio" and audio is not None:
+                clips = [Clip(samples, rate or front_end.sampling_rate, 1) for samples in as_waveforms(audio)]
+                batch = Condition(front_end)(Batch(pa.table({"id": [""] * len(clips)}), clips=clips))
+            else:
+                continue
+            batch = run_stages([added, *normalizing([added])], batch)
+            if batch.rejects:
+                raise HfspeechError(f"Cannot compute {added.column.name}: {batch.rejects[0]['detail']}.")
+            outputs |= pad_column(added.column, batch.table[added.column.name].to_pylist())
+        return outputs
 
     def _encode(self, texts: Sequence[str]) -> dict[str, list[list[int]]]:
         if getattr(self.tokenizer, "tone_list", None):

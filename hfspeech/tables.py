@@ -4,40 +4,36 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from hfspeech.columns import ROW
 from hfspeech.errors import RowError
 from hfspeech.files import replacing
-
-AUDIO = pa.struct([("bytes", pa.binary()), ("path", pa.string())])  # how datasets stores an Audio column
 
 Reject = dict[str, Any]  # id, source, reason, detail
 
 
-class Sorted(NamedTuple):
-    """Every row of a table ends up on one side or the other."""
-
-    kept: pa.Table
-    rejects: list[Reject]
-
-
-def sort_out(table: pa.Table, faults: Mapping[int, RowError], *, describe: bool = True) -> Sorted:
-    """Turn the rows at these positions into rejects. A `row` column, their place in the input, goes with them."""
+def partition(table: pa.Table, faults: Mapping[int, RowError]) -> tuple[pa.Table, list[Reject]]:
+    """The rows without a fault, and a reject for each of the others. A reject keeps its row's place, if known."""
     if not faults:
-        return Sorted(table, [])
-    keep = np.ones(len(table), bool)
-    keep[list(faults)] = False
-    positions = sorted(faults) if describe else []
-    names = [name for name in ("row", "id", "source") if name in table.column_names and describe]
+        return table, []
+    positions = sorted(faults)
+    names = [name for name in (ROW, "id", "source") if name in table.column_names]
     named = table.select(names).take(positions).to_pylist() if names else [{}] * len(positions)
     rejects = [
         {"id": None, "source": None, **name, "reason": faults[position].reason, "detail": faults[position].detail}
         for position, name in zip(positions, named, strict=True)
     ]
-    return Sorted(table.filter(keep), rejects)
+    return without_rows(table, positions), rejects
+
+
+def without_rows(table: pa.Table, positions: Iterable[int]) -> pa.Table:
+    keep = np.ones(len(table), bool)
+    keep[list(positions)] = False
+    return table if keep.all() else table.filter(keep)
 
 
 def put(table: pa.Table, **columns: Any) -> pa.Table:

@@ -3,15 +3,18 @@
 import io
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import soundfile
 
+from hfspeech import columns
+from hfspeech.added.registry import added_stages
 from hfspeech.audio import waveform
 from hfspeech.errors import HfspeechError, import_extra, warn
-from hfspeech.features.extractor import SpeechFeatureExtractor
-from hfspeech.text.base import LABEL_PADDING
+from hfspeech.features.extractor import SpeechFeatureExtractor, front_end_of
+from hfspeech.padding import pad, pad_column
 from hfspeech.text.stock import is_whisper
 
 _MASKS = 2  # of each kind; SpecAugment's LibriSpeech policy, scaled to the input
@@ -40,16 +43,20 @@ class Collator:
         self._tokenizer = getattr(processor, "tokenizer", processor)
         self._return_tensors, self._spec_augment, self._seed = return_tensors, spec_augment, seed
         self._calls = 0
+        phone_ids = replace(columns.PHONE_IDS, padding=getattr(self._tokenizer, "pad_id", 0))
+        self._columns = [phone_ids, columns.TONE_IDS, columns.DURATION_LABELS]
+        if isinstance(extractor, SpeechFeatureExtractor):  # only it can tell an added column from a user's own
+            self._columns += [stage.column for stage in added_stages(extractor.added, front_end_of(extractor), {})]
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         batch = self._stored_inputs(rows) if self._stock is None else self._stock_inputs(rows)
         if self._spec_augment:
             self._augment(batch)
         if "labels" in rows[0]:
-            batch["labels"] = _pad([self._labels(row) for row in rows], np.int64, LABEL_PADDING)[0]
-        for name in {"phone_ids", "tone_ids", "duration_labels"}.intersection(rows[0]):
-            filler = getattr(self._tokenizer, "pad_id", 0) if name == "phone_ids" else 0
-            batch[name], batch["phone_mask"] = _pad([row[name] for row in rows], np.int64, filler)
+            batch |= pad_column(columns.LABELS, [self._labels(row) for row in rows])
+        for column in self._columns:
+            if column.name in rows[0]:
+                batch |= pad_column(column, [row[column.name] for row in rows])
         if self._return_tensors == "np":
             return batch
         import torch
@@ -57,12 +64,12 @@ class Collator:
         return {name: torch.from_numpy(array) for name, array in batch.items()}
 
     def _stored_inputs(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
-        batch = {}
+        batch: dict[str, np.ndarray] = {}
         if "input_features" in rows[0]:
-            batch["input_features"], batch["attention_mask"] = _pad([row["input_features"] for row in rows], np.float32)
+            batch |= pad_column(columns.INPUT_FEATURES, [row["input_features"] for row in rows])
         # A recogniser with features has no use for the audio, and would refuse the extra arguments.
         if "audio" in rows[0] and not ("labels" in rows[0] and batch):
-            batch["waveform"], batch["waveform_mask"] = _pad([_decode(row)[0] for row in rows], np.float32)
+            batch["waveform"], batch["waveform_mask"] = pad([_decode(row)[0] for row in rows], np.float32)
         return batch
 
     def _stock_inputs(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
@@ -108,16 +115,6 @@ def _decode(row: Mapping[str, Any]) -> tuple[np.ndarray, int]:
     content = bytes(row["audio"]["bytes"]) + b"\0\0"
     samples, rate = soundfile.read(io.BytesIO(content), dtype="float32")
     return waveform.to_mono_float(samples), rate
-
-
-def _pad(sequences: Sequence[Any], dtype: type, filler: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """`(rows, longest, ...)`, and the mask of what is not padding."""
-    arrays: list[np.ndarray] = [np.asarray(sequence, dtype) for sequence in sequences]
-    lengths = np.array([len(array) for array in arrays])
-    padded = np.full((len(arrays), lengths.max(), *arrays[0].shape[1:]), filler, dtype)
-    for row, array in enumerate(arrays):
-        padded[row, : len(array)] = array
-    return padded, (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
 
 
 class DurationBatchSampler:

@@ -104,9 +104,10 @@ def kernel_flow(name: str, rate: int, make: Callable[[], Callable[[Any], Any]]) 
 
 
 def our_kernel(kind: str) -> Callable[[Any], Any]:
-    import hfspeech
 
-    return hfspeech.SpeechFeatureExtractor(kind)._spectrogram.compute
+    from hfspeech.features.front_end import make_front_end
+
+    return make_front_end(kind).spectrogram.compute
 
 
 def lhotse_kernel() -> Callable[[Any], Any]:

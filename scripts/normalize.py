@@ -10,6 +10,7 @@ import numpy as np
 
 import hfspeech
 from hfspeech.errors import HfspeechError, RowError
+from hfspeech.features.cmvn import check_width
 from hfspeech.features.stored import read_matrix
 from hfspeech.files import write_text
 from hfspeech.manifests.manifest import Manifest, ReadOptions
@@ -50,7 +51,7 @@ def normalize(args: argparse.Namespace) -> int:
     for name, record in records.items():
         try:
             features = read_matrix(str(args.metadata.parent / str(record["feats"])))
-            cmvn._check_width(features.shape[1])
+            check_width(cmvn, features.shape[1])
         except HfspeechError as error:
             raise HfspeechError(f"{args.metadata}: in {name!r}: {error}") from None
         # Subtracting and dividing in the features' own type gives the original's bits.

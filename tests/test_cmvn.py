@@ -50,7 +50,7 @@ def test_a_constant_has_the_floor_for_its_variance():
     constant = np.full((100_000, 2), -15.9424, np.float32)
     cmvn = statistics(constant)
     assert_array_equal(cmvn.istd, 1e10)
-    assert_array_equal(cmvn._apply(constant), 0)
+    assert_array_equal(cmvn.apply(constant), 0)
 
 
 @pytest.mark.parametrize("filetype", ["json", "KALDI", "kaldi_binary", "npz", "espnet", "mvn", "npy"])

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 from hub import PRELUDE, client_environment
 from support import ROOT, SAMPLE, code_blocks, needs
 
@@ -19,7 +18,6 @@ from hfspeech.corpus import card
 from hfspeech.corpus.folder import finished_summary
 from hfspeech.manifests import formats
 from hfspeech.manifests.fields import USUAL_NAMES
-from hfspeech.settings import load_settings
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -88,7 +86,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_flag_kind_format_and_column_name_is_documented():
     text = "".join(page.read_text("utf-8") for page in PAGES).replace("\n", " ")
-    commands = typer.main.get_command(app).commands.values()
+    commands = app.commands.values()
     flags = {flag for command in commands for option in command.params for flag in option.opts if flag[0] == "-"}
     kinds = {kind for kind in REMEDIES if not kind.startswith(("min_", "max_"))}
     assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", text)] == []
@@ -101,7 +99,7 @@ def test_the_example_cards_are_what_the_templates_give(out):
     metadata = {"library_name": "transformers", "pipeline_tag": "automatic-speech-recognition", "tags": ["hfspeech"]}
     cards = {
         "dataset": (out / "README.md").read_text("utf-8"),
-        "processor": card.processor_card(finished_summary(out), load_settings(out / "recipe.yaml", {}), "me/corpus"),
+        "processor": card.processor_card(finished_summary(out), out, "me/corpus"),
         "ctc": card.render("ctc", metadata, sampling_rate=8000, parameters=590_738, steps=1200, split="test", wer=0.03),
     }
     for name, text in cards.items():

@@ -15,7 +15,7 @@ from support import write_noise
 
 import hfspeech
 from hfspeech import HfspeechError
-from hfspeech.settings import load_settings
+from hfspeech.recipe.files import read_recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")
 
@@ -158,4 +158,4 @@ def test_recipes(tmp_path):
         "columns": {"text": "a"},
         "normalize": ["lower", {"pattern": "a+", "replace": ""}],
     }
-    fuzz(tmp_path, {"recipe.yaml": json.dumps(recipe)}, lambda path: load_settings(path, {}))
+    fuzz(tmp_path, {"recipe.yaml": json.dumps(recipe)}, read_recipe)

@@ -30,7 +30,7 @@ def client(hub, tmp_path):
 
 @pytest.fixture
 def sharded(out):
-    with mock.patch("hfspeech.scan.sizing.shard_seconds", return_value=10):
+    with mock.patch("hfspeech.plan.sizing.shard_seconds", return_value=10):
         hfspeech.prepare(SAMPLE, out, unit="spm")
     return out
 

@@ -14,10 +14,10 @@ CAPPED = """
 import resource, sys
 import hfspeech
 from hfspeech.cli import main
-from hfspeech.scan import load_kernels
-from hfspeech.settings import Settings
+from hfspeech.features.front_end import make_front_end
+from hfspeech.scan.job import load_kernels
 
-hfspeech.prepare, load_kernels(Settings(), compute=True)
+hfspeech.prepare, load_kernels(make_front_end("fbank"), stores=True)
 touched = next(int(line.split()[1]) << 10 for line in open("/proc/self/status") if line.startswith("VmData"))
 resource.setrlimit(resource.RLIMIT_DATA, (touched + (500 << 20),) * 2)
 sys.stderr = sys.stdout

@@ -147,7 +147,7 @@ def test_rows_are_conserved_whatever_the_shards_and_workers(tmp_path_factory, da
     options |= {"normalize": "lower", "cmvn": data.draw(st.sampled_from(["global", "utterance"]))}
 
     summary = hfspeech.prepare(manifests, folder / "one", workers=1, **options)
-    with mock.patch("hfspeech.scan.sizing.shard_seconds", return_value=data.draw(st.floats(0.1, 9))):
+    with mock.patch("hfspeech.plan.sizing.shard_seconds", return_value=data.draw(st.floats(0.1, 9))):
         hfspeech.prepare(manifests, folder / "many", workers=2, **options)
     assert rejects(folder / "one") == rejects(folder / "many")
     for name, split in summary["splits"].items():
@@ -327,13 +327,6 @@ def test_bad_settings_are_refused_with_status_2(recipe, message, tmp_path, out):
     result = cli("prepare", SAMPLE, "--out", out, "--config", tmp_path / "recipe.yaml")
     assert (result.status, out.exists()) == (2, False)
     assert message in result.stderr
-
-
-def test_every_setting_has_its_flag():
-    from hfspeech.cli import prepare
-    from hfspeech.settings import Settings
-
-    assert set(Settings.__struct_fields__) - set(prepare.__annotations__) == {"columns"}  # which is --column
 
 
 @pytest.mark.parametrize("by", ["speaker", "text", "recording"])

@@ -3,17 +3,19 @@
 import tempfile
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from hfspeech.audit import findings
 from hfspeech.audit import listen as listening
 from hfspeech.audit import report as reporting
-from hfspeech.errors import HfspeechError
+from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike, write_text
-from hfspeech.scan import featurizers, load_kernels, make_job, run_scan
-from hfspeech.scan.plan import make_plan
-from hfspeech.scan.pool import Pool
-from hfspeech.settings import load_settings
+from hfspeech.plan.planner import make_plan
+from hfspeech.pool import Pool
+from hfspeech.recipe.options import Options
+from hfspeech.recipe.resolver import Request
+from hfspeech.scan.job import load_kernels, make_job
+from hfspeech.scan.result import run_scan
 
 
 def check(
@@ -24,23 +26,25 @@ def check(
     config: PathLike | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> dict[str, Any]:
     """Decode every row and return `{"splits": {...}, "findings": [...]}`. `options` are those of `prepare`.
 
     Each finding has `kind`, `severity`, `split`, `id`, `source` and `detail`. `report` is an HTML file to write, and
     `listen` a recogniser that checks the transcripts.
     """
-    settings, tokenizer = featurizers.given_tokenizer(load_settings(config, options))
+    request = Request(config, options)
+    recipe = request.resolve()
     if report is not None and (Path(report).is_dir() or not Path(report).parent.is_dir()):
         raise HfspeechError(f"Cannot write the report to {report}. Name a file in a folder that exists.")
     recogniser = listening.load_recogniser(listen) if listen else None
-    load_kernels(settings, compute=False)
+    load_kernels(recipe.front_end, stores=False)
     with tempfile.TemporaryDirectory(prefix="hfspeech-") as scratch, Pool(workers, executor=executor) as pool:
-        plan = make_plan(manifests, settings, Path(scratch), pool)
-        settings = featurizers.settle(settings, plan, tokenizer)
-        tokenizer = featurizers.learn_tokenizer(settings, plan) if tokenizer is None else tokenizer
-        scan = run_scan(make_job(settings, plan, tokenizer, Path(scratch), compute=False), plan, pool)
+        plan = make_plan(manifests, recipe.rows, Path(scratch), pool)
+        recipe = request.resolve(plan.holdings)
+        for warning in recipe.warnings:
+            warn(warning)
+        scan = run_scan(make_job(recipe, plan, Path(scratch), stores=False), plan, pool)
         groups = findings.find(scan) + ([listening.mismatches(scan, recogniser)] if recogniser else [])
         if report is not None:
             write_text(Path(report), reporting.render(scan, groups, None, with_audio=True))

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.audit.kinds import severity
-from hfspeech.scan import Scan
+from hfspeech.errors import RowError, warn
+from hfspeech.scan.result import Scan
 
 Finding = dict[str, Any]
 
@@ -37,6 +38,22 @@ def find(scan: Scan) -> list[Group]:
         groups += [group for group in finder(scan) if len(group.positions)]
         pa.default_memory_pool().release_unused()  # or each finder's temporaries add to the peak
     return groups
+
+
+def drop(scan: Scan, kinds: list[str]) -> Scan:
+    """The scan without the training rows that have a finding of these kinds."""
+    if not kinds:
+        return scan
+    faults: dict[int, RowError] = {}
+    filtered = np.array([shard.filtered for shard in scan.plan.shards])[scan.shard_of]
+    for group in (group for group in find(scan) if group.kind in kinds):
+        for position in group.positions[filtered[group.positions]].tolist():
+            faults.setdefault(position, RowError(group.kind, group.detail(position)))
+        if spared := np.count_nonzero(~filtered[group.positions]):
+            warn(
+                f"--drop takes only training rows, so {spared} with {group.kind} stay in other splits. See the report."
+            )
+    return scan.without(faults)
 
 
 def describe(scan: Scan, group: Group, position: int) -> Finding:

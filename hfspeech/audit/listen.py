@@ -8,9 +8,9 @@ from hfspeech.audio import waveform
 from hfspeech.audio.decode import AudioReader
 from hfspeech.audit.findings import Group
 from hfspeech.errors import HfspeechError, import_extra
-from hfspeech.scan import Scan
-from hfspeech.scan.pool import progress_bar
-from hfspeech.steps.audio import segments
+from hfspeech.progress import progress_bar
+from hfspeech.scan.result import Scan
+from hfspeech.stages.segments import segments
 from hfspeech.text.normalize import normalizer
 
 MISMATCH_ERROR_RATE = 0.45  # between the worst right transcript and the best wrong one in docs/check.md

@@ -15,10 +15,13 @@ from hfspeech.audio.decode import AudioReader
 from hfspeech.audit import findings, plots
 from hfspeech.audit.findings import Finding, Group
 from hfspeech.audit.kinds import REMEDIES, severity
-from hfspeech.features.cmvn import Cmvn
-from hfspeech.features.extractor import SpeechFeatureExtractor
-from hfspeech.scan import Scan
-from hfspeech.steps.audio import Featurizer, segments
+from hfspeech.features.cmvn import Cmvn, cmvn_of
+from hfspeech.features.front_end import make_front_end
+from hfspeech.scan.result import Scan
+from hfspeech.stages.audio import Condition, Decode
+from hfspeech.stages.batch import Batch, Stage, run_stages
+from hfspeech.stages.features import Features, LoadFeatures
+from hfspeech.stages.segments import segments
 
 # With these, the worst case is some 9 MB.
 _MAX_FINDINGS, _MAX_CELL_BYTES, _MAX_CHARACTERS = 1500, 240, 5000
@@ -112,20 +115,21 @@ def _listed(scan: Scan, groups: list[Group], each: int, with_audio: bool) -> lis
 
 def _sample_features(scan: Scan, rows: int) -> tuple[list[dict[str, Any]], Cmvn | None]:
     """A few spectrograms, and the statistics of `rows` training rows."""
-    extractor = scan.job.featurizer.extractor
-    featurizer = Featurizer(
-        SpeechFeatureExtractor("fbank", extractor.sampling_rate) if extractor.feature_type == "none" else extractor
-    )
+    front_end = scan.job.front_end
+    if not front_end.has_features:
+        front_end = make_front_end("fbank", front_end.sampling_rate)
+    stages: list[Stage] = [Decode(front_end.reads_stored_features), Condition(front_end)]
+    stages += [LoadFeatures(front_end), Features(front_end)]
     training = np.flatnonzero(scan.training)
     chosen = np.unique(training[np.linspace(0, len(training) - 1, rows).astype(int)]) if len(training) else training
     pictures, total = [], None
     with AudioReader() as reader:
         for index, (_, row) in enumerate(scan.originals(chosen)):
-            kept = featurizer(tables.without(row, "phones", "alignment_error"), reader).kept
+            kept = run_stages(stages, Batch(tables.without(row, "@speed"), reader)).table
             if not len(kept):
                 continue
             features = tables.column_to_matrices(kept["input_features"])[0]
-            total = Cmvn._of(features) if total is None else total + Cmvn._of(features)
+            total = cmvn_of(features) if total is None else total + cmvn_of(features)
             if index % -(-len(chosen) // _SPECTROGRAMS) == 0:
                 image = plots.spectrogram(features[:_SPECTROGRAM_FRAMES, :256])
                 pictures.append({"image": image, **kept.select(["id", "text", "duration"]).to_pylist()[0]})

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import msgspec
 import yaml
 
+from hfspeech.columns import Column
 from hfspeech.corpus.folder import Summary
 from hfspeech.errors import HfspeechError
-from hfspeech.settings import Settings, dump_recipe
+from hfspeech.recipe.choices import Values
+from hfspeech.recipe.files import read_saved_options
+from hfspeech.recipe.options import OPTIONS
 
 LOCAL_NAME = 'name = "."  # run this in the corpus\'s folder'
 MARK = "Prepared with hfspeech"
@@ -21,11 +23,11 @@ _TEMPLATES = [_HERE / "templates", _HERE.parents[1] / "model_cards" / "templates
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B", "1B<n<10B")
 
 
-def check_metadata(settings: Settings) -> None:
+def check_metadata(settings: Values) -> None:
     """The Hub would refuse these only at the push."""
-    if settings.license and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.+-]*", settings.license):
-        raise HfspeechError(f"--license {settings.license!r} is not an identifier such as cc-by-4.0, mit or other.")
-    for language in settings.language:
+    if settings["license"] and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.+-]*", settings["license"]):
+        raise HfspeechError(f"--license {settings['license']!r} is not an identifier such as cc-by-4.0, mit or other.")
+    for language in settings["language"]:
         if not re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8})*|multilingual", language):
             raise HfspeechError(f"--language {language!r} is not a code such as en, yue or pt-BR.")
 
@@ -54,29 +56,27 @@ def render(template: str, metadata: dict[str, Any], **context: Any) -> str:
     return f"---\n{header}---\n\n" + environment.get_template(f"{template}.md.jinja").render(mark=MARK, **context)
 
 
-def common_metadata(settings: Settings) -> dict[str, Any]:
+def common_metadata(settings: Values) -> dict[str, Any]:
     return {
-        "license": settings.license and settings.license.lower(),
-        "language": list(dict.fromkeys(re.split("[-_]", language)[0].lower() for language in settings.language)),
+        "license": settings["license"] and settings["license"].lower(),
+        "language": list(dict.fromkeys(re.split("[-_]", language)[0].lower() for language in settings["language"])),
         "tags": ["audio", "speech", "hfspeech"],
     }
 
 
-def _context(summary: Summary, settings: Settings) -> dict[str, Any]:
-    defaults = msgspec.structs.asdict(Settings())
-    recipe = yaml.safe_load(dump_recipe(settings))
+def _context(summary: Summary, settings: Values) -> dict[str, Any]:
     return {
         "summary": summary,
         "settings": settings,
-        "chosen": {name: recipe[name] for name, default in defaults.items() if recipe[name] not in (default, None)},
+        "chosen": {name: value for name, value in settings.items() if value not in (OPTIONS[name].default, None)},
         "ids": "labels" if "labels" in summary["columns"] else "phone_ids",
     }
 
 
-def dataset_card(summary: Summary, settings: Settings) -> str:
+def dataset_card(summary: Summary, settings: Values, columns: list[Column]) -> str:
     splits = [name for name, split in summary["splits"].items() if split["written"]]
     rows = sum(split["written"] for split in summary["splits"].values())
-    for_synthesis = "phone_ids" in summary["columns"] or settings.features not in ("fbank", "mfcc", "none", "stored")
+    for_synthesis = "phone_ids" in summary["columns"] or settings["features"] not in ("fbank", "mfcc", "none", "stored")
     config = {
         "config_name": "default",
         # load_dataset keys its cache on this header, and would otherwise serve an earlier build's rows.
@@ -88,9 +88,12 @@ def dataset_card(summary: Summary, settings: Settings) -> str:
         "size_categories": [_SIZES[max(0, len(str(rows)) - 3)]],
         "configs": [config],
     }
-    return render("dataset", metadata, name_line=LOCAL_NAME, first_split=splits[0], **_context(summary, settings))
+    return render(
+        "dataset", metadata, columns=columns, name_line=LOCAL_NAME, first_split=splits[0], **_context(summary, settings)
+    )
 
 
-def processor_card(summary: Summary, settings: Settings, repo_id: str) -> str:
+def processor_card(summary: Summary, corpus: Path, repo_id: str) -> str:
+    settings = read_saved_options(corpus)
     metadata = common_metadata(settings) | {"library_name": "transformers", "datasets": [repo_id]}
     return render("processor", metadata, repo_id=repo_id, **_context(summary, settings))

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -118,6 +119,15 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
             if folder != but:
                 # Renamed first, so that a half-deleted run is never taken for one to resume.
                 shutil.rmtree(folder.rename(self.plan / folder.name), ignore_errors=True)
+
+    @contextlib.contextmanager
+    def discarding_on_error(self) -> Iterator[None]:
+        """For a failure that the same command would meet again, so that there is nothing to resume."""
+        try:
+            yield
+        except HfspeechError:
+            self.discard_runs()
+            raise
 
     def publish(self, run: Path, summary: Summary) -> None:
         """Move `run/corpus` into place. If interrupted, it can be called again."""

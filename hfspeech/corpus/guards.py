@@ -3,18 +3,18 @@
 import shutil
 from collections import Counter
 from itertools import islice
-from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from hfspeech.audit.kinds import DROPPABLE, REMEDIES
+from hfspeech.corpus.folder import Workspace
 from hfspeech.errors import HfspeechError, RunError, warn
-from hfspeech.features.cmvn import Cmvn
-from hfspeech.scan import Scan
-from hfspeech.scan.plan import Plan
-from hfspeech.scan.shard import Job
-from hfspeech.steps.labels import TokenCounts, label_table
+from hfspeech.features.cmvn import Cmvn, check_width
+from hfspeech.plan.planner import Plan
+from hfspeech.recipe.resolver import Recipe
+from hfspeech.recipe.text import ToLearn
+from hfspeech.scan.job import Job
+from hfspeech.scan.result import Scan
+from hfspeech.stages.batch import Batch, TokenCounts
+from hfspeech.stages.labels import Label
 
 MAX_UNKNOWN_RATE = 0.05
 _HOPELESS_UNKNOWN_RATE, _EARLY_TOKENS = 0.5, 20_000
@@ -23,7 +23,7 @@ _FLAC_BYTES_A_SAMPLE = 1.3
 _BREAKS = "A vocabulary cannot hold tabs or line breaks: --normalize whitespace turns them into spaces."
 
 
-def check_drop(kinds: list[str], ctc_subsampling: object) -> None:
+def check_drop(kinds: list[str]) -> None:
     for kind in kinds:
         if kind == "transcript_mismatch":
             raise HfspeechError(
@@ -31,28 +31,36 @@ def check_drop(kinds: list[str], ctc_subsampling: object) -> None:
             )
         if kind not in REMEDIES:
             raise HfspeechError(f"--drop does not know {kind!r}. Choose from: {', '.join(sorted(REMEDIES))}.")
-        if kind == "ctc_infeasible" and ctc_subsampling is None:
-            raise HfspeechError("To drop ctc_infeasible rows, pass --ctc-subsampling.")
 
 
-def check_disk(job: Job, plan: Plan, out: Path) -> None:
-    extractor = job.featurizer.extractor
-    frames = 0 if extractor.feature_type == "none" else extractor.sampling_rate / extractor.hop_length
-    audio = job.featurizer.keep_audio * extractor.sampling_rate * _FLAC_BYTES_A_SAMPLE
-    needed = plan.seconds * (frames * extractor.feature_size * 4 + audio) * _PEAK_OVER_FINAL
+def check_disk(job: Job, plan: Plan, workspace: Workspace) -> None:
+    out = workspace.out
+    front_end = job.front_end
+    bytes_a_second = 0.0
+    if front_end.has_features:
+        bytes_a_second += front_end.sampling_rate / front_end.hop_length * front_end.width * 4
+    if any(column.sampling_rate for column in job.columns):
+        bytes_a_second += front_end.sampling_rate * _FLAC_BYTES_A_SAMPLE
+    needed = plan.seconds * bytes_a_second * _PEAK_OVER_FINAL
     needed -= sum(path.stat().st_size for path in job.folder.rglob("*"))  # done by an earlier run
     if needed > (free := shutil.disk_usage(out).free):
+        if not any(job.folder.glob("*.tally")):
+            workspace.discard_runs()
         raise HfspeechError(
             f"About {plan.seconds / 3600:.1f} hours need up to {needed / 1e9:.2f} GB more of disk space, but {out} has "
             f"{free / 1e9:.2f} GB free. Free some, or choose another --out."
         )
 
 
-def check_vocabulary_early(plan: Plan, tokenizer: Any) -> None:
-    """A vocabulary for another case or language shows at once, and need not wait for hours of decoding."""
+def check_given(recipe: Recipe, plan: Plan) -> None:
+    """Statistics of another width, or a vocabulary for another case or language, need not wait for the decoding."""
+    if isinstance(recipe.cmvn, Cmvn):
+        check_width(recipe.cmvn, recipe.front_end.width)
+    if isinstance(recipe.tokenizer, ToLearn):
+        return
     counts = TokenCounts()
     for table in islice(plan.training_rows(), 3):
-        label_table(table.slice(0, 200), tokenizer, counts=counts)
+        counts.add(Label(recipe.tokenizer)(Batch(table.slice(0, 200))).tokens)
     if counts.total >= _EARLY_TOKENS and counts.unknown_rate > _HOPELESS_UNKNOWN_RATE:
         raise _too_many_unknown("the first training rows", counts)
 
@@ -87,12 +95,3 @@ def _too_many_unknown(where: str, counts: TokenCounts) -> RunError:
         "punctuation), check --unit, or leave out --vocab and --tokenizer to learn a vocabulary from this text."
     )
     return RunError(f"{message} {_BREAKS}" if _has_breaks(counts) else message)
-
-
-def warn_if_foreign(given: Cmvn, own: Cmvn) -> None:
-    shifts = (own.mean - given.mean) * given.istd
-    if abs(shift := shifts.mean()) > 1 or np.median(np.abs(shifts)) > 1:
-        warn(
-            f"With the statistics given to --cmvn, the normalised features have a mean of {shift:+.2f}, not 0. They "
-            "probably came from other features: check the type, rate and scale, or use --cmvn global."
-        )

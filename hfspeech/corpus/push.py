@@ -14,7 +14,6 @@ from hfspeech.corpus import card
 from hfspeech.corpus.folder import OTHER_FILES, PROCESSOR_FILES, Summary, finished_summary
 from hfspeech.errors import HfspeechError, RunError, warn
 from hfspeech.files import PathLike, read_text
-from hfspeech.settings import load_settings
 
 _SHARDS = f"data/*/{'[0-9]' * 5}.parquet"
 _ATTEMPTS = 6
@@ -106,6 +105,4 @@ def _upload_processor(api: HfApi, folder: Path, summary: Summary, repo_id: str) 
     # The repo may have come to hold a trained model, with a card of its own.
     has_card = "README.md" in api.list_repo_files(repo_id)
     if not has_card or card.MARK in read_text(api.hf_hub_download(repo_id, "README.md")):
-        _upload_card(
-            api, repo_id, "model", card.processor_card(summary, load_settings(folder / "recipe.yaml", {}), repo_id)
-        )
+        _upload_card(api, repo_id, "model", card.processor_card(summary, folder, repo_id))

@@ -15,7 +15,9 @@ from urllib.parse import quote
 import numpy as np
 
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.features.cmvn_files import kaldi_matrix_bytes, load_cmvn
+from hfspeech.features.cmvn import cmvn_to_dict
+from hfspeech.features.cmvn_files import load_cmvn
+from hfspeech.features.cmvn_writers import kaldi_matrix_bytes
 from hfspeech.features.extractor import SpeechFeatureExtractor
 from hfspeech.files import write_json, write_text
 
@@ -49,7 +51,7 @@ def write_featurizers(job: Export, toolkit: str) -> None:
     cmvn = load_cmvn(job.corpus / "cmvn.json")
     if toolkit == "nemo":  # what its preprocessor takes as `normalize`
         fixed = {"fixed_mean": cmvn.mean.tolist(), "fixed_std": (1 / cmvn.istd).tolist()}
-        write_json(job.out / "cmvn.json", fixed | cmvn._to_dict())
+        write_json(job.out / "cmvn.json", fixed | cmvn_to_dict(cmvn))
     else:
         name, filetype = {"kaldi": ("cmvn.ark", "kaldi_binary"), "lhotse": ("cmvn.npz", "npz")}.get(
             toolkit, ("mean_std.json", "json")

@@ -1,21 +1,30 @@
-"""Pass 2 over one shard: normalise, write Parquet, free the scratch."""
+"""The second pass: normalise each shard's rows, write them as Parquet, and free the scratch."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
-from datasets import Array2D, Audio, Features
 
 from hfspeech import tables
+from hfspeech.columns import INPUT_FEATURES, Column
+from hfspeech.corpus.statistics import Statistics
 from hfspeech.files import replacing, write_text
-from hfspeech.scan.cutter import Shard
-from hfspeech.scan.shard import Job, kept_batches
-from hfspeech.steps.statistics import Normalization, normalize_features
+from hfspeech.plan.sharding import Shard
+from hfspeech.pool import Pool
+from hfspeech.progress import progress_bar
+from hfspeech.scan.job import Job
+from hfspeech.scan.result import Scan
+from hfspeech.scan.shard import kept_batches
+from hfspeech.schemas import schema_of
+from hfspeech.stages.batch import Batch, Stage, run_stages
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
+_HALVES = pa.list_(pa.list_(pa.float16()))
 _PARQUET_OPTIONS = {
     # Features neither repeat nor compress, and trying costs five times the writing.
     "use_dictionary": False,
@@ -25,51 +34,59 @@ _PARQUET_OPTIONS = {
 }
 
 
-def shard_name(shard: Shard) -> str:
+def write_shards(scan: Scan, statistics: Statistics, dtype: str, pool: Pool) -> dict[str, str]:
+    """Write every shard that has rows, as load_dataset refuses one without. Returns each file's name and hash."""
+    bounds = np.searchsorted(scan.shard_of, np.arange(len(scan.plan.shards) + 1)).tolist()
+    tasks, sizes = [], []
+    for shard, (start, stop) in zip(scan.plan.shards, pairwise(bounds), strict=True):
+        if stop > start:
+            stages = statistics.normalizers(shard.split, set(scan.table["speaker"][start:stop].unique().to_pylist()))
+            tasks.append((scan.job, shard, stages, set(scan.dropped.get(shard, ())), dtype))
+            sizes.append(stop - start)
+    hashes = {}
+    with progress_bar("Writing", sum(sizes)) as advance:
+        for index, hashes[index] in pool.each(_write_shard, tasks, at_once=_written_at_once(scan)):
+            advance(sizes[index])
+    return {_shard_name(task[1]): hashes[index] for index, task in enumerate(tasks)}
+
+
+def _written_at_once(scan: Scan) -> int:
+    """A shard being written is on disk twice, so even the largest must together be at most a quarter of the corpus."""
+    largest_first = np.sort(np.bincount(scan.shard_of, scan.table["length"].to_numpy()))[::-1]
+    return max(1, int(np.count_nonzero(largest_first.cumsum() <= largest_first.sum() / 4)))
+
+
+def _shard_name(shard: Shard) -> str:
     return f"data/{shard.split}/{shard.index:05d}.parquet"
 
 
-def write_shard(job: Job, shard: Shard, cmvn: Normalization | None, dropped: Collection[int], dtype: str) -> str:
-    """Returns a hash of the file. Each batch becomes a row group, small enough for the Hub's viewer."""
-    done, target = job.file(shard, "written"), job.folder / "corpus" / shard_name(shard)
+def _write_shard(job: Job, shard: Shard, stages: list[Stage], dropped: Collection[int], dtype: str) -> str:
+    done, target = job.file(shard, "written"), job.folder / "corpus" / _shard_name(shard)
     if not done.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
+        rows = (run_stages(stages, Batch(table)).table for table in kept_batches(job, shard, dropped))
         with replacing(job.file(shard, "parquet")) as temporary:
-            _write(temporary, job, shard, cmvn, dropped, dtype)
+            _write_parquet(temporary, rows, job.columns, dtype)
         job.file(shard, "parquet").replace(target)
         write_text(done, _hash(target))
     job.file(shard, "rows").unlink(missing_ok=True)
     return done.read_text()
 
 
-def _write(
-    path: Path, job: Job, shard: Shard, cmvn: Normalization | None, dropped: Collection[int], dtype: str
-) -> None:
-    writer = None
-    with pa.OSFile(str(path), "wb") as file:
-        for table in filter(len, kept_batches(job, shard, dropped)):
-            table = table.drop_columns("row")
-            if cmvn is not None:
-                table = normalize_features(table, cmvn)
-            if dtype == "float16" and "input_features" in table.column_names:
-                frames, lengths = tables.column_to_matrices(table["input_features"])
+def _write_parquet(path: Path, batches: Iterable[pa.Table], columns: list[Column], dtype: str) -> None:
+    """Each batch becomes a row group, small enough for the Hub's viewer."""
+    name = INPUT_FEATURES.name
+    halved = dtype == "float16" and any(column.name == name for column in columns)
+    schema = schema_of(
+        replace(column, type=_HALVES) if halved and column.name == name else column for column in columns
+    )
+    with pa.OSFile(str(path), "wb") as file, pq.ParquetWriter(file, schema, **_PARQUET_OPTIONS) as writer:
+        for table in filter(len, batches):
+            if halved:
+                frames, lengths = tables.column_to_matrices(table[name])
                 halves = np.clip(frames, -_FLOAT16_MAX, _FLOAT16_MAX).astype(np.float16)
-                table = tables.put(table, input_features=tables.matrices_to_column(halves, lengths))
-            if writer is None:
-                schema = _schema(table.schema, job, dtype)
-                writer = pq.ParquetWriter(file, schema, **_PARQUET_OPTIONS)
+                table = tables.put(table, **{name: tables.matrices_to_column(halves, lengths)})
             writer.write_table(tables.as_schema(schema, table))
-        assert writer is not None
-        writer.close()
-
-
-def _schema(scanned: pa.Schema, job: Job, dtype: str) -> pa.Schema:
-    features, extractor = Features.from_arrow_schema(scanned), job.featurizer.extractor
-    if "input_features" in features:
-        features["input_features"] = Array2D((None, extractor.feature_size), dtype)
-    if "audio" in features:
-        features["audio"] = Audio(extractor.sampling_rate, decode=False)  # decoding would need torchcodec
-    return features.arrow_schema
 
 
 def _hash(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""The feature extractor: from a waveform to what a model is fed."""
+"""The feature extractor: a front end and its statistics, as a transformers object."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +8,11 @@ from transformers import BatchFeature, SequenceFeatureExtractor
 
 from hfspeech.audio import waveform
 from hfspeech.auto import registered
-from hfspeech.errors import HfspeechError, RowError, warn
-from hfspeech.features.cmvn import Cmvn
-from hfspeech.features.spectrogram import NUM_CEPSTRA, PRESETS, KaldiFeatures, MelPreset
-from hfspeech.limits import MAX_CHANNELS, MAX_MEL_BINS
+from hfspeech.errors import HfspeechError, warn
+from hfspeech.features.cmvn import Cmvn, check_width, cmvn_from_dict, cmvn_of, cmvn_to_dict
+from hfspeech.features.front_end import FrontEnd, make_front_end
+from hfspeech.limits import MAX_CHANNELS
 from hfspeech.version import FORMAT_VERSION, check_format_version
-
-FEATURE_TYPES = ("fbank", "mfcc", "none", "stored", *PRESETS)
 
 
 @registered("AutoFeatureExtractor")
@@ -24,7 +22,7 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
     `feature_type` is `fbank` or `mfcc` (Kaldi's); a synthesis preset (`parakeet`, `parallel-wavegan`, `hifigan`,
     `vits`), which sets the rate and the bins; `none` for the waveform itself; or `stored` for features that another
     toolkit computed. `level` is `peak:DB`, `rms:DB` or `lufs:DB`. `cmvn` is statistics, `"utterance"`, or `"speaker"`
-    to have them passed with each call.
+    to have them passed with each call. `added` holds what was learned for each added column, by its name.
     """
 
     model_input_names = ["input_features", "attention_mask"]  # noqa: RUF012 - declared by the base class
@@ -37,83 +35,36 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         *,
         level: str | None = None,
         cmvn: Cmvn | Mapping[str, Any] | str | None = None,
+        added: Mapping[str, dict[str, Any]] | None = None,
         format_version: int = FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
         check_format_version(format_version, "This feature extractor")
-        if feature_type not in FEATURE_TYPES:
-            raise HfspeechError(f"Unknown features {feature_type!r}. Choose from: {', '.join(FEATURE_TYPES)}.")
-        if preset := PRESETS.get(feature_type):
-            if sampling_rate not in (None, preset.sampling_rate) or num_mel_bins not in (None, preset.num_mel_bins):
-                raise HfspeechError(
-                    f"The preset {feature_type} is defined at {preset.sampling_rate} Hz with {preset.num_mel_bins} "
-                    "bins. Leave out the sampling rate and the number of bins."
-                )
-            sampling_rate = preset.sampling_rate
-        sampling_rate = 16000 if sampling_rate is None else sampling_rate
-        waveform.check_rate(sampling_rate)
-        fewest, usual = (NUM_CEPSTRA, 23) if feature_type == "mfcc" else (1, 80)
-        num_mel_bins = usual if num_mel_bins is None else num_mel_bins
-        if feature_type != "stored" and not fewest <= num_mel_bins <= MAX_MEL_BINS:
-            raise HfspeechError(f"{feature_type} takes {fewest} to {MAX_MEL_BINS} mel bins, not {num_mel_bins}.")
-        width = {"mfcc": NUM_CEPSTRA, "none": 1}.get(feature_type, num_mel_bins)
-        if (saved := kwargs.pop("feature_size", width)) != width:
-            raise HfspeechError(f"feature_size is {saved}, but {feature_type} with this num_mel_bins gives {width}.")
-        if level is not None:
-            waveform.parse_level(level)
+        front_end = make_front_end(feature_type, sampling_rate, num_mel_bins, level)
+        if (saved := kwargs.pop("feature_size", front_end.width)) != front_end.width:
+            raise HfspeechError(
+                f"feature_size is {saved}, but {feature_type} with this num_mel_bins gives {front_end.width}."
+            )
         kwargs.pop("feature_extractor_type", None)
-        super().__init__(width, int(sampling_rate), kwargs.pop("padding_value", 0.0), **kwargs)
-        self.feature_type, self.num_mel_bins, self.level = feature_type, int(num_mel_bins), level
+        super().__init__(front_end.width, front_end.sampling_rate, kwargs.pop("padding_value", 0.0), **kwargs)
+        self.feature_type, self.num_mel_bins, self.level = feature_type, front_end.num_mel_bins, level
         self.format_version = FORMAT_VERSION
         self.cmvn = self._checked(cmvn)
+        self.added = dict(added or {})
 
     def _checked(self, cmvn: Cmvn | Mapping[str, Any] | str | None) -> Cmvn | str | None:
         if cmvn is None or cmvn in ("speaker", "utterance"):
             return cmvn
         if isinstance(cmvn, str):
             raise HfspeechError(f"cmvn={cmvn!r} is not 'speaker' or 'utterance'. For a file, pass load_cmvn(path).")
-        statistics = Cmvn._from_dict(cmvn)
-        statistics._check_width(self.feature_size)
+        statistics = cmvn_from_dict(cmvn)
+        check_width(statistics, self.feature_size)
         return statistics
-
-    @property
-    def _spectrogram(self) -> KaldiFeatures | MelPreset:
-        cepstral = self.feature_type == "mfcc"
-        return PRESETS.get(self.feature_type) or KaldiFeatures(self.sampling_rate, self.num_mel_bins, cepstral)
 
     @property
     def hop_length(self) -> int:
         """Samples from one frame to the next."""
-        return 1 if self.feature_type == "none" else self._spectrogram.hop
-
-    def _condition(self, samples: np.ndarray, rate: float) -> np.ndarray:
-        """The waveform that features are computed from, and that a corpus keeps."""
-        samples = waveform.resample(samples, rate, self.sampling_rate)
-        return waveform.set_level(samples, self.sampling_rate, self.level) if self.level else samples
-
-    def _num_frames(self, num_samples: int) -> int:
-        spectrogram = self._spectrogram
-        if num_samples < spectrogram.min_samples:
-            detail = f"{num_samples} samples at {self.sampling_rate} Hz; one frame needs {spectrogram.min_samples}"
-            raise RowError("too_short", detail)
-        return num_samples if self.feature_type == "none" else spectrogram.num_frames(num_samples)
-
-    def _normalize(self, features: np.ndarray, cmvn: Cmvn | str | None) -> np.ndarray:
-        if cmvn == "speaker":
-            raise HfspeechError(
-                "These features are normalised for each speaker. Pass cmvn= with that speaker's statistics: an entry "
-                "of the corpus's speaker_cmvn.json, or hfspeech.compute_cmvn over their rows."
-            )
-        statistics = Cmvn._of(features) if cmvn == "utterance" else cmvn
-        return statistics._apply(features) if isinstance(statistics, Cmvn) else features
-
-    def _extract(self, audio: Any, rate: float, cmvn: Cmvn | str | None) -> np.ndarray:
-        samples = waveform.to_mono_float(np.asarray(audio))
-        if not np.isfinite(samples).all():
-            raise HfspeechError("The audio holds NaN or infinite samples.")
-        samples = self._condition(samples, rate)
-        self._num_frames(len(samples))
-        return samples if self.feature_type == "none" else self._normalize(self._spectrogram.compute(samples), cmvn)
+        return front_end_of(self).hop_length
 
     def __call__(
         self,
@@ -129,7 +80,8 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
 
         Gives `input_features`, `(batch, frames, width)`, and `attention_mask`. Other options are those of `pad`.
         """
-        if self.feature_type == "stored":
+        front_end = front_end_of(self)
+        if not front_end.reads_audio:
             raise HfspeechError("These features came from another toolkit. Compute new ones with it, then apply .cmvn.")
         if sampling_rate is None:
             warn(
@@ -138,24 +90,58 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         rate = self.sampling_rate if sampling_rate is None else sampling_rate
         waveform.check_rate(rate)
         statistics = self.cmvn if cmvn is None else self._checked(cmvn)
-        features = [self._extract(clip, rate, statistics) for clip in _as_batch(audio)]
+        features = [_extract(front_end, samples, rate, statistics) for samples in as_waveforms(audio)]
         batch = BatchFeature({"input_features": features})
         return self.pad(
             batch, padding=padding, return_tensors=return_tensors or ("np" if padding else None), **pad_options
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"cmvn": self.cmvn._to_dict() if isinstance(self.cmvn, Cmvn) else self.cmvn}
+        saved = super().to_dict() | {"cmvn": cmvn_to_dict(self.cmvn) if isinstance(self.cmvn, Cmvn) else self.cmvn}
+        if not self.added:
+            del saved["added"]
+        return saved
 
-    def _with_cmvn(self, cmvn: Cmvn | str | None) -> "SpeechFeatureExtractor":
-        settings: dict[str, Any] = self.to_dict() | {"cmvn": cmvn}
-        return type(self)(**settings)
+
+def front_end_of(extractor: SpeechFeatureExtractor) -> FrontEnd:
+    return FrontEnd(extractor.feature_type, extractor.sampling_rate, extractor.num_mel_bins, extractor.level)
 
 
-def _as_batch(audio: Any) -> list[Any]:
+def extractor_for(
+    front_end: FrontEnd, cmvn: Cmvn | str | None, added: Mapping[str, dict[str, Any]]
+) -> SpeechFeatureExtractor:
+    return SpeechFeatureExtractor(**vars(front_end), cmvn=cmvn, added=added)
+
+
+def require_statistics(cmvn: Cmvn | str | None) -> None:
+    if cmvn == "speaker":
+        raise HfspeechError(
+            "These features are normalised for each speaker. Pass cmvn= with that speaker's statistics: an entry "
+            "of the corpus's speaker_cmvn.json, or hfspeech.compute_cmvn over their rows."
+        )
+
+
+def as_waveforms(audio: Any) -> list[np.ndarray]:
+    """One clip or several, as the caller has them, to a list of `(samples,)` float32."""
     if isinstance(audio, list | tuple):
-        return list(audio) if audio and np.ndim(audio[0]) else [audio]
-    if np.ndim(audio) not in (1, 2):
+        clips = list(audio) if audio and np.ndim(audio[0]) else [audio]
+    elif np.ndim(audio) in (1, 2):
+        # No clip is as short as the most channels, so a narrow array is soundfile's (samples, channels).
+        clips = list(audio) if audio.ndim == 2 and audio.shape[1] > MAX_CHANNELS else [audio]
+    else:
         raise HfspeechError("Pass audio as an array of samples, or a list of such arrays. Read files with soundfile.")
-    # No clip is as short as the most channels, so a narrow array is soundfile's (samples, channels).
-    return list(audio) if audio.ndim == 2 and audio.shape[1] > MAX_CHANNELS else [audio]
+    waveforms = [waveform.to_mono_float(np.asarray(clip)) for clip in clips]
+    if not all(np.isfinite(samples).all() for samples in waveforms):
+        raise HfspeechError("The audio holds NaN or infinite samples.")
+    return waveforms
+
+
+def _extract(front_end: FrontEnd, samples: np.ndarray, rate: int, cmvn: Cmvn | str | None) -> np.ndarray:
+    samples = front_end.condition(samples, rate)
+    front_end.num_frames(len(samples))  # raises if the clip is too short
+    if not front_end.has_features:
+        return samples
+    require_statistics(cmvn)
+    features = front_end.spectrogram.compute(samples)
+    statistics = cmvn_of(features) if cmvn == "utterance" else cmvn
+    return statistics.apply(features) if isinstance(statistics, Cmvn) else features

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hfspeech.columns import AUDIO_CELL
 from hfspeech.errors import HfspeechError, RowError
-from hfspeech.tables import AUDIO
 
 _STRINGS = pa.list_(pa.string())
 
@@ -27,7 +27,7 @@ OCCASIONAL = {
     "end": pa.float64(),  # folded into `duration`
     "start_sample": pa.int64(),
     "stop_sample": pa.int64(),
-    "audio": AUDIO,  # embedded in the manifest
+    "audio": AUDIO_CELL,  # embedded in the manifest
     "unsupported": pa.string(),  # why there is no audio_path
     "features_path": pa.string(),
     "num_frames": pa.float64(),

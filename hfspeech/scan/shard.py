@@ -1,10 +1,9 @@
-"""Pass 1 over one shard: decode once; keep the rows, their sums, and a few measurements of each."""
+"""The scan of one shard: run the stages, and keep the rows, their sums, and a few measurements of each."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,41 +13,23 @@ import xxhash
 
 from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
-from hfspeech.audio.measure import Measures
+from hfspeech.columns import INPUT_FEATURES, ROW
 from hfspeech.errors import RowError, RunError
-from hfspeech.features.cmvn import Cmvn
+from hfspeech.features.cmvn import Cmvn, cmvn_from_dict, cmvn_to_dict
 from hfspeech.files import write_text
-from hfspeech.scan.cutter import Shard
-from hfspeech.scan.plan import DETAIL, REASON
-from hfspeech.steps import statistics
-from hfspeech.steps.alignment import ALIGNMENT_COLUMNS
-from hfspeech.steps.audio import Featurizer
-from hfspeech.steps.labels import TokenCounts, ids_of, label_table, token_counts
-from hfspeech.steps.lengths import Bounds, ctc_faults
+from hfspeech.plan.planner import DETAIL, REASON
+from hfspeech.plan.sharding import Shard
+from hfspeech.scan.job import Job
+from hfspeech.stages import statistics
+from hfspeech.stages.audio import SPEED, STATED
+from hfspeech.stages.batch import Batch, TokenCounts, run_stages
+from hfspeech.stages.labels import ids_of, token_counts
 from hfspeech.text import portable
 from hfspeech.text.base import Encoded
 from hfspeech.text.normalize import wording
-from hfspeech.text.phones import PhoneTokenizer
 from hfspeech.text.units import count_characters
 
-ID_COLUMNS = ("labels", "phone_ids", "tone_ids", "duration_labels")
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a worker needs besides its shard."""
-
-    folder: Path
-    featurizer: Featurizer
-    tokenizer: Any
-    portable_tokenizer: Any  # to be compared with ours, if it is not exact by construction
-    bounds: Bounds
-    ctc_subsampling: int | str | None
-    by_speaker: bool
-    carried: tuple[str, ...]
-
-    def file(self, shard: Shard, kind: str) -> Path:
-        return self.folder / f"{shard.path.name}.{kind}"
+Sums = dict[tuple[str, str], Cmvn]  # by column, and by speaker or EVERYONE
 
 
 @dataclass
@@ -62,78 +43,68 @@ class Tally:
 
     @classmethod
     def load(cls, job: Job, shard: Shard) -> "Tally":
-        return msgspec.json.decode(
-            job.file(shard, "tally").read_bytes(), type=cls, dec_hook=lambda _, saved: Counter(saved)
-        )
+        saved = job.file(shard, "tally").read_bytes()
+        return msgspec.json.decode(saved, type=cls, dec_hook=lambda _, counts: Counter(counts))
 
 
 def scan_shard(job: Job, shard: Shard, crashing: Collection[int] = ()) -> None:
-    """Writes `rows`, `measures` and `sums`, then `tally`, which marks the shard as done."""
+    """Write the shard's `rows`, `measures` and `sums`, and then its `tally`, which marks it as done."""
     if not shard.path.exists():
         raise RunError(f"A worker cannot see {shard.path.parent}. The output and the audio must be on shared storage.")
     if job.file(shard, "tally").exists():
         return
     tally, measures = Tally(), []
-    sums: dict[str, Cmvn] = {}
+    sums: Sums = {}
 
     def kept_rows() -> Iterator[pa.Table]:
-        with AudioReader() as reader:
-            for batch in tables.load_batches(shard.path):
-                table = _scan_batch(job, shard, batch, reader, tally, crashing)
-                measures.append(_measure(table, tally))
-                if "input_features" in table.column_names:
-                    statistics.accumulate(sums, statistics.sum_table(table, job.by_speaker))
-                names = ("row", "id", "text", "speaker", "duration", "input_features", "length", *ID_COLUMNS)
-                stored = (
-                    [*names, *["audio"] * job.featurizer.keep_audio, *job.carried]
-                    if job.featurizer.compute
-                    else ["row"]
-                )
-                yield table.select([name for name in stored if name in table.column_names])
+        for batch in _run_batches(job, shard, tables.load_batches(shard.path), crashing):
+            table = batch.table
+            tally.rejects += batch.rejects
+            tally.counts.add(batch.tokens)
+            tally.characters += count_characters("".join(table["text"].to_pylist()))
+            if job.portable_tokenizer and tally.portable:
+                texts, ours = table["text"].to_pylist(), Encoded(ids_of(table))
+                tally.portable = portable.agrees(job.portable_tokenizer, texts, ours)
+            measures.append(_measures(table))
+            _add_sums(sums, job, table)
+            del batch  # and its clips, before the next are decoded
+            yield table.select([ROW, *(column.name for column in job.columns)])
 
     tables.save_batches(job.file(shard, "rows"), kept_rows())
     tables.save(job.file(shard, "measures"), pa.concat_tables(measures).combine_chunks())
-    save_sums(job.file(shard, "sums"), sums)
+    _save_sums(job.file(shard, "sums"), sums)
     write_text(job.file(shard, "tally"), msgspec.json.encode(tally).decode())
 
 
-def _scan_batch(
-    job: Job, shard: Shard, table: pa.Table, reader: AudioReader, tally: Tally, crashing: Collection[int]
-) -> pa.Table:
-    def keep(result: tables.Sorted) -> pa.Table:
-        tally.rejects += result.rejects
-        return result.kept
-
-    lost = pc.indices_nonzero(table[REASON].is_valid()).to_pylist()
-    faults = {position: RowError(table[REASON][position].as_py(), table[DETAIL][position].as_py()) for position in lost}
-    for position in np.flatnonzero(np.isin(table["row"].to_numpy(), list(crashing))).tolist():
-        faults[position] = RowError("decoder_crash", "decoding this row's audio killed the process")
-    table = keep(tables.sort_out(tables.put(table, **{"@stated": table["duration"]}), faults))
-    if not isinstance(job.tokenizer, PhoneTokenizer):
-        table = tables.without(table, *ALIGNMENT_COLUMNS)
-    elif "alignment_error" not in table.column_names:  # so that a row without an alignment is a fault
-        table = tables.put(table, alignment_error=pa.nulls(len(table), pa.string()))
-    table = keep(job.featurizer(table, reader))
-
-    table = keep(label_table(table, job.tokenizer, counts=tally.counts))
-    if job.portable_tokenizer and tally.portable:
-        tally.portable = portable.agrees(job.portable_tokenizer, table["text"].to_pylist(), Encoded(ids_of(table)))
-    if not shard.filtered:
-        return table
-    faults = ctc_faults(table, job.ctc_subsampling) if job.ctc_subsampling else {}
-    return keep(tables.sort_out(table, faults | job.bounds.faults(table)))
+def _run_batches(job: Job, shard: Shard, planned: Iterable[pa.Table], crashing: Collection[int]) -> Iterator[Batch]:
+    stages = [*job.stages, *job.filters] if shard.filtered else job.stages
+    with AudioReader() as reader:
+        for table in planned:
+            lost = pc.indices_nonzero(table[REASON].is_valid()).to_pylist()
+            faults = {row: RowError(table[REASON][row].as_py(), table[DETAIL][row].as_py()) for row in lost}
+            for row in np.flatnonzero(np.isin(table[ROW].to_numpy(), list(crashing))).tolist():
+                faults[row] = RowError("decoder_crash", "decoding this row's audio killed the process")
+            yield run_stages(stages, Batch(table.rename_columns(job.renamed), reader).rejecting(faults))
 
 
-def _measure(table: pa.Table, tally: Tally) -> pa.Table:
-    """The scan's table: small enough to hold for every row of a corpus."""
+def try_rows(job: Job, shard: Shard, rows: Collection[int]) -> int:
+    """Run the stages on these rows alone, keep nothing, and count those that came through."""
+    chosen = (table.filter(np.isin(table[ROW].to_numpy(), list(rows))) for table in tables.load_batches(shard.path))
+    return sum(len(batch.table) for batch in _run_batches(job, shard, filter(len, chosen), ()))
+
+
+def _measures(table: pa.Table) -> pa.Table:
+    """What the findings need of each row. It is small enough to hold for a whole corpus."""
+    from hfspeech.audio.measure import Measures
+
     texts = table["text"].to_pylist()
     wordings = list(map(wording, texts))
-    tally.characters += count_characters("".join(texts))
-    speeds = np.nan_to_num(tables.numbers(table, "speed"), nan=1.0)
+    speeds = np.nan_to_num(tables.numbers(table, SPEED), nan=1.0)
     return tables.put(
-        table.select(["row", "id", "source", "speaker", "duration", "length", *Measures._fields]),
+        table.select([ROW, "id", "source", "speaker", "duration", "length"]),
+        **{name: table[f"@{name}"] for name in Measures._fields},
         speed=speeds.astype(np.float32),
-        stated=(tables.numbers(table, "@stated") / speeds).astype(np.float32),
+        stated=(tables.numbers(table, STATED) / speeds).astype(np.float32),
         tokens=token_counts(table).astype(np.int32),
         letters=pa.array(map(len, wordings), pa.int32()),
         text_hash=pa.array([xxhash.xxh3_64_intdigest(text.encode()) >> 1 for text in wordings], pa.int64()),
@@ -141,31 +112,30 @@ def _measure(table: pa.Table, tally: Tally) -> pa.Table:
     )
 
 
-def decode_rows(job: Job, shard: Shard, start: int, stop: int) -> None:
-    """Decode these rows and keep nothing: does one of them crash?"""
-    with AudioReader() as reader:
-        for batch in tables.load_batches(shard.path):
-            rows = batch["row"].to_numpy()
-            job.featurizer(batch.filter((rows >= start) & (rows < stop) & batch[REASON].is_null().to_numpy()), reader)
-
-
 def kept_batches(job: Job, shard: Shard, dropped: Collection[int]) -> Iterator[pa.Table]:
     for table in tables.load_batches(job.file(shard, "rows")):
-        yield table.filter(~np.isin(table["row"].to_numpy(), list(dropped))) if dropped else table
+        yield table.filter(~np.isin(table[ROW].to_numpy(), list(dropped))) if dropped else table
 
 
 def sum_remaining(job: Job, shard: Shard, dropped: Collection[int]) -> None:
-    """Statistics must come from the rows that are left."""
+    """Sum the shard again without the dropped rows, as statistics must come from those that are left."""
     if not job.file(shard, "remaining").exists():
-        sums: dict[str, Cmvn] = {}
+        sums: Sums = {}
         for table in kept_batches(job, shard, dropped):
-            statistics.accumulate(sums, statistics.sum_table(table, job.by_speaker))
-        save_sums(job.file(shard, "remaining"), sums)
+            _add_sums(sums, job, table)
+        _save_sums(job.file(shard, "remaining"), sums)
 
 
-def save_sums(path: Path, sums: dict[str, Cmvn]) -> None:
-    tables.save(path, pa.Table.from_pylist([{"key": key, **cmvn._to_dict()} for key, cmvn in sums.items()]))
+def _add_sums(sums: Sums, job: Job, table: pa.Table) -> None:
+    for name in (column.name for column in job.columns if column.has_statistics):
+        parts = statistics.sum_column(table, name, by_speaker=job.by_speaker and name == INPUT_FEATURES.name)
+        statistics.accumulate(sums, (((name, group), part) for group, part in parts))
 
 
-def load_sums(path: Path) -> list[tuple[str, Cmvn]]:
-    return [(row["key"], Cmvn._from_dict(row)) for row in tables.load(path).to_pylist()]
+def _save_sums(path: Path, sums: Sums) -> None:
+    rows = [{"column": name, "group": group, **cmvn_to_dict(part)} for (name, group), part in sums.items()]
+    tables.save(path, pa.Table.from_pylist(rows))
+
+
+def load_sums(path: Path) -> Sums:
+    return {(row["column"], row["group"]): cmvn_from_dict(row) for row in tables.load(path).to_pylist()}

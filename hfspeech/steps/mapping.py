@@ -1,87 +1,108 @@
-"""Running a function from a table to its kept rows and rejects over any kind of dataset."""
+"""Running stages over any kind of dataset."""
 
 import functools
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetDict, Features, IterableDataset, IterableDatasetDict
-from datasets.fingerprint import Hasher
 
 from hfspeech import tables
+from hfspeech.audio.decode import AudioReader
+from hfspeech.columns import ROW
 from hfspeech.errors import HfspeechError, RowError
+from hfspeech.schemas import feature_of
+from hfspeech.stages.batch import Batch, Stage, run_stages
 from hfspeech.version import __version__
 
 AnyDataset: TypeAlias = Dataset | DatasetDict | IterableDataset | IterableDatasetDict
 OnReject = Callable[[tables.Reject], object] | None
 
-_POSITION = "__hfspeech_position__"
+HEAVY_ROWS, LIGHT_ROWS = 64, 8192  # to a batch, with and without audio or features
+
+# A batch's rejects travel in its first row, since neither another process nor a cached result would call on_reject.
+_REJECTS = pa.field("@rejects", pa.string())
+_IS_FILLER = pa.field("@is_filler", pa.bool_())  # a row that is only there to carry them
 
 
 @dataclass(frozen=True)
 class Step:
-    function: Callable[[pa.Table], tables.Sorted]
-    batch_size: int
-    new_features: dict[str, Any]  # for columns whose Arrow type does not say enough
-    on_reject: OnReject = None
+    stages: Sequence[Stage]
     num_proc: int | None = None
+    on_reject: OnReject = None
     quiet: bool = False  # leaving rows out is the step's purpose, so none is an error
-    state: Callable[[Dataset], object] | None = None  # what the result depends on outside the dataset
+    audio_state: Callable[[Dataset], str] | None = None  # for a step that decodes: a hash of the files' state
 
-    def __call__(self, dataset: AnyDataset) -> Any:
+    def __call__(self, dataset: AnyDataset) -> AnyDataset:
         if isinstance(dataset, DatasetDict | IterableDatasetDict):
             return type(dataset)({name: self(split) for name, split in dataset.items()})
         if not isinstance(dataset, Dataset | IterableDataset):
             raise HfspeechError(f"A step takes a datasets.Dataset, not {type(dataset).__name__}. Use read_manifest.")
-        known = dataset.features or Features.from_arrow_schema(next(batches(dataset, 1), pa.table({})).schema)
-        result = self.function(known.arrow_schema.empty_table()).kept
-        inferred = Features.from_arrow_schema(result.schema.remove_metadata())
-        same = [name for name in known if name in inferred and result[name].type == known.arrow_schema.field(name).type]
-        features = Features(inferred | {name: known[name] for name in same} | self.new_features)
-        return (self._map if isinstance(dataset, Dataset) else self._map_lazily)(dataset, features)
-
-    def _map_lazily(self, dataset: IterableDataset, features: Features) -> IterableDataset:
-        function = functools.partial(_stream_batch, self, features.arrow_schema)
+        features = self._features_after(features_of(dataset))
+        if isinstance(dataset, Dataset):
+            return self._map(dataset, features)
+        function = functools.partial(self._stream_batch, features.arrow_schema)
         mapped = dataset.with_format("arrow").map(
-            function, batched=True, batch_size=self.batch_size, with_indices=True, features=features
+            function, batched=True, batch_size=HEAVY_ROWS, with_indices=True, features=features
         )
+        # A stream has no public way to tell its format.
         return mapped.with_format(dataset._formatting and dataset._formatting.format_type)
 
+    def _features_after(self, known: Features) -> Features:
+        """Found by running the stages on no rows. Untouched columns keep their feature, such as a ClassLabel."""
+        before = known.arrow_schema
+        result = run_stages(self.stages, Batch(before.empty_table())).table
+        result = result.select([name for name in result.column_names if name in known or name[:1] != "@"])
+        features = Features.from_arrow_schema(result.schema.remove_metadata())
+        features.update({name: known[name] for name in known if result[name].type == before.field(name).type})
+        features.update({column.name: feature_of(column) for stage in self.stages for column in stage.adds})
+        return features
+
+    def _stream_batch(self, schema: pa.Schema, table: pa.Table, positions: list[int]) -> pa.Table:
+        kept, rejects = _run(self.stages, table, positions)
+        if self.on_reject or not self.quiet:
+            report(rejects, self.on_reject)
+        return tables.as_schema(schema, kept)
+
     def _map(self, dataset: Dataset, features: Features) -> Dataset:
-        rows = dataset.with_format("arrow")
-        schema = features.arrow_schema.append(pa.field(_POSITION, pa.int64()))
-        state = self.state(rows) if self.state else None
-        mapped = (
-            rows.map(
-                functools.partial(_map_batch, self.function, schema, not (self.on_reject or self.quiet)),
-                batched=True,
-                batch_size=self.batch_size,
-                writer_batch_size=self.batch_size,
-                with_indices=True,
-                features=Features.from_arrow_schema(schema),
-                num_proc=self.num_proc if (self.num_proc or 0) > 1 else None,
-                new_fingerprint=Hasher.hash([dataset._fingerprint, __version__, self.function, state]),
-            )
-            if len(dataset)
-            else Dataset(schema.empty_table())
-        )
-        if len(mapped) < len(dataset) and (self.on_reject or not self.quiet):
-            # Worked out again here, since neither another process nor a cached result would call on_reject.
-            missing = np.setdiff1d(np.arange(len(dataset)), mapped.data[_POSITION].to_numpy(), assume_unique=True)
-            for start in range(0, len(missing), self.batch_size):
-                positions = missing[start : start + self.batch_size].tolist()
-                report(_run(self.function, rows[positions], positions)[1], self.on_reject)
-        mapped = mapped.remove_columns(_POSITION)
+        mapped = self._map_rows(dataset, features) if len(dataset) else Dataset(features.arrow_schema.empty_table())
         style = dataset.format
         added = [name for name in features if name not in dataset.column_names]
         shown = None if style["columns"] == dataset.column_names else [*style["columns"], *added]
         return mapped.with_format(style["type"], shown, style["output_all_columns"], **style["format_kwargs"])
 
+    def _map_rows(self, dataset: Dataset, features: Features) -> Dataset:
+        rows, schema = dataset.with_format("arrow"), features.arrow_schema
+        is_heavy = self.audio_state or {"audio", "input_features"} & set(features)
+        batch_size = HEAVY_ROWS if is_heavy else LIGHT_ROWS
+        state = __version__, self.audio_state and self.audio_state(rows)
+        policy = "record" if self.on_reject else "forget" if self.quiet else "raise"
+        mapped = rows.map(
+            functools.partial(_map_batch, self.stages, schema, policy, state),
+            batched=True,
+            batch_size=batch_size,
+            writer_batch_size=batch_size,
+            with_indices=True,
+            features=Features.from_arrow_schema(schema.append(_REJECTS).append(_IS_FILLER)),
+            num_proc=self.num_proc if (self.num_proc or 0) > 1 else None,
+        )
+        for rejects in mapped.data[_REJECTS.name].drop_null():
+            report(json.loads(rejects.as_py()), self.on_reject)
+        is_filler = mapped.data[_IS_FILLER.name].to_numpy()
+        mapped = mapped.remove_columns([_REJECTS.name, _IS_FILLER.name])
+        return mapped.select(np.flatnonzero(~is_filler)) if is_filler.any() else mapped
+
 
 def batches(dataset: Dataset | IterableDataset, size: int) -> Iterator[pa.Table]:
     return iter(dataset.with_format("arrow").iter(size))
+
+
+def features_of(dataset: Dataset | IterableDataset) -> Features:
+    """A stream may not know its own until a row is read."""
+    return dataset.features or Features.from_arrow_schema(next(batches(dataset, 1), pa.table({})).schema)
 
 
 def report(rejects: list[tables.Reject], on_reject: OnReject) -> None:
@@ -93,26 +114,29 @@ def report(rejects: list[tables.Reject], on_reject: OnReject) -> None:
         on_reject(reject)
 
 
-def _run(function: Callable[[pa.Table], tables.Sorted], table: pa.Table, positions: list[int]) -> tables.Sorted:
-    """The kept rows with their positions, and rejects that each have some name."""
-    is_range = bool(positions) and positions[-1] - positions[0] + 1 == len(positions)
-    numbers = pa.array(np.arange(positions[0], positions[-1] + 1) if is_range else positions, pa.int64())
-    kept, rejects = function(table.append_column(_POSITION, numbers))
-    if rejects:
-        lost = np.setdiff1d(numbers.to_numpy(), kept[_POSITION].to_numpy()).tolist()
-        for reject, position in zip(rejects, lost, strict=True):
-            reject.pop("row", None)
-            reject["source"] = reject["source"] or f"row {position}"
-    return tables.Sorted(kept, rejects)
+def _run(stages: Sequence[Stage], table: pa.Table, positions: list[int]) -> tuple[pa.Table, list[tables.Reject]]:
+    """The kept rows, and the rejects in the rows' order, each with some name."""
+    numbered = table.append_column(ROW, pa.array(np.arange(positions[0], positions[0] + len(table))))
+    with AudioReader() as reader:
+        batch = run_stages(stages, Batch(numbered, reader))
+    rejects = sorted(batch.rejects, key=lambda reject: reject[ROW])
+    for reject in rejects:
+        position = reject.pop(ROW)
+        reject["source"] = reject["source"] or f"row {position}"
+    return batch.table, rejects
 
 
-def _map_batch(function: Any, schema: pa.Schema, strict: bool, table: pa.Table, positions: list[int]) -> pa.Table:
-    kept, rejects = _run(function, table, positions)
-    report(rejects if strict else [], None)
-    return tables.as_schema(schema, kept)
-
-
-def _stream_batch(step: Step, schema: pa.Schema, table: pa.Table, positions: list[int]) -> pa.Table:
-    kept, rejects = _run(step.function, table, positions)
-    report(rejects if step.on_reject or not step.quiet else [], step.on_reject)
-    return tables.as_schema(schema, kept)
+def _map_batch(
+    stages: Sequence[Stage], schema: pa.Schema, policy: str, _state: Any, table: pa.Table, positions: list[int]
+) -> pa.Table:
+    """`_state` is only here to be hashed with the function, so that a stale result is not taken from the cache."""
+    kept, rejects = _run(stages, table, positions)
+    if policy == "raise":
+        report(rejects, None)
+    kept, recorded = tables.as_schema(schema, kept), pa.nulls(len(kept), pa.string())
+    needs_filler = policy == "record" and not len(kept)
+    if needs_filler:
+        kept = pa.Table.from_arrays([pa.nulls(1, field.type) for field in schema], schema=schema)
+    if policy == "record" and rejects:
+        recorded = pa.array([json.dumps(rejects, default=str)] + [None] * (len(kept) - 1), pa.string())
+    return kept.append_column(_REJECTS, recorded).append_column(_IS_FILLER, pa.repeat(needs_filler, len(kept)))

@@ -16,8 +16,9 @@ from hfspeech.files import PathLike
 from hfspeech.manifests import fields
 from hfspeech.manifests.discover import find_splits
 from hfspeech.manifests.reading import read_chunks, read_options
-from hfspeech.steps.audio import with_durations
-from hfspeech.steps.lengths import Bounds
+from hfspeech.recipe.options import SYNONYMS
+from hfspeech.stages.lengths import Bounds
+from hfspeech.stages.segments import with_durations
 from hfspeech.steps.mapping import OnReject, report
 
 
@@ -37,7 +38,7 @@ def read_manifest(
     manifest's other fields. `bounds` are those of `filter_lengths`. Every well-formed record within them is kept,
     even with a repeated id or no audio. A broken one raises, unless `on_reject` is there to receive it.
     """
-    options, limits = read_options(format, audio_root, columns, alignments), Bounds(**bounds)
+    options, limits = read_options(format, audio_root, columns, alignments), _bounds(bounds)
     splits = find_splits([manifest] if isinstance(manifest, Mapping) else manifest, options)
     if len(splits) > 1:
         raise HfspeechError(f"{manifest} holds the splits {', '.join(splits)}. Read one at a time.")
@@ -45,18 +46,27 @@ def read_manifest(
     def kept_rows() -> Iterable[pa.Table]:
         warned = False
         for table, faults in read_chunks(next(iter(splits.values())), options):
-            table, broken = tables.sort_out(table, faults)
+            table, broken = tables.partition(table, faults)
             try:
                 report(broken, on_reject)
             except RowError as error:
                 raise ManifestError(str(error)) from None
             table = tables.without(with_durations(table), "start_sample", "stop_sample")
+            table = table.select([name for name in table.column_names if not name.startswith("@")])
             warned = warned or limits.warn_if_uncounted(table)
-            table, outside = tables.sort_out(table, limits.faults(table), describe=on_reject is not None)
-            report(outside, on_reject)
-            yield table
+            outside = limits.faults(table)
+            if on_reject is not None:
+                report(tables.partition(table, outside)[1], on_reject)
+            yield tables.without_rows(table, outside)
 
     return _store(kept_rows())
+
+
+def _bounds(given: Mapping[str, float | None]) -> Bounds:
+    bounds = {SYNONYMS.get(name, name): value for name, value in given.items()}
+    if unknown := [name for name in bounds if name not in Bounds.__annotations__]:
+        raise HfspeechError(f"read_manifest has no option {unknown[0]!r}. Its bounds are those of filter_lengths.")
+    return Bounds(**bounds)
 
 
 def _store(chunks: Iterable[pa.Table]) -> datasets.Dataset:

@@ -11,14 +11,14 @@ from typing import Any
 import pyarrow as pa
 from transformers import PreTrainedTokenizer
 
+from hfspeech.columns import IDS
 from hfspeech.errors import HfspeechError, RowError
-from hfspeech.features.cmvn import Cmvn
-from hfspeech.features.cmvn_files import load_cmvn, serialize_cmvn
+from hfspeech.features.cmvn import Cmvn, serialize_cmvn
+from hfspeech.features.cmvn_files import load_cmvn
 from hfspeech.files import PathLike
 from hfspeech.version import FORMAT_VERSION, check_format_version
 
 LABEL_PADDING = -100
-IDS = pa.list_(pa.int32())
 
 Vocabulary = PathLike | Sequence[str]  # a file, or its tokens
 
@@ -160,6 +160,11 @@ class SpeechTokenizer(PreTrainedTokenizer):
                 path.write_bytes(content)
                 written.append(str(path))
         return tuple(written)
+
+
+def overrides_tokenizing(tokenizer: SpeechTokenizer, ours: type) -> bool:
+    """Whether a user's subclass cuts text in its own way, which our class's short cut would pass over."""
+    return any(getattr(type(tokenizer), name) is not getattr(ours, name) for name in ("tokenize", "_split"))
 
 
 def as_lines(lines: Iterable[str]) -> bytes:

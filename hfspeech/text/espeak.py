@@ -14,7 +14,7 @@ from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError, RowError, import_extra
 from hfspeech.files import PathLike, read_json, read_lines
 from hfspeech.text import english
-from hfspeech.text.base import IDS, Encoded, SpeechTokenizer, as_lines
+from hfspeech.text.base import IDS, Encoded, SpeechTokenizer, as_lines, overrides_tokenizing
 
 _PAD, _SOS, _EOS = "_", "^", "$"
 _STANDARD_SIZE = 157  # the phonemiser's fork appends two symbols that trained models do not have
@@ -139,6 +139,8 @@ class EspeakTokenizer(SpeechTokenizer):
         return "".join(token for token in tokens if token not in (_PAD, _SOS, _EOS))
 
     def _encode_column(self, texts: pa.Array) -> Encoded:
+        if overrides_tokenizing(self, EspeakTokenizer):
+            return Encoded(pa.array([self.encode(text) for text in texts.to_pylist()], IDS))
         rows, unknown, faults = [], Counter[str](), {}
         for row, text in enumerate(texts.to_pylist()):
             try:

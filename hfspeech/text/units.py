@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError
 from hfspeech.text import portable, vocabulary
-from hfspeech.text.base import Encoded, SpeechTokenizer, Vocabulary
+from hfspeech.text.base import Encoded, SpeechTokenizer, Vocabulary, overrides_tokenizing
 from hfspeech.text.vocabulary import BLANK, MASK, SPACE, UNK, WHITESPACE
 
 
@@ -144,7 +144,7 @@ class CharTokenizer(UnitTokenizer):
         return "".join(token.replace(SPACE, " ") for token in tokens)
 
     def _encode_column(self, texts: pa.Array) -> Encoded:
-        if self._added_pattern or UNK not in self._ids:
+        if self._added_pattern or UNK not in self._ids or overrides_tokenizing(self, CharTokenizer):
             return super()._encode_column(texts)
         texts = pc.utf8_trim(texts, WHITESPACE)
         offsets = np.zeros(len(texts) + 1, np.int32)

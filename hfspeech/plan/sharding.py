@@ -9,20 +9,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hfspeech import tables
-from hfspeech.scan import sizing
-
-
-def is_held_out(split: str) -> bool:
-    """Never filtered, split or perturbed, even as the only split: its score would be false."""
-    return split.lower().startswith(("test", "dev", "valid"))
+from hfspeech.columns import ROW
+from hfspeech.plan import sizing
+from hfspeech.splits import is_held_out
 
 
 @dataclass(frozen=True)
 class Shard:
     split: str
     index: int  # within its split
-    path: Path  # its rows, numbered by `row`, in batches
+    path: Path  # its rows, numbered by ROW, in batches
     rows: int
     training: bool
 
@@ -31,7 +27,7 @@ class Shard:
         return self.training and not is_held_out(self.split)
 
 
-class Cutter:
+class Sharder:
     """Writes one split's rows as shards of batches. Where they are cut depends on the rows alone."""
 
     def __init__(self, split: str, training: bool, prefix: Path, shard_seconds: float) -> None:
@@ -51,7 +47,7 @@ class Cutter:
         start = 0
         while start < len(table):
             stop = min(int(np.searchsorted(edges, edges[start] + batch_seconds)), len(table))
-            batch = tables.put(table.slice(start, stop - start), row=np.arange(self._rows, self._rows + stop - start))
+            batch = table[start:stop].append_column(ROW, pa.array(np.arange(self._rows, self._rows + stop - start)))
             if self._writer is None:
                 file = self._open.enter_context(pa.OSFile(str(self._path), "wb"))
                 self._writer = self._open.enter_context(pa.ipc.new_stream(file, batch.schema))

@@ -1,34 +1,44 @@
 """From a row's aligned phones to their lengths in frames."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS
+from hfspeech.columns import DURATION_LABELS
 from hfspeech.errors import RowError
-from hfspeech.features.extractor import SpeechFeatureExtractor
+from hfspeech.features.front_end import FrontEnd
+from hfspeech.stages.batch import Batch
 
-ALIGNMENT_COLUMNS = ("phones", "tones", "durations", "phone_ends", "marks_long_pauses", "alignment_error")
+_NEEDED = ("duration", "length", "phones", "durations", "phone_ends", "marks_long_pauses", "alignment_error")
 _LONG_PAUSE_FRAMES = 14
 
 
-def is_aligned(table: pa.Table) -> bool:
-    names = set(table.column_names)
-    return "alignment_error" in names or ("phones" in names and bool({"phone_ends", "durations"} & names))
+def is_aligned(names: list[str]) -> bool:
+    """Whether rows with these columns have phones with times."""
+    return "alignment_error" in names or ("phones" in names and ("phone_ends" in names or "durations" in names))
 
 
-def alignments(table: pa.Table) -> Iterator[dict[str, Any] | None]:
-    if not is_aligned(table):
-        return iter([None] * len(table))
-    return iter(table.select([name for name in ALIGNMENT_COLUMNS if name in table.column_names]).to_pylist())
+@dataclass(frozen=True)
+class Align:
+    """Adds `duration_labels`, and marks the long pauses in `phones`. A row without an alignment is rejected."""
+
+    front_end: FrontEnd
+    adds = (DURATION_LABELS,)
+
+    def __call__(self, batch: Batch) -> Batch:
+        rows = batch.table.select([name for name in _NEEDED if name in batch.table.column_names]).to_pylist()
+        batch, aligned = batch.map_rows(lambda row: _align(row, self.front_end), rows)
+        phones = pa.array([phones for phones, _ in aligned], pa.list_(pa.string()))
+        frames = pa.array([frames for _, frames in aligned], DURATION_LABELS.type)
+        return batch.with_columns({"phones": phones, DURATION_LABELS.name: frames})
 
 
-def align(
-    alignment: dict[str, Any], seconds: float, length: int, extractor: SpeechFeatureExtractor
-) -> tuple[list[str], list[int]]:
+def _align(alignment: dict[str, Any], front_end: FrontEnd) -> tuple[list[str], list[int]]:
     """The phones, and their lengths in frames, which sum to the row's `length`."""
+    seconds, length = alignment["duration"], alignment["length"]
     phones, ends, frames = alignment.get("phones"), alignment.get("phone_ends"), alignment.get("durations") or []
     if not phones or not (ends or frames):
         raise RowError("bad_alignment", alignment.get("alignment_error") or "the row has no aligned phones")
@@ -36,7 +46,7 @@ def align(
         if ends[-1] > seconds + MAX_OVERSHOOT_SECONDS:
             raise RowError("bad_alignment", f"the phones run to {ends[-1]:.2f} s, but the audio to {seconds:.2f} s")
         # Truncated in float64 and never rounded, as in Parakeet.
-        edges = [int(min(end, seconds) * extractor.sampling_rate) // extractor.hop_length for end in ends]
+        edges = [int(min(end, seconds) * front_end.sampling_rate) // front_end.hop_length for end in ends]
         frames = np.diff([0, *edges]).tolist()
         if alignment.get("marks_long_pauses"):
             phones = [

@@ -14,8 +14,8 @@ from hfspeech.audio.decode import AudioReader, Source
 from hfspeech.errors import RowError
 from hfspeech.features.stored import load_features
 from hfspeech.limits import MAX_UTTERANCE_SECONDS
-from hfspeech.scan.pool import CRASHED, Pool
-from hfspeech.steps.audio import segments
+from hfspeech.pool import CRASHED, Pool
+from hfspeech.stages.segments import segments
 
 BATCH_SECONDS = 240  # 8 MB of 80-bin features
 ROW_SECONDS = 0.1  # what a row costs beyond its audio
@@ -57,7 +57,8 @@ class Sizer:
             suffix, seconds = "", 0.0
             if size and segment.source is None:
                 seconds = segment.duration or (frames / 100 if frames else _USUAL_UTTERANCE_SECONDS)
-                self._stored += [str(place)] * (len(self._stored) < _SAMPLE)
+                if len(self._stored) < _SAMPLE:
+                    self._stored.append(str(place))
             elif size and segment.offset is not None and segment.duration is not None:
                 seconds = segment.duration
             elif size and segment.stop_sample is not None:

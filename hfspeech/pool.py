@@ -11,10 +11,8 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection, wait
 from typing import Any
-
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from hfspeech.errors import HfspeechError, RunError, import_extra
 
@@ -53,8 +51,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
 
     def _stop(self) -> None:
         if self._local is not None:
-            for process in list((self._local._processes or {}).values()):
-                process.kill()  # shutdown alone would wait for the running shards
+            self._tell_to_stop.send(None)  # shutdown alone would wait for the running shards
             self._local.shutdown(cancel_futures=True)
             self._local = None
 
@@ -66,7 +63,8 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
             # Forked workers start with the imports and the kernel loaded, and need no `__main__` guard.
             context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
             self._size = min(tasks, self._workers)
-            self._local = futures.ProcessPoolExecutor(self._size, context, _start_worker)
+            stop, self._tell_to_stop = context.Pipe(duplex=False)
+            self._local = futures.ProcessPoolExecutor(self._size, context, _start_worker, (stop,))
         return self._local
 
     def results(
@@ -107,11 +105,20 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
             for future in running:
                 future.cancel()
 
+    def each(
+        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]], at_once: int | None = None
+    ) -> Iterator[tuple[int, Any]]:
+        """Like `results`, for tasks that decode nothing, so that no row can be to blame for a crash."""
+        for index, result in self.results(function, tasks, at_once):
+            if result is CRASHED:
+                raise RunError(f"A worker died. Is memory short? {RESUME}")
+            yield index, result
+
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return dict(self.results(function, [arguments]))[0]
 
 
-def _start_worker() -> None:
+def _start_worker(stop: Connection) -> None:
     import pyarrow
     import threadpoolctl
 
@@ -120,7 +127,7 @@ def _start_worker() -> None:
     threadpoolctl.threadpool_limits(1)
     pyarrow.set_cpu_count(1)
     _keep_freed_memory()
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_when_told, args=(stop,), daemon=True).start()
 
 
 def _keep_freed_memory() -> None:
@@ -130,27 +137,8 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
-def _exit_with_parent() -> None:
-    """Or a killed run's workers would hold its folder's lock for ever."""
+def _exit_when_told(stop: Connection) -> None:
+    """Also when the parent dies, or a killed run's workers would hold its folder's lock for ever."""
     if parent := multiprocessing.parent_process():
-        parent.join()
+        wait([parent.sentinel, stop])
         os._exit(1)
-
-
-@contextlib.contextmanager
-def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with the number of rows done. It draws without a thread, as we fork."""
-    columns = TextColumn("{task.description:<10}"), BarColumn(), MofNCompleteColumn(), TextColumn("rows")
-    bar = Progress(
-        *columns,
-        TimeRemainingColumn(elapsed_when_finished=True),
-        console=Console(stderr=True, force_jupyter=False),
-        auto_refresh=False,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    )
-    with bar:
-        task = bar.add_task(label, total=total)
-        yield lambda rows: bar.update(task, advance=rows, refresh=True)
-        if total is None:
-            bar.update(task, total=bar.tasks[0].completed)

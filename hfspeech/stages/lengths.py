@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
-from hfspeech.steps.labels import ids_of, token_counts
+from hfspeech.stages.batch import Batch
+from hfspeech.stages.labels import ids_of, token_counts
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """PaddleSpeech's six inclusive bounds. None leaves one open."""
+    """Rejects the rows outside PaddleSpeech's six inclusive bounds. None leaves one open."""
 
     min_input_len: float | None = None
     max_input_len: float | None = None
@@ -22,14 +23,15 @@ class Bounds:
     max_output_len: float | None = None
     min_output_input_ratio: float | None = None
     max_output_input_ratio: float | None = None
+    adds = ()
 
-    @property
-    def needs_tokens(self) -> bool:
-        limits = (self.min_output_len, self.max_output_len, self.min_output_input_ratio, self.max_output_input_ratio)
-        return any(limit not in (None, 0, math.inf) for limit in limits) or self.max_output_len == 0
+    def __call__(self, batch: Batch) -> Batch:
+        return batch.rejecting(self.faults(batch.table))
 
     def warn_if_uncounted(self, table: pa.Table) -> bool:
-        uncounted = self.needs_tokens and bool(np.isnan(token_counts(table)).any())
+        limits = (self.min_output_len, self.max_output_len, self.min_output_input_ratio, self.max_output_input_ratio)
+        needs_tokens = any(limit not in (None, 0, math.inf) for limit in limits) or self.max_output_len == 0
+        uncounted = needs_tokens and bool(np.isnan(token_counts(table)).any())
         if uncounted:
             warn("Rows with no token count are taken to have 1 token. Use filter_lengths after add_labels instead.")
         return uncounted
@@ -44,15 +46,12 @@ class Bounds:
         with np.errstate(all="ignore"):
             ratios = np.where(outputs == 0, 0.0, outputs / inputs)
         faults: dict[int, RowError] = {}
-        for index, bound in enumerate(fields(self)):
-            found, is_maximum = (inputs, outputs, ratios)[index // 2], index % 2
-            limit = getattr(self, bound.name)
-            limit = (math.inf if is_maximum else 0) if limit is None else limit
-            for row in np.flatnonzero(found > limit if is_maximum else found < limit).tolist():
-                if row not in faults:
-                    faults[row] = RowError(
-                        bound.name, f"{found[row]:g} is {'over' if is_maximum else 'under'} {limit:g}"
-                    )
+        for name, found in (("input_len", inputs), ("output_len", outputs), ("output_input_ratio", ratios)):
+            least, most = getattr(self, f"min_{name}") or 0, getattr(self, f"max_{name}")
+            for row in np.flatnonzero(found < least).tolist():
+                faults.setdefault(row, RowError(f"min_{name}", f"{found[row]:g} is under {least:g}"))
+            for row in np.flatnonzero(found > (math.inf if most is None else most)).tolist():
+                faults.setdefault(row, RowError(f"max_{name}", f"{found[row]:g} is over {most:g}"))
         return faults
 
 
@@ -80,16 +79,26 @@ def ctc_rule(subsampling: int | str) -> _Rule:
     return _CTC_RULES[name]
 
 
-def ctc_faults(table: pa.Table, subsampling: int | str) -> dict[int, RowError]:
-    """CTC needs a frame for each token, and one for a blank between each pair of equal neighbours."""
-    labels = ids_of(table)
-    if labels is None or "length" not in table.column_names:
-        raise HfspeechError("CTC feasibility needs `length` and `labels`. Call add_features and add_labels first.")
-    ids, owners = labels.flatten().to_numpy(), np.repeat(np.arange(len(table)), labels.value_lengths().to_numpy())
-    repeats = owners[1:][(ids[1:] == ids[:-1]) & (owners[1:] == owners[:-1])]
-    needed = labels.value_lengths().to_numpy() + np.bincount(repeats, minlength=len(table))
-    available = np.maximum(ctc_rule(subsampling)(table["length"].to_numpy()), 0)
-    return {
-        row: RowError("ctc_infeasible", f"the labels need {needed[row]} output frames, but there are {available[row]}")
-        for row in np.flatnonzero(available < needed).tolist()
-    }
+@dataclass(frozen=True)
+class CtcFeasible:
+    """Rejects the rows that lack a frame for each token, and one for a blank between each pair of equal tokens."""
+
+    subsampling: int | str
+    adds = ()
+
+    def __post_init__(self) -> None:
+        ctc_rule(self.subsampling)
+
+    def __call__(self, batch: Batch) -> Batch:
+        table, labels = batch.table, ids_of(batch.table)
+        if labels is None or "length" not in table.column_names:
+            raise HfspeechError("CTC feasibility needs `length` and `labels`. Call add_features and add_labels first.")
+        ids, owners = labels.flatten().to_numpy(), np.repeat(np.arange(len(table)), labels.value_lengths().to_numpy())
+        repeats = owners[1:][(ids[1:] == ids[:-1]) & (owners[1:] == owners[:-1])]
+        needed = labels.value_lengths().to_numpy() + np.bincount(repeats, minlength=len(table))
+        available = np.maximum(ctc_rule(self.subsampling)(table["length"].to_numpy()), 0)
+        detail = "the labels need {} output frames, but there are {}"
+        infeasible = np.flatnonzero(available < needed).tolist()
+        return batch.rejecting(
+            {row: RowError("ctc_infeasible", detail.format(needed[row], available[row])) for row in infeasible}
+        )

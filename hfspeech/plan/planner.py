@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +14,21 @@ import xxhash
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests.discover import find_splits, split_name
-from hfspeech.manifests.manifest import ReadOptions
-from hfspeech.manifests.reading import read_chunks, read_options
+from hfspeech.manifests.reading import read_chunks
 from hfspeech.manifests.rows import carried_name
-from hfspeech.scan import sizing, splitting
-from hfspeech.scan.cutter import Cutter, Shard, is_held_out
-from hfspeech.scan.exclusions import Exclusions
-from hfspeech.scan.pool import Pool, progress_bar
-from hfspeech.settings import Settings
-from hfspeech.steps import training_splits
-from hfspeech.steps.labels import normalize_table
-from hfspeech.steps.lengths import Bounds
+from hfspeech.plan import sizing, splitting
+from hfspeech.plan.exclusions import Exclusions
+from hfspeech.plan.rows import Holdings, RowRecipe
+from hfspeech.plan.sharding import Shard, Sharder
+from hfspeech.pool import Pool
+from hfspeech.progress import progress_bar
+from hfspeech.splits import is_held_out, training_splits
+from hfspeech.stages.audio import SPEED
+from hfspeech.stages.batch import Batch
+from hfspeech.stages.labels import NormalizeText
 
 # A row that is already lost stays in its shard, so that rejects keep the manifest's order.
 REASON, DETAIL = "@reason", "@detail"
-_FOR_TRAINING_ROWS = (*Bounds.__annotations__, "ctc_subsampling", "drop", "exclude", "split", "speed_perturb")
 
 
 @dataclass
@@ -38,27 +38,31 @@ class Plan:
     read: Counter[str] = field(default_factory=Counter)
     added: Counter[str] = field(default_factory=Counter)
     seconds: float = 0.0  # an estimate
-    stored_width: int | None = None  # set if the rows have stored features and no audio
+    holdings: Holdings = field(default_factory=Holdings)
     excluded: list[str] = field(default_factory=list)
     digest: str = ""  # of every row, with its file's size and time
 
     def training_rows(self) -> Iterator[pa.Table]:
-        """Those not yet lost, and only one copy of each."""
-        for shard in (shard for shard in self.shards if shard.training):
-            table = tables.load(shard.path) if "audio" not in self.schema.names else None
-            for batch in tables.load_batches(shard.path) if table is None else [table]:
+        return self._sound_rows([shard for shard in self.shards if shard.training])
+
+    def rows(self) -> Iterator[pa.Table]:
+        """The training rows, and then the others."""
+        return self._sound_rows(sorted(self.shards, key=lambda shard: not shard.training))
+
+    def _sound_rows(self, shards: list[Shard]) -> Iterator[pa.Table]:
+        """Those not yet lost, and only one copy of each. A shard comes whole, unless it has its audio in it."""
+        for shard in shards:
+            for batch in tables.load_batches(shard.path) if "audio" in self.schema.names else [tables.load(shard.path)]:
                 yield batch.filter(pc.and_(batch[REASON].is_null(), pc.invert(batch["@copy"])))
 
 
-def make_plan(manifests: Any, settings: Settings, folder: Path, pool: Pool) -> Plan:
-    aligned = settings.unit == "phone"
-    options = read_options(settings.format, settings.audio_root, settings.columns, settings.alignments, aligned)
-    splits = find_splits(manifests, options)
-    settings = _sparing_held_out(settings, training_splits([*splits])[0])
+def make_plan(manifests: Any, recipe: RowRecipe, folder: Path, pool: Pool) -> Plan:
+    splits = find_splits(manifests, recipe.reading)
+    recipe = _sparing_held_out(recipe, training_splits([*splits])[0])
     plan, sizer, digest = Plan(), sizing.Sizer(), xxhash.xxh3_128()
     spooled: dict[str, list[Path]] = defaultdict(list)
     with progress_bar("Reading", None) as advance:
-        for split, table in _read(splits, options, settings, plan):
+        for split, table in _read(splits, recipe, plan):
             table = sizer.stamp(table)
             digest.update(split.encode())
             tables.feed_digest(digest, table)
@@ -68,52 +72,49 @@ def make_plan(manifests: Any, settings: Settings, folder: Path, pool: Pool) -> P
             advance(len(table))
     if not spooled:
         raise HfspeechError("The manifests hold no rows.")
-    if absent := [name for name in settings.keep_columns if carried_name(name) not in plan.schema.names]:
+    if absent := [name for name in recipe.keep_columns if carried_name(name) not in plan.schema.names]:
         raise HfspeechError(f"--keep-columns: no manifest has {absent[0]!r} beyond the fields that are always kept.")
     sizer.calibrate(pool)
-    plan.digest, plan.stored_width = digest.hexdigest(), sizer.stored_width
+    plan.digest, plan.holdings = digest.hexdigest(), Holdings(sizer.stored_width, "durations" in plan.schema.names)
     training = training_splits([*spooled])
 
-    copies = sum(1 / speed for speed in settings.speed_perturb) or 1
+    copies = sum(1 / speed for speed in recipe.speeds) or 1
     plan.seconds = sizer.total_seconds * copies
-    cutters: dict[str, Cutter] = {}
-    for split, table in _split(spooled, training, plan.schema, settings):
+    sharders: dict[str, Sharder] = {}
+    for split, table in _split(spooled, training, plan.schema, recipe):
         plan.read[split] += len(table)
         table = tables.put(table, **{"@seconds": sizer.seconds(table)})
-        perturbed = _perturb(table, settings.speed_perturb if split in training else [])
+        perturbed = _perturb(table, recipe.speeds if split in training else [])
         plan.added[split] += len(perturbed) - len(table)
-        if split not in cutters:
-            cutters[split] = Cutter(
-                split, split in training, folder / str(len(cutters)), sizing.shard_seconds(plan.seconds)
+        if split not in sharders:
+            sharders[split] = Sharder(
+                split, split in training, folder / str(len(sharders)), sizing.shard_seconds(plan.seconds)
             )
-        cutters[split].add(perturbed)
-    plan.shards = [shard for name in [*spooled, *map(split_name, settings.split)] for shard in cutters[name].finish()]
+        sharders[split].add(perturbed)
+    plan.shards = [shard for name in [*spooled, *map(split_name, recipe.shares)] for shard in sharders[name].finish()]
     return plan
 
 
-def _sparing_held_out(settings: Settings, first_split: str) -> Settings:
+def _sparing_held_out(recipe: RowRecipe, first_split: str) -> RowRecipe:
     """A training corpus's recipe is often reused on a test set alone."""
     if not is_held_out(first_split):
-        return settings
-    if asked := [name for name in _FOR_TRAINING_ROWS if getattr(settings, name)]:
-        flags = ", ".join(f"--{name.replace('_', '-')}" for name in asked)
+        return recipe
+    if flags := ", ".join(recipe.training_flags):
         warn(f"The split {first_split!r} is for scoring, so it is spared {flags}. To change that, name it train.")
-    return settings.replace(split={}, speed_perturb=[], exclude=None)
+    return replace(recipe, shares={}, speeds=[], exclude=None)
 
 
-def _read(
-    splits: dict[str, Any], options: ReadOptions, settings: Settings, plan: Plan
-) -> Iterator[tuple[str, pa.Table]]:
-    exclusions = None if settings.exclude is None else Exclusions(settings.exclude)
+def _read(splits: dict[str, Any], recipe: RowRecipe, plan: Plan) -> Iterator[tuple[str, pa.Table]]:
+    exclusions = None if recipe.exclude is None else Exclusions(recipe.exclude)
     training = training_splits([*splits])
     for split, sources in splits.items():
         rows = 0
-        for table, faults in read_chunks(sources, options, carry=settings.keep_columns, unique=True):
-            if settings.normalize:
-                table = normalize_table(table, settings.normalize)
+        for table, faults in read_chunks(sources, recipe.reading, carry=recipe.keep_columns, unique=True):
+            if recipe.text_rules:
+                table = NormalizeText(recipe.text_rules)(Batch(table)).table
             if exclusions is not None and split in training:
                 faults = exclusions.faults(table, split, set(splits)) | faults
-            if settings.cmvn == "speaker":
+            if recipe.needs_speaker:
                 nameless = RowError("no_speaker", "--cmvn speaker needs the row's speaker")
                 faults = dict.fromkeys(pc.indices_nonzero(table["speaker"].is_null()).to_pylist(), nameless) | faults
             for column, part in ((REASON, "reason"), (DETAIL, "detail")):
@@ -134,17 +135,17 @@ def _read(
 
 
 def _split(
-    spooled: dict[str, list[Path]], training: list[str], schema: pa.Schema, settings: Settings
+    spooled: dict[str, list[Path]], training: list[str], schema: pa.Schema, recipe: RowRecipe
 ) -> Iterator[tuple[str, pa.Table]]:
     """Use up the spooled chunks, giving each row's final split."""
-    names = [split_name(name) for name in settings.split]
+    names = [split_name(name) for name in recipe.shares]
     if taken := [name for name in names if name in spooled or name.lower().startswith("train")]:
         raise HfspeechError(f"--split cannot make {taken[0]!r}: it exists, or names a training split. Rename it.")
     targets = np.empty(0, int)
     if names:
         chunks = (tables.load(path) for split in training for path in spooled[split])
-        keys = [splitting.group_keys(chunk.filter(chunk[REASON].is_null()), settings.split_by) for chunk in chunks]
-        targets = splitting.assign(np.concatenate(keys), settings.split, settings.split_by)
+        keys = [splitting.group_keys(chunk.filter(chunk[REASON].is_null()), recipe.split_by) for chunk in chunks]
+        targets = splitting.assign(np.concatenate(keys), recipe.shares, recipe.split_by)
     for split, paths in spooled.items():
         for path in paths:
             table = tables.conform(tables.load(path), schema)
@@ -170,5 +171,5 @@ def _perturb(table: pa.Table, speeds: list[float]) -> pa.Table:
     speed = np.where(sound[origins], np.array(speeds)[copy], 1.0)
     table = table.take(origins)
     suffixes = pa.array(["" if factor == 1 else f"-sp{factor}" for factor in speed.tolist()], pa.string())
-    changed = {"@copy": copy > 0, "@seconds": table["@seconds"].to_numpy() / speed}
-    return tables.put(table, id=pc.binary_join_element_wise(table["id"], suffixes, ""), speed=speed, **changed)
+    changed = {"@copy": copy > 0, "@seconds": table["@seconds"].to_numpy() / speed, SPEED: speed}
+    return tables.put(table, id=pc.binary_join_element_wise(table["id"], suffixes, ""), **changed)

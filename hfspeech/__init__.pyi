@@ -1,0 +1,33 @@
+from . import level as level
+from .audit.check import check as check
+from .corpus.export import export as export
+from .corpus.prepare import prepare as prepare
+from .corpus.push import push as push
+from .errors import HfspeechError as HfspeechError
+from .features.cmvn import Cmvn as Cmvn
+from .features.cmvn_files import load_cmvn as load_cmvn
+from .features.extractor import SpeechFeatureExtractor as SpeechFeatureExtractor
+from .processor import SpeechProcessor as SpeechProcessor
+from .processor import load_processor as load_processor
+from .steps.functions import add_columns as add_columns
+from .steps.functions import add_features as add_features
+from .steps.functions import add_labels as add_labels
+from .steps.functions import apply_cmvn as apply_cmvn
+from .steps.functions import compute_cmvn as compute_cmvn
+from .steps.functions import filter_lengths as filter_lengths
+from .steps.functions import normalize_text as normalize_text
+from .steps.reading import read_manifest as read_manifest
+from .text.espeak import EspeakTokenizer as EspeakTokenizer
+from .text.phones import PhoneTokenizer as PhoneTokenizer
+from .text.spm import SpmTokenizer as SpmTokenizer
+from .text.units import CharTokenizer as CharTokenizer
+from .text.units import WordTokenizer as WordTokenizer
+from .text.vocabulary import BLANK as BLANK
+from .text.vocabulary import EOS as EOS
+from .text.vocabulary import IGNORE_ID as IGNORE_ID
+from .text.vocabulary import SOS as SOS
+from .text.vocabulary import UNK as UNK
+from .training import Collator as Collator
+from .training import DurationBatchSampler as DurationBatchSampler
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The columns that `--add` offers, one in each module."""

@@ -1,0 +1,1 @@
+"""From manifests to shards of rows. No audio is decoded yet."""

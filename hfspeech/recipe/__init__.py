@@ -1,0 +1,1 @@
+"""Options, and the complete recipe that they resolve to."""

@@ -1,0 +1,104 @@
+"""recipe.yaml: reading one, and the one that a corpus saves."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hfspeech.errors import HfspeechError
+from hfspeech.features.front_end import make_front_end
+from hfspeech.files import PathLike, read_text
+from hfspeech.recipe.choices import Values, parse_options
+from hfspeech.recipe.options import OPTIONS
+from hfspeech.recipe.values import CMVN_MODES
+from hfspeech.version import FORMAT_VERSION, check_format_version
+
+# A finished corpus is recognised by a hash of its recipe's text. So these keys are always saved, in this order, and any
+# other only when it is used: a new option then leaves the text of an old command as it was.
+_ALWAYS_SAVED = (
+    "format audio_root columns keep_columns alignments normalize unit vocab blank_token spm_model spm_type vocab_size "
+    "tokenizer voice cleaner tones tones_vocab features sampling_rate num_mel_bins keep_audio dtype cmvn level "
+    "min_input_len max_input_len min_output_len max_output_len min_output_input_ratio max_output_input_ratio "
+    "ctc_subsampling drop exclude split split_by speed_perturb license language"
+)
+
+
+class _Loader(yaml.SafeLoader):
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):  # a few lines of them expand to gigabytes
+            raise yaml.YAMLError("aliases are not allowed")
+        return super().compose_node(parent, index)
+
+    def construct_yaml_bool(self, node: Any) -> Any:
+        return node.value if node.value == "no" else super().construct_yaml_bool(node)  # `language: no` is Norwegian
+
+
+_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_yaml_bool)
+
+
+def _read(path: Path) -> tuple[Values, bool]:
+    """A recipe's options, and whether it is one that a corpus saved."""
+    try:
+        written = yaml.load(read_text(path), _Loader) or {}
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise HfspeechError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
+    if not isinstance(written, dict):
+        raise HfspeechError(f"{path} is not a recipe. Write one `option: value` on each line.")
+    was_saved = "format_version" in written
+    check_format_version(written.pop("format_version", FORMAT_VERSION), str(path))
+    return parse_options(written), was_saved
+
+
+def read_saved_options(corpus: Path) -> Values:
+    """What `saved_options` gave when the corpus was built."""
+    return {name: OPTIONS[name].default for name in _ALWAYS_SAVED.split()} | _read(corpus / "recipe.yaml")[0]
+
+
+def read_recipe(config: PathLike) -> tuple[Values, Values]:
+    """The options that a recipe gives, and apart from them the defaults that it only spells out."""
+    written, was_saved = _read(Path(config))
+    given = {name: _located(name, value, Path(config).parent) for name, value in written.items()}
+
+    defaults = {name: option.default for name, option in OPTIONS.items()} if was_saved else {}
+    if "features" in given:
+        defaults |= defaults_for(given["features"])
+    given = {name: value for name, value in given.items() if defaults.get(name) != value}
+    usual = {"unit": "char", "features": "fbank", "voice": "en-us"} if was_saved else {}
+    remembered = {name: given.pop(name) for name, value in usual.items() if given.get(name) == value}
+    return given, remembered
+
+
+def defaults_for(features: str) -> Values:
+    """The defaults that follow from the type of features."""
+    usual = make_front_end(features)
+    return {
+        "sampling_rate": usual.sampling_rate,
+        "num_mel_bins": usual.num_mel_bins,
+        "cmvn": usual.usual_cmvn,
+        "keep_audio": usual.trains_on_audio,
+    }
+
+
+def _located(name: str, value: Any, folder: Path) -> Any:
+    """A recipe's paths start at the recipe."""
+    if not OPTIONS[name].is_path or value in CMVN_MODES:
+        return value
+    is_on_hub = OPTIONS[name].metavar == "NAME_OR_DIR" and not (folder / value).is_dir()
+    return value if is_on_hub else str(folder / Path(value).expanduser())
+
+
+def saved_options(values: Values) -> Values:
+    """The options that repeat a run, with no local path: given files are replaced by the corpus's own copies."""
+    saved = {name: values[name] for name in _ALWAYS_SAVED.split()}
+    saved |= {name: value for name, value in values.items() if value != OPTIONS[name].default}
+    saved |= {"audio_root": None, "alignments": None, "exclude": values["exclude"] and "exclude.txt"}
+    if values["cmvn"] not in CMVN_MODES:
+        saved["cmvn"] = "cmvn.json"
+    from_files = values["vocab"] or values["spm_model"] or values["tones_vocab"]
+    if from_files or (values["tokenizer"] and Path(values["tokenizer"]).exists()):
+        saved |= {"tokenizer": ".", "vocab": None, "spm_model": None, "tones_vocab": None}
+    return saved
+
+
+def recipe_text(saved: Values) -> str:
+    return yaml.safe_dump({"format_version": FORMAT_VERSION, **saved}, sort_keys=False, allow_unicode=True)

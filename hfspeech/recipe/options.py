@@ -1,0 +1,136 @@
+"""Every option of `prepare` and `check`, declared once.
+
+A declaration gives the Python keyword with its type, the flag with its help, and the recipe's key.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypedDict, get_type_hints
+
+from hfspeech.recipe import values
+from hfspeech.recipe.values import count, length, names, one_of, switch, text
+
+INPUT, TEXT, FEATURES, ROWS, CARD = "Input", "Text", "Features", "Training rows", "Card"
+
+_Text = str | None
+_Path = str | os.PathLike[str] | None
+_Names = str | Sequence[str] | None
+_Columns = Mapping[str, str] | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Option:
+    group: str
+    metavar: str | None  # None for a switch
+    parse: values.Parser
+    help: str
+    default: Any = None  # None may stand for one that the resolver chooses
+    is_path: bool = False  # in a recipe, it starts at the recipe's folder
+    repeats: bool = False  # the flag may be given several times
+    prepare_only: bool = False  # `check` has no such flag
+
+
+@dataclass(frozen=True)
+class Synonym:
+    of: str
+
+
+# fmt: off
+class Options(TypedDict, total=False):
+    format: Annotated[_Text, Option(
+        INPUT, "NAME", text, "The manifests' format, such as kaldi. Default: told from the content.")]
+    audio_root: Annotated[_Path, Option(
+        INPUT, "DIR", text, "Where the audio lies, if not where the manifest says.", is_path=True)]
+    columns: Annotated[_Columns, Option(
+        INPUT, "FIELD=NAME", values.columns, "Which column is the text, audio, id, speaker and so on.", {},
+        repeats=True)]
+    column: Annotated[_Columns, Synonym("columns")]
+    keep_columns: Annotated[_Names, Option(
+        INPUT, "A,B", names, "Other fields of the manifest to store.", [], prepare_only=True)]
+    alignments: Annotated[_Path, Option(
+        INPUT, "DIR", text, "Where the TextGrids are, if not beside the audio.", is_path=True)]
+
+    normalize: Annotated[str | Sequence[str | Mapping[str, str]] | None, Option(
+        TEXT, "RULE,...", values.rules,
+        "Text rules, in order: nfc, nfkc, nfd, nfkd, lower, upper, tags, punctuation, whitespace.", [])]
+    unit: Annotated[_Text, Option(
+        TEXT, "UNIT", one_of("char", "word", "spm", "espeak", "phone"),
+        "char (default), word or spm; for synthesis, espeak or phone.")]
+    vocab: Annotated[_Path, Option(
+        TEXT, "FILE", text, "A vocabulary. Default: learned from the training text.", is_path=True)]
+    blank_token: Annotated[_Text, Option(TEXT, "TOKEN", text, "The vocabulary's name for the blank.")]
+    spm_model: Annotated[_Path, Option(TEXT, "FILE", text, "A SentencePiece model. Default: trained.", is_path=True)]
+    spm_type: Annotated[_Text, Option(
+        TEXT, "TYPE", one_of("unigram", "bpe"), "How to train for spm: unigram (default) or bpe.", "unigram")]
+    vocab_size: Annotated[int | None, Option(
+        TEXT, "N", count, "For spm, counting blank, unknown and end token. Default: 5000, or the most that fits.")]
+    tokenizer: Annotated[_Path, Option(
+        TEXT, "NAME_OR_DIR", text, "The tokenizer of another corpus, or of any model on the Hub.", is_path=True)]
+    language: Annotated[_Names, Option(TEXT, "CODE,...", names, "For the cards, and for Whisper's labels.", [])]
+    voice: Annotated[_Path, Option(TEXT, "VOICE", text, "espeak's language (default: en-us), or a Piper .onnx.json.")]
+    cleaner: Annotated[_Text, Option(
+        TEXT, "NAME", one_of("none", "icefall"), "For espeak: none (default) or icefall.", "none")]
+    tones: Annotated[bool | None, Option(TEXT, None, switch, "Split a final digit off each phone, as its tone.", False)]
+    tones_vocab: Annotated[_Path, Option(TEXT, "FILE", text, "A list of tones. Default: 0 to 5.", is_path=True)]
+
+    features: Annotated[_Text, Option(
+        FEATURES, "TYPE", values.lower_case,
+        "fbank (default), mfcc, none for audio alone, or a preset: parakeet, parallel-wavegan, hifigan, vits.")]
+    sampling_rate: Annotated[int | None, Option(FEATURES, "HZ", count, "Default: 16000, or the preset's.")]
+    num_mel_bins: Annotated[int | None, Option(FEATURES, "N", count, "Default: 80; 23 for mfcc.")]
+    keep_audio: Annotated[bool | None, Option(
+        FEATURES, None, switch, "Also store the cut, resampled audio, as FLAC.", False, prepare_only=True)]
+    dtype: Annotated[_Text, Option(
+        FEATURES, "TYPE", one_of("float32", "float16"), "float32 (default), or float16 for half the size.", "float32",
+        prepare_only=True)]
+    cmvn: Annotated[_Path, Option(
+        FEATURES, "MODE", values.cmvn, "global (default), speaker, utterance, none, or a file of statistics.",
+        is_path=True, prepare_only=True)]
+    level: Annotated[_Text, Option(
+        FEATURES, "KIND:DB", text, "Bring each clip to a level: peak:-1, rms:-20 or lufs:-23.", prepare_only=True)]
+    add: Annotated[_Names, Option(
+        FEATURES, "COLUMN,...", names, "More columns to compute, such as speaker_id.", [], prepare_only=True)]
+
+    min_input_len: Annotated[float | None, Option(ROWS, "S", length, "Fewest seconds; frames for stored features.")]
+    min_duration: Annotated[float | None, Synonym("min_input_len")]
+    max_input_len: Annotated[float | None, Option(ROWS, "S", length, "Most seconds; frames for stored features.")]
+    max_duration: Annotated[float | None, Synonym("max_input_len")]
+    min_output_len: Annotated[float | None, Option(ROWS, "N", length, "Fewest tokens.")]
+    max_output_len: Annotated[float | None, Option(ROWS, "N", length, "Most tokens.")]
+    min_output_input_ratio: Annotated[float | None, Option(ROWS, "N", length, "Fewest tokens for each unit of input.")]
+    max_output_input_ratio: Annotated[float | None, Option(ROWS, "N", length, "Most tokens for each unit of input.")]
+    ctc_subsampling: Annotated[int | str | None, Option(
+        ROWS, "RULE", values.of_type(int | str),
+        "Reject what CTC cannot align: a factor, or a rule such as espnet, wenet or icefall.")]
+    drop: Annotated[_Names, Option(
+        ROWS, "KIND,...", names, "Reject the rows with these findings of check.", [], prepare_only=True)]
+    exclude: Annotated[_Path, Option(
+        ROWS, "FILE", text, "Reject the rows in a saved check --json, or in a list of ids.", is_path=True,
+        prepare_only=True)]
+    split: Annotated[str | Sequence[str] | Mapping[str, float] | None, Option(
+        ROWS, "NAME=SHARE,...", values.shares, "Carve out splits, such as dev=0.05,test=0.05.", {}, prepare_only=True)]
+    split_by: Annotated[_Text, Option(
+        ROWS, "GROUP", one_of("recording", "speaker", "text"),
+        "What those splits never share: recording (default), speaker or text.", "recording", prepare_only=True)]
+    speed_perturb: Annotated[str | float | Sequence[float] | None, Option(
+        ROWS, "FACTOR,...", values.speeds, "One copy at each speed from 0.5 to 2, such as 0.9,1.0,1.1.", [],
+        prepare_only=True)]
+
+    license: Annotated[_Text, Option(CARD, "ID", text, "The Hub's id for it, such as cc-by-4.0.", prepare_only=True)]
+# fmt: on
+
+
+_DECLARED = {name: hint.__metadata__[0] for name, hint in get_type_hints(Options, include_extras=True).items()}
+OPTIONS: dict[str, Option] = {name: found for name, found in _DECLARED.items() if isinstance(found, Option)}
+SYNONYMS: dict[str, str] = {name: found.of for name, found in _DECLARED.items() if isinstance(found, Synonym)}
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def flags_of(name: str) -> list[str]:
+    """Every spelling of an option. One that is given again and again goes by its singular."""
+    synonyms = [flag(synonym) for synonym, meant in SYNONYMS.items() if meant == name]
+    return synonyms if synonyms and OPTIONS[name].repeats else [flag(name), *synonyms]

@@ -1,0 +1,112 @@
+"""Resolving the options that bear on the tokenizer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hfspeech.errors import HfspeechError
+from hfspeech.recipe.choices import Choices
+from hfspeech.recipe.options import flag
+from hfspeech.text import stock
+from hfspeech.text.encoding import Tokenizer
+from hfspeech.text.espeak import EspeakTokenizer
+from hfspeech.text.phones import PhoneTokenizer
+from hfspeech.text.spm import SpmTokenizer
+from hfspeech.text.units import CharTokenizer, WordTokenizer
+
+UNITS: dict[str, Any] = {
+    "char": CharTokenizer,
+    "word": WordTokenizer,
+    "spm": SpmTokenizer,
+    "espeak": EspeakTokenizer,
+    "phone": PhoneTokenizer,
+}
+# Options that mean something for one unit only, and so imply it.
+_UNIT_OF = {"spm_model": "spm", "vocab_size": "spm", "voice": "espeak", "tones": "phone", "tones_vocab": "phone"}
+
+
+@dataclass(frozen=True)
+class ToLearn:
+    """A tokenizer that the training text will teach."""
+
+    unit: str
+    options: dict[str, Any]  # for that unit's way of learning
+
+
+def resolve_tokenizer(choices: Choices, has_phones: bool) -> Tokenizer | ToLearn:
+    """Settle `unit`, and give the tokenizer or the way to learn it."""
+    if choices["tokenizer"]:
+        tokenizer = _loaded(choices)
+    else:
+        _choose_unit(choices, has_phones)
+        tokenizer = _for_unit(choices)
+    if choices["unit"] != "phone":
+        choices.have_no_effect("alignments", "on the labels without --unit phone")
+    return tokenizer
+
+
+def _loaded(choices: Choices) -> Tokenizer:
+    if choices["vocab"] or choices["spm_model"]:
+        raise HfspeechError("--tokenizer brings its own vocabulary. Leave out --vocab and --spm-model.")
+    tokenizer = stock.load_tokenizer(choices["tokenizer"], next(iter(choices["language"]), None))
+    unit = next((name for name, kind in UNITS.items() if isinstance(tokenizer, kind)), None)
+    if choices.given.get("unit", unit) != unit:
+        raise HfspeechError(
+            f"--tokenizer is a {type(tokenizer).__name__}, not --unit {choices['unit']}. Leave --unit out."
+        )
+    choices["unit"] = unit
+    # A recipe's own tell how its tokenizer was made, and are no mistake.
+    for_making = ("blank_token", "spm_type", "cleaner", *_UNIT_OF)
+    choices.have_no_effect(" ".join(name for name in for_making if name in choices.flags), "beside --tokenizer")
+    if stock.is_whisper(tokenizer):
+        for name, most in (("max_input_len", stock.WHISPER_MAX_SECONDS), ("max_output_len", stock.WHISPER_MAX_LABELS)):
+            choices[name] = most if choices[name] is None else min(most, choices[name])
+    return tokenizer
+
+
+def _choose_unit(choices: Choices, has_phones: bool) -> None:
+    unit = choices.given.get("unit")
+    for name, implied in _UNIT_OF.items():
+        if not choices.given.get(name):
+            continue
+        if unit in (None, implied):
+            unit = implied
+        elif "unit" in choices.flags and name not in choices.flags:  # flags overrule a recipe
+            choices.have_no_effect(name, f"with --unit {unit}")
+            choices[name] = False if name == "tones" else None
+        else:
+            raise HfspeechError(f"{flag(name)} is for --unit {implied}, not {unit}. Leave one out.")
+    if unit is None and choices["alignments"]:
+        unit = "phone"
+    choices["unit"] = unit or choices["unit"] or ("phone" if has_phones and not choices["vocab"] else "char")
+
+
+def _for_unit(choices: Choices) -> Tokenizer | ToLearn:
+    unit, vocab = choices["unit"], choices["vocab"]
+    if unit != "spm":
+        choices.have_no_effect("spm_type", "without --unit spm")
+    if unit != "espeak":
+        choices.have_no_effect("cleaner", "without --unit espeak")
+    if unit in ("espeak", "phone"):
+        choices.have_no_effect("blank_token", f"with --unit {unit}")
+    if unit == "espeak":
+        return _espeak(choices)
+    if unit == "phone":
+        return ToLearn(unit, {name: choices[name] for name in ("vocab", "tones", "tones_vocab")})
+    options = {"blank_token": choices["blank_token"]}
+    if unit == "spm" and (vocab or choices["spm_model"]):
+        choices.have_no_effect("spm_type vocab_size", "beside --spm-model")
+        return SpmTokenizer(vocab, choices["spm_model"], **options)
+    if unit == "spm":
+        return ToLearn(unit, options | {"vocab_size": choices["vocab_size"], "model_type": choices["spm_type"]})
+    return UNITS[unit](vocab, **options) if vocab else ToLearn(unit, options)
+
+
+def _espeak(choices: Choices) -> EspeakTokenizer:
+    if str(choices["voice"]).endswith(".json"):  # a Piper voice names both the table and the language
+        choices["vocab"], choices["voice"] = choices["voice"], None
+    tokenizer = EspeakTokenizer(
+        choices["vocab"], lang=choices["voice"], cleaner=choices["cleaner"], add_sos=True, add_eos=True
+    )
+    tokenizer.tokenize("")  # fails now if the voice or the extra is missing
+    choices["voice"] = tokenizer.lang
+    return tokenizer

@@ -1,0 +1,97 @@
+"""The scan's list of stages, built from the recipe."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import tokenizers
+
+from hfspeech import columns
+from hfspeech.added.base import AddedColumn
+from hfspeech.audio.decode import Clip
+from hfspeech.columns import Column
+from hfspeech.features.cmvn import cmvn_of
+from hfspeech.features.front_end import FrontEnd
+from hfspeech.manifests.rows import carried_name
+from hfspeech.plan.planner import Plan
+from hfspeech.plan.sharding import Shard
+from hfspeech.recipe.resolver import Recipe
+from hfspeech.scan.learning import learn_tokenizer
+from hfspeech.stages.alignment import Align
+from hfspeech.stages.audio import Condition, Decode, KeepAudio, Measure
+from hfspeech.stages.batch import Batch, Stage
+from hfspeech.stages.features import Features, LoadFeatures
+from hfspeech.stages.labels import Label
+from hfspeech.text.encoding import Tokenizer, copy_to_verify
+
+
+def stages(recipe: Recipe, tokenizer: Tokenizer, added: list[AddedColumn], *, stores: bool) -> list[Stage]:
+    """What is done to every row, in order. Without `stores`, the outputs that only a corpus needs are left out."""
+    front_end = recipe.front_end
+    decode = Decode(spares_stored=front_end.reads_stored_features and not recipe.keep_audio)
+    outputs: list[Stage] = [LoadFeatures(front_end)]
+    if stores and front_end.has_features:
+        outputs.append(Features(front_end))
+    if stores and recipe.keep_audio:
+        outputs.append(KeepAudio(front_end))
+    if recipe.aligned:
+        outputs.append(Align(front_end))
+    if stores:
+        outputs += added
+    return [decode, Measure(), Condition(front_end), *outputs, Label(tokenizer)]
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs besides its shard."""
+
+    folder: Path
+    front_end: FrontEnd
+    tokenizer: Tokenizer
+    added: list[AddedColumn]
+    stages: list[Stage]
+    filters: list[Stage]  # follow the stages, on training rows
+    columns: list[Column]  # to be stored
+    renamed: dict[str, str]  # the user's columns that give way to one of ours
+    by_speaker: bool  # whether the features are summed for each speaker
+    portable_tokenizer: tokenizers.Tokenizer | None  # to be compared with ours on every text
+
+    def file(self, shard: Shard, kind: str) -> Path:
+        return self.folder / f"{shard.path.name}.{kind}"
+
+
+def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
+    """Learn what the text can teach, and list the stages and the columns."""
+    tokenizer = learn_tokenizer(recipe.tokenizer, plan)
+    added = [replace(stage, learned=stage.learn(plan.rows())) for stage in recipe.added]
+    listed = stages(recipe, tokenizer, added, stores=stores)
+
+    ours = [columns.ID, columns.TEXT, columns.SPEAKER, *(column for stage in listed for column in stage.adds)]
+    by_name = {column.name: column for column in ours}
+    stored = [by_name.pop(column.name) for column in columns.STANDARD if column.name in by_name]
+    stored += by_name.values()
+    kept = list(dict.fromkeys(map(carried_name, recipe.rows.keep_columns)))
+    renamed = {name: f"manifest_{name}" for name in kept if name in by_name}
+    stored += [Column(renamed.get(name, name), plan.schema.field(name).type, "From the manifest.") for name in kept]
+    return Job(
+        folder=folder,
+        front_end=recipe.front_end,
+        tokenizer=tokenizer,
+        added=added,
+        stages=listed,
+        filters=recipe.filters,
+        columns=stored if stores else [],
+        renamed=renamed,
+        by_speaker=recipe.cmvn == "speaker",
+        portable_tokenizer=copy_to_verify(tokenizer) if stores else None,
+    )
+
+
+def load_kernels(front_end: FrontEnd, *, stores: bool) -> None:
+    """Compile or load them once, before the workers fork, and not in each of them."""
+    silence = np.zeros(front_end.sampling_rate, np.float32)
+    Measure()(Batch(pa.table({"duration": [1.0]}), clips=[Clip(silence, front_end.sampling_rate, 1)]))
+    if stores and front_end.has_features:
+        features = front_end.spectrogram.compute(silence)
+        cmvn_of(features).apply(features)

@@ -1,0 +1,1 @@
+"""Stages: each takes a batch of rows and gives a batch."""

@@ -1,0 +1,101 @@
+"""The stages that work on waveforms: decode, measure, condition, keep."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from hfspeech import tables
+from hfspeech.audio import waveform
+from hfspeech.audio.decode import Clip
+from hfspeech.columns import AUDIO, DURATION, LENGTH, Column
+from hfspeech.features.front_end import FrontEnd
+from hfspeech.stages.batch import Batch
+from hfspeech.stages.segments import Segment, segments
+
+SPEED = "@speed"  # the factor of a perturbed copy
+STATED = "@stated"  # the duration that the manifest gave
+
+
+@dataclass(frozen=True)
+class Decode:
+    """Gives each row its clip. With `spares_stored`, a row that has a feature file is not decoded."""
+
+    spares_stored: bool = False
+    audio_column: str | None = None
+    adds = ()
+
+    def __call__(self, batch: Batch) -> Batch:
+        def decode(segment: Segment) -> Clip | None:
+            return None if self.spares_stored and segment.features_path else segment.read(batch.reader)
+
+        decoded, clips = batch.map_rows(decode, segments(batch.table, self.audio_column))
+        return replace(decoded, clips=clips)
+
+
+class Measure:
+    """Adds what the findings need to know of the source audio: each field of `Measures`, as a working column."""
+
+    adds = ()
+
+    def __call__(self, batch: Batch) -> Batch:
+        from hfspeech.audio.measure import Measures, measure
+
+        measured = [clip and measure(clip) for clip in batch.clips]
+        columns = {STATED: batch.table["duration"]}
+        for name, kind in Measures.__annotations__.items():
+            values = [measures and getattr(measures, name) for measures in measured]
+            columns[f"@{name}"] = pa.array(values, pa.float32() if kind is float else pa.int64())
+        return batch.with_columns(columns)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Brings each clip to its speed, rate and level. `duration` becomes the decoded one, and `length` is added."""
+
+    front_end: FrontEnd
+    adds = (DURATION, LENGTH)
+
+    def __call__(self, batch: Batch) -> Batch:
+        speeds, stated = tables.values(batch.table, SPEED), tables.values(batch.table, "duration")
+        batch, rows = batch.map_rows(self._condition, batch.clips, speeds, stated)
+        return replace(batch, clips=[clip for clip, _, _ in rows]).with_columns(
+            {
+                DURATION.name: pa.array([seconds for _, seconds, _ in rows], DURATION.type),
+                LENGTH.name: pa.array([length for _, _, length in rows], LENGTH.type),
+            }
+        )
+
+    def _condition(
+        self, clip: Clip | None, speed: float | None, stated: float | None
+    ) -> tuple[Clip | None, float | None, int | None]:
+        if clip is None:
+            return None, stated, None
+        rate = clip.rate * (speed or 1.0)
+        samples = self.front_end.condition(clip.samples, rate)
+        conditioned = clip._replace(samples=samples, rate=self.front_end.sampling_rate)
+        return conditioned, len(clip.samples) / rate, self.front_end.num_frames(len(samples))
+
+
+@dataclass(frozen=True)
+class KeepAudio:
+    """Adds `audio`: the conditioned clip, as FLAC."""
+
+    front_end: FrontEnd
+
+    @property
+    def adds(self) -> tuple[Column, ...]:
+        return (replace(AUDIO, sampling_rate=self.front_end.sampling_rate),)
+
+    def __call__(self, batch: Batch) -> Batch:
+        files = map(self._encode, batch.clips, batch.table[LENGTH.name].to_pylist())
+        cells = [{"bytes": file, "path": "audio.flac"} for file in files]  # the Hub's viewer goes by the name
+        return batch.with_columns({AUDIO.name: pa.array(cells, AUDIO.type)})
+
+    def _encode(self, clip: Clip | None, length: int) -> bytes:
+        assert clip is not None
+        samples, preset = clip.samples, self.front_end.preset
+        if preset and preset.trains_on_audio:  # a vocoder needs exactly one hop of samples for each frame
+            wanted = length * preset.hop
+            samples = np.pad(samples[:wanted], (0, max(0, wanted - len(samples))), mode="edge")
+        return waveform.encode(samples, clip.rate)

@@ -1,0 +1,89 @@
+"""The stages that work on text: normalising it, and turning it into ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hfspeech import tables
+from hfspeech.columns import LABELS, PHONE_IDS, TONE_IDS, Column
+from hfspeech.errors import HfspeechError, RowError
+from hfspeech.stages.batch import Batch, TokenCounts
+from hfspeech.text.encoding import Tokenizer, encode_phones
+from hfspeech.text.normalize import Rule, normalizer
+from hfspeech.text.phones import PhoneTokenizer, split_tones
+from hfspeech.text.stock import encode_column, label_column
+from hfspeech.text.vocabulary import WHITESPACE
+
+
+@dataclass(frozen=True)
+class NormalizeText:
+    rules: Sequence[Rule]
+    text_column: str = "text"
+    adds = ()
+
+    def __call__(self, batch: Batch) -> Batch:
+        normalized = map(normalizer(self.rules), _texts(batch.table, self.text_column).to_pylist())
+        return batch.with_columns({self.text_column: pa.array(normalized, pa.string())})
+
+
+@dataclass(frozen=True)
+class Label:
+    """Adds `labels` or, with a synthesis tokenizer, `phone_ids` and perhaps `tone_ids`."""
+
+    tokenizer: Tokenizer
+    text_column: str = "text"
+
+    @property
+    def adds(self) -> tuple[Column, ...]:
+        if label_column(self.tokenizer) == LABELS.name:
+            return (LABELS,)
+        return (PHONE_IDS, TONE_IDS) if getattr(self.tokenizer, "tone_list", None) else (PHONE_IDS,)
+
+    def __call__(self, batch: Batch) -> Batch:
+        if isinstance(self.tokenizer, PhoneTokenizer):
+            rows = phones_and_tones(batch.table, TONE_IDS in self.adds, self.text_column)
+            encoded, tone_ids = encode_phones(self.tokenizer, rows)
+            empty = pc.equal(encoded.ids.value_lengths(), 0)
+        else:
+            texts = _texts(batch.table, self.text_column)
+            encoded, tone_ids = encode_column(self.tokenizer, texts), None
+            # A stock tokenizer gives even empty text its special tokens.
+            empty = pc.or_(pc.equal(encoded.ids.value_lengths(), 0), pc.equal(pc.utf8_ltrim(texts, WHITESPACE), ""))
+        batch = batch.with_columns({label_column(self.tokenizer): encoded.ids})
+        if tone_ids is not None:
+            batch = batch.with_columns({TONE_IDS.name: tone_ids})
+        no_tokens = RowError("empty_text", "the transcript has no tokens")
+        faults = dict.fromkeys(pc.indices_nonzero(empty).to_pylist(), no_tokens) | encoded.faults
+        return replace(batch, tokens=TokenCounts(len(encoded.ids.flatten()), encoded.unknown)).rejecting(faults)
+
+
+def _texts(table: pa.Table, column: str) -> pa.Array:
+    if column not in table.column_names:
+        raise HfspeechError(f"There is no column {column!r} among {table.column_names}. Name it with text_column=.")
+    return table[column].cast(pa.string()).combine_chunks().fill_null("")
+
+
+def phones_and_tones(table: pa.Table, with_tones: bool, text_column: str = "text") -> list[tuple[list[str], list[str]]]:
+    """Each row's phones, from `phones` or else its text, and its tones: stated, or split off if `with_tones`."""
+    if "phones" in table.column_names:
+        rows = [phones or [] for phones in table["phones"].to_pylist()]
+    else:
+        rows = [text.split() for text in _texts(table, text_column).to_pylist()]
+    pairs = zip(rows, tables.values(table, "tones"), strict=True)
+    return [split_tones(phones) if with_tones and tones is None else (phones, tones or []) for phones, tones in pairs]
+
+
+def ids_of(table: pa.Table) -> pa.ListArray | None:
+    name = next((column.name for column in (LABELS, PHONE_IDS) if column.name in table.column_names), None)
+    return table[name].combine_chunks() if name else None
+
+
+def token_counts(table: pa.Table) -> np.ndarray:
+    """From the ids, or else as the manifest states them; NaN where there is neither."""
+    ids = ids_of(table)
+    if ids is None:
+        return tables.numbers(table, "num_tokens")
+    return pc.list_value_length(ids).cast(pa.float64()).to_numpy(zero_copy_only=False)
