@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 ROW = "@row"  # a row's place in its input
+ROW_LANGUAGE = "@language"  # its code, or null
 AUDIO_CELL = pa.struct([("bytes", pa.binary()), ("path", pa.string())])  # how datasets stores an Audio column
 IDS = pa.list_(pa.int32())
 

@@ -16,11 +16,12 @@ from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn import Cmvn, check_width
 from hfspeech.features.extractor import SpeechFeatureExtractor, as_waveforms, extractor_for, front_end_of
 from hfspeech.files import PathLike, read_json
+from hfspeech.languages import language_code
 from hfspeech.padding import pad_column
 from hfspeech.stages.audio import Condition
 from hfspeech.stages.batch import Batch, run_stages
 from hfspeech.text.base import LABEL_PADDING
-from hfspeech.text.normalize import Rule, normalizer, parse_rules
+from hfspeech.text.normalize import Rule, for_language, normalizer, parse_rules
 from hfspeech.text.phones import split_tones
 from hfspeech.text.stock import label_column
 
@@ -73,6 +74,7 @@ class SpeechProcessor(ProcessorMixin):
         *,
         sampling_rate: int | None = None,
         speaker: str | Sequence[str] | None = None,
+        language: str | None = None,
         cmvn: Cmvn | Mapping[str, Any] | None = None,
         return_tensors: str | None = None,
         **audio_options: Any,
@@ -80,6 +82,7 @@ class SpeechProcessor(ProcessorMixin):
         """`input_features` and `attention_mask` for audio, always as a batch; `labels` or `phone_ids` for text.
 
         One text gives one list of ids. With `return_tensors` they are a batch, and `labels` are padded with -100.
+        `language` is the text's, for a corpus of several.
         A corpus's added columns come too, always as a batch: `speaker_id` for `speaker`, the others for audio.
         """
         if audio is None and text is None and speaker is None:
@@ -88,7 +91,7 @@ class SpeechProcessor(ProcessorMixin):
             {} if audio is None else dict(self.feature_extractor(audio, sampling_rate, cmvn=cmvn, **audio_options))
         )
         if text is not None:
-            for column, rows in self._encode([text] if isinstance(text, str) else text).items():
+            for column, rows in self._encode([text] if isinstance(text, str) else text, language).items():
                 if return_tensors:
                     width, filler = max(map(len, rows)), LABEL_PADDING if column == "labels" else 0
                     outputs[column] = np.array([row + [filler] * (width - len(row)) for row in rows], np.int64)
@@ -114,15 +117,28 @@ class SpeechProcessor(ProcessorMixin):
             outputs |= pad_column(added.column, batch.table[added.column.name].to_pylist())
         return outputs
 
-    def _encode(self, texts: Sequence[str]) -> dict[str, list[list[int]]]:
+    def _encode(self, texts: Sequence[str], language: str | None) -> dict[str, list[list[int]]]:
         if getattr(self.tokenizer, "tone_list", None):
             pairs = [split_tones(text.split()) for text in texts]
             return {
                 "phone_ids": [self.tokenizer.phones_to_ids(phones) for phones, _ in pairs],
                 "tone_ids": [self.tokenizer.tones_to_ids(tones) for _, tones in pairs],
             }
-        normalized = list(map(normalizer(self.text_rules), texts))
+        normalized = list(map(normalizer(for_language(self.text_rules, language_code(language))), texts))
         return {label_column(self.tokenizer): self.tokenizer(normalized)["input_ids"]}
+
+
+@registered("AutoProcessor")
+class UnlabelledSpeechProcessor(SpeechProcessor):
+    """The processor of a corpus without transcripts. transformers reads from the signature which parts to load."""
+
+    tokenizer = None
+
+    def __init__(self, feature_extractor: SpeechFeatureExtractor) -> None:
+        ProcessorMixin.__init__(self, feature_extractor)
+
+    def _encode(self, texts: Sequence[str], language: str | None) -> dict[str, list[list[int]]]:
+        raise HfspeechError("This corpus was prepared with --unit none, so it has no tokenizer. Pass only audio=.")
 
 
 def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
@@ -138,9 +154,11 @@ def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
         if (folder / "processor_config.json").is_file():
             break
     config = folder / "processor_config.json"
-    if not config.is_file() or read_json(config).get("processor_class") != SpeechProcessor.__name__:
+    classes = {kind.__name__: kind for kind in (SpeechProcessor, UnlabelledSpeechProcessor)}
+    saved_class = read_json(config).get("processor_class") if config.is_file() else None
+    if saved_class not in classes:
         raise HfspeechError(
             f"Found no hfspeech processor in {name}{f' ({causes[-1]})' if causes else ''}. "
             "Give a corpus folder or the name that it was pushed to; for a private repo, run `hf auth login`."
         )
-    return SpeechProcessor.from_pretrained(folder)
+    return classes[saved_class].from_pretrained(folder)

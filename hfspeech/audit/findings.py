@@ -32,7 +32,9 @@ class Group(NamedTuple):
 
 
 def find(scan: Scan) -> list[Group]:
-    finders = (_leaks, _durations, _levels, _duplicates, _speaking_rates, _rare_characters)
+    finders = [_leaks, _durations, _levels, _duplicates]
+    if scan.job.tokenizer is not None:
+        finders += [_speaking_rates, _rare_characters]
     groups = []
     for finder in finders:
         groups += [group for group in finder(scan) if len(group.positions)]

@@ -21,7 +21,7 @@ ERRORS = {
     "bad_text": "Spell the number out, or use --cleaner none.",
     "unknown_token": "Add the tokens to the vocabulary, or leave out --vocab to have one learned.",
     "bad_alignment": "Align these rows again; if the TextGrids lie elsewhere, pass --alignments DIR.",
-    "no_speaker": "Pass --column speaker=NAME, or choose another --cmvn.",
+    "no_speaker": "Pass --column speaker=NAME, or do without --cmvn speaker and --add speaker_id.",
     "excluded": "--exclude takes every row that its file names, for a warning too. To choose by kind, use --drop.",
     "ctc_infeasible": "Subsample less, or use larger units (--unit spm). Their CTC loss would be infinite.",
     **{

@@ -16,6 +16,7 @@ from hfspeech.recipe.files import recipe_text
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.result import Scan
 from hfspeech.text.base import SpeechTokenizer
+from hfspeech.text.normalize import for_language
 from hfspeech.text.units import UnitTokenizer
 from hfspeech.version import FORMAT_VERSION, __version__
 
@@ -49,7 +50,7 @@ def write_contents(
         "format_version": FORMAT_VERSION,
         "splits": findings.summarize(scan),
         "columns": [column.name for column in scan.job.columns],
-        "vocab_size": len(scan.job.tokenizer),
+        "vocab_size": len(scan.job.tokenizer or ()),
         "fingerprint": fingerprint,  # of the inputs and settings
         "build": xxhash.xxh3_128_hexdigest(json.dumps(shards).encode()),  # of the data
         "files": [*sorted([*files, "README.md", "summary.json"]), *shards],
@@ -65,6 +66,8 @@ def _save_tokenizer(folder: Path, scan: Scan, cmvn: Cmvn | None) -> None:
         tokenizer.cmvn, tokenizer.group_tokens = cmvn, False
     elif cmvn is not None:
         cmvn.save(folder / "cmvn.json")
+    if tokenizer is None:
+        return
     if isinstance(tokenizer, UnitTokenizer):
         tokenizer.portable &= scan.portable
     tokenizer.save_pretrained(folder)
@@ -75,7 +78,10 @@ def _save_tokenizer(folder: Path, scan: Scan, cmvn: Cmvn | None) -> None:
 def _save_processor(folder: Path, recipe: Recipe, statistics: Statistics) -> None:
     """Write what SpeechProcessor.save_pretrained would, without importing it: with torch installed that takes 4 s."""
     extractor = extractor_for(recipe.front_end, statistics.features, statistics.added)
-    config = {"feature_extractor": extractor.to_dict(), "text_rules": recipe.rows.text_rules} | _PROCESSOR_CLASS
+    rules = for_language(recipe.rows.text_rules, recipe.rows.language)
+    config = {"feature_extractor": extractor.to_dict(), "text_rules": rules} | _PROCESSOR_CLASS
+    if recipe.tokenizer is None:
+        config = {"feature_extractor": extractor.to_dict(), "processor_class": "UnlabelledSpeechProcessor"}
     write_text(folder / "processor_config.json", json.dumps(config, indent=2, sort_keys=True) + "\n")
     if statistics.speakers:
         saved = {

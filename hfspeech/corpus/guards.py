@@ -56,7 +56,7 @@ def check_given(recipe: Recipe, plan: Plan) -> None:
     """Statistics of another width, or a vocabulary for another case or language, need not wait for the decoding."""
     if isinstance(recipe.cmvn, Cmvn):
         check_width(recipe.cmvn, recipe.front_end.width)
-    if isinstance(recipe.tokenizer, ToLearn):
+    if recipe.tokenizer is None or isinstance(recipe.tokenizer, ToLearn):
         return
     counts = TokenCounts()
     for table in islice(plan.training_rows(), 3):

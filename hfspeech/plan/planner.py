@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from hfspeech import tables
+from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests.discover import find_splits, split_name
 from hfspeech.manifests.reading import read_chunks
@@ -65,7 +66,7 @@ def make_plan(manifests: Any, recipe: RowRecipe, folder: Path, pool: Pool) -> Pl
         for split, table in _read(splits, recipe, plan):
             table = sizer.stamp(table)
             digest.update(split.encode())
-            tables.feed_digest(digest, table)
+            tables.feed_digest(digest, _hashed_columns(table, recipe))
             plan.schema = tables.merge_schemas(plan.schema, table.schema)
             spooled[split].append(folder / f"spool-{len(spooled)}-{len(spooled[split])}")
             tables.save(spooled[split][-1], table)
@@ -95,6 +96,19 @@ def make_plan(manifests: Any, recipe: RowRecipe, folder: Path, pool: Pool) -> Pl
     return plan
 
 
+def _hashed_columns(table: pa.Table, recipe: RowRecipe) -> pa.Table:
+    """Those that the corpus depends on. Other working columns may come and go without outdating a corpus."""
+    working = {REASON, DETAIL, *sizing.STAMPS}
+    if recipe.uses_language:
+        working.add(ROW_LANGUAGE)
+    return table.select([name for name in table.column_names if name in working or not name.startswith("@")])
+
+
+def _with_language(table: pa.Table, default: str | None) -> pa.Table:
+    stated = table[ROW_LANGUAGE] if ROW_LANGUAGE in table.column_names else pa.nulls(len(table), pa.string())
+    return tables.put(table, **{ROW_LANGUAGE: stated.fill_null(default) if default else stated})
+
+
 def _sparing_held_out(recipe: RowRecipe, first_split: str) -> RowRecipe:
     """A training corpus's recipe is often reused on a test set alone."""
     if not is_held_out(first_split):
@@ -109,7 +123,10 @@ def _read(splits: dict[str, Any], recipe: RowRecipe, plan: Plan) -> Iterator[tup
     training = training_splits([*splits])
     for split, sources in splits.items():
         rows = 0
-        for table, faults in read_chunks(sources, recipe.reading, carry=recipe.keep_columns, unique=True):
+        for table, faults in read_chunks(
+            sources, recipe.reading, carry=[*recipe.other_fields, *recipe.keep_columns], unique=True
+        ):
+            table = _with_language(table, recipe.language)
             if recipe.text_rules:
                 table = NormalizeText(recipe.text_rules)(Batch(table)).table
             if exclusions is not None and split in training:

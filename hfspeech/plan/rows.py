@@ -12,6 +12,9 @@ class RowRecipe:
 
     reading: ReadOptions
     keep_columns: list[str]
+    other_fields: list[str]  # of the manifest, which a stage reads if they are there; they are not stored
+    language: str | None  # of the rows that name none
+    uses_language: bool  # whether the rows' languages bear on what is stored
     text_rules: list[Rule]
     needs_speaker: bool
     exclude: str | None

@@ -19,6 +19,7 @@ from hfspeech.stages.segments import segments
 
 BATCH_SECONDS = 240  # 8 MB of 80-bin features
 ROW_SECONDS = 0.1  # what a row costs beyond its audio
+STAMPS = ("@size", "@time", "@suffix", "@seconds")
 _SAMPLE = 64  # files of each suffix
 _USUAL_SECONDS_PER_BYTE = 1 / 32000
 _USUAL_UTTERANCE_SECONDS = 5.0
@@ -72,7 +73,7 @@ class Sizer:
             suffixes.append(suffix)
             stated.append(min(max(seconds, 0.0), MAX_UTTERANCE_SECONDS))
         self._stated_seconds += sum(stated)
-        return tables.put(table, **{"@size": sizes, "@time": times, "@suffix": suffixes, "@seconds": stated})
+        return tables.put(table, **dict(zip(STAMPS, (sizes, times, suffixes, stated), strict=True)))
 
     def _sample(self, suffix: str, source: Source, size: int) -> None:
         """Keep files evenly spread over all those seen so far."""

@@ -55,8 +55,8 @@ class Options(TypedDict, total=False):
         TEXT, "RULE,...", values.rules,
         "Text rules, in order: nfc, nfkc, nfd, nfkd, lower, upper, tags, punctuation, whitespace.", [])]
     unit: Annotated[_Text, Option(
-        TEXT, "UNIT", one_of("char", "word", "spm", "espeak", "phone"),
-        "char (default), word or spm; for synthesis, espeak or phone.")]
+        TEXT, "UNIT", one_of("char", "word", "spm", "espeak", "phone", "none"),
+        "char (default), word or spm; for synthesis, espeak or phone; none for audio without transcripts.")]
     vocab: Annotated[_Path, Option(
         TEXT, "FILE", text, "A vocabulary. Default: learned from the training text.", is_path=True)]
     blank_token: Annotated[_Text, Option(TEXT, "TOKEN", text, "The vocabulary's name for the blank.")]
@@ -67,7 +67,8 @@ class Options(TypedDict, total=False):
         TEXT, "N", count, "For spm, counting blank, unknown and end token. Default: 5000, or the most that fits.")]
     tokenizer: Annotated[_Path, Option(
         TEXT, "NAME_OR_DIR", text, "The tokenizer of another corpus, or of any model on the Hub.", is_path=True)]
-    language: Annotated[_Names, Option(TEXT, "CODE,...", names, "For the cards, and for Whisper's labels.", [])]
+    language: Annotated[_Names, Option(
+        TEXT, "CODE,...", names, "For the cards. A single one also serves the rows that name none.", [])]
     voice: Annotated[_Path, Option(TEXT, "VOICE", text, "espeak's language (default: en-us), or a Piper .onnx.json.")]
     cleaner: Annotated[_Text, Option(
         TEXT, "NAME", one_of("none", "icefall"), "For espeak: none (default) or icefall.", "none")]

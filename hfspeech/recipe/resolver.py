@@ -12,6 +12,7 @@ from hfspeech.features.cmvn import Cmvn
 from hfspeech.features.cmvn_files import load_cmvn
 from hfspeech.features.front_end import FrontEnd, make_front_end
 from hfspeech.files import PathLike
+from hfspeech.languages import language_code
 from hfspeech.manifests.reading import read_options
 from hfspeech.plan.rows import Holdings, RowRecipe
 from hfspeech.recipe.choices import Choices, Values, parse_options
@@ -30,7 +31,8 @@ class Recipe:
     front_end: FrontEnd
     keep_audio: bool
     added: list[AddedColumn]
-    tokenizer: Tokenizer | ToLearn
+    tokenizer: Tokenizer | ToLearn | None  # None for audio without transcripts
+    stores_language: bool
     aligned: bool  # rows need their phones' durations
     filters: list[Stage]  # for training rows
     drop: list[str]
@@ -64,13 +66,15 @@ def _resolve(choices: Choices, holdings: Holdings) -> Recipe:
         raise HfspeechError(
             "Alignments are counted in the frames of unchanged audio. Leave out --speed-perturb and --features none."
         )
+    stores_language = bool(choices["columns"].get("language"))
     return Recipe(
         front_end=front_end,
         cmvn=_cmvn(choices, front_end, tokenizer),
-        rows=_rows(choices, aligned),
+        rows=_rows(choices, aligned, uses_language=stores_language),
         keep_audio=choices["keep_audio"],
         added=added_stages(choices["add"], front_end, {}),
         tokenizer=tokenizer,
+        stores_language=stores_language,
         aligned=aligned,
         filters=_filters(choices),
         drop=choices["drop"],
@@ -100,7 +104,7 @@ def _front_end(choices: Choices, stored_width: int | None) -> FrontEnd:
     return front_end
 
 
-def _cmvn(choices: Choices, front_end: FrontEnd, tokenizer: Tokenizer | ToLearn) -> str | Cmvn:
+def _cmvn(choices: Choices, front_end: FrontEnd, tokenizer: Tokenizer | ToLearn | None) -> str | Cmvn:
     if "cmvn" not in choices.given and getattr(tokenizer, "cmvn", None) is not None:
         choices.warnings.append(
             "New statistics are computed. For the tokenizer's model to use this corpus, pass --cmvn with its cmvn.json."
@@ -111,15 +115,19 @@ def _cmvn(choices: Choices, front_end: FrontEnd, tokenizer: Tokenizer | ToLearn)
     return choices["cmvn"] if choices["cmvn"] in CMVN_MODES else load_cmvn(choices["cmvn"])
 
 
-def _rows(choices: Choices, aligned: bool) -> RowRecipe:
+def _rows(choices: Choices, aligned: bool, uses_language: bool) -> RowRecipe:
     if not choices["split"]:
         choices.have_no_effect("split_by", "without --split")
+    language = language_code(choices["language"][0]) if len(choices["language"]) == 1 else None
     for_training = [name for name, option in OPTIONS.items() if option.group == ROWS and choices[name]]
     return RowRecipe(
         reading=read_options(
             choices["format"], choices["audio_root"], choices["columns"], choices["alignments"], aligned
         ),
         keep_columns=choices["keep_columns"],
+        other_fields=["transcribed_by"],
+        language=language,
+        uses_language=uses_language,
         text_rules=choices["normalize"],
         needs_speaker=choices["cmvn"] == "speaker",
         exclude=choices["exclude"],
@@ -131,7 +139,12 @@ def _rows(choices: Choices, aligned: bool) -> RowRecipe:
 
 
 def _filters(choices: Choices) -> list[Stage]:
-    filters: list[Stage] = [Bounds(**{bound.name: choices[bound.name] for bound in fields(Bounds)})]
+    bounds = {bound.name: choices[bound.name] for bound in fields(Bounds)}
+    if choices["unit"] == "none":
+        choices.have_no_effect(" ".join(name for name in bounds if "output" in name), "with --unit none")
+        choices.have_no_effect("ctc_subsampling", "with --unit none")
+        return [Bounds(bounds["min_input_len"], bounds["max_input_len"])]
+    filters: list[Stage] = [Bounds(**bounds)]
     if choices["ctc_subsampling"] is not None:
         filters.append(CtcFeasible(choices["ctc_subsampling"]))
     elif "ctc_infeasible" in choices["drop"]:

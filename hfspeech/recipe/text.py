@@ -32,8 +32,8 @@ class ToLearn:
     options: dict[str, Any]  # for that unit's way of learning
 
 
-def resolve_tokenizer(choices: Choices, has_phones: bool) -> Tokenizer | ToLearn:
-    """Settle `unit`, and give the tokenizer or the way to learn it."""
+def resolve_tokenizer(choices: Choices, has_phones: bool) -> Tokenizer | ToLearn | None:
+    """Settle `unit`, and give the tokenizer or the way to learn it. With `--unit none` there is neither."""
     if choices["tokenizer"]:
         tokenizer = _loaded(choices)
     else:
@@ -80,7 +80,7 @@ def _choose_unit(choices: Choices, has_phones: bool) -> None:
     choices["unit"] = unit or choices["unit"] or ("phone" if has_phones and not choices["vocab"] else "char")
 
 
-def _for_unit(choices: Choices) -> Tokenizer | ToLearn:
+def _for_unit(choices: Choices) -> Tokenizer | ToLearn | None:
     unit, vocab = choices["unit"], choices["vocab"]
     if unit != "spm":
         choices.have_no_effect("spm_type", "without --unit spm")
@@ -88,6 +88,10 @@ def _for_unit(choices: Choices) -> Tokenizer | ToLearn:
         choices.have_no_effect("cleaner", "without --unit espeak")
     if unit in ("espeak", "phone"):
         choices.have_no_effect("blank_token", f"with --unit {unit}")
+    if unit == "none":
+        choices.have_no_effect("normalize vocab blank_token", "with --unit none")
+        choices.imply("features", "none")
+        return None
     if unit == "espeak":
         return _espeak(choices)
     if unit == "phone":

@@ -20,13 +20,13 @@ from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.learning import learn_tokenizer
 from hfspeech.stages.alignment import Align
 from hfspeech.stages.audio import Condition, Decode, KeepAudio, Measure
-from hfspeech.stages.batch import Batch, Stage
+from hfspeech.stages.batch import Batch, Stage, Store
 from hfspeech.stages.features import Features, LoadFeatures
 from hfspeech.stages.labels import Label
 from hfspeech.text.encoding import Tokenizer, copy_to_verify
 
 
-def stages(recipe: Recipe, tokenizer: Tokenizer, added: list[AddedColumn], *, stores: bool) -> list[Stage]:
+def stages(recipe: Recipe, tokenizer: Tokenizer | None, added: list[AddedColumn], *, stores: bool) -> list[Stage]:
     """What is done to every row, in order. Without `stores`, the outputs that only a corpus needs are left out."""
     front_end = recipe.front_end
     decode = Decode(spares_stored=front_end.reads_stored_features and not recipe.keep_audio)
@@ -39,7 +39,10 @@ def stages(recipe: Recipe, tokenizer: Tokenizer, added: list[AddedColumn], *, st
         outputs.append(Align(front_end))
     if stores:
         outputs += added
-    return [decode, Measure(), Condition(front_end), *outputs, Label(tokenizer)]
+    if stores and recipe.stores_language:
+        outputs.append(Store(columns.ROW_LANGUAGE, columns.LANGUAGE))
+    label = [] if tokenizer is None else [Label(tokenizer)]
+    return [decode, Measure(), Condition(front_end), *outputs, *label]
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Job:
 
     folder: Path
     front_end: FrontEnd
-    tokenizer: Tokenizer
+    tokenizer: Tokenizer | None
     added: list[AddedColumn]
     stages: list[Stage]
     filters: list[Stage]  # follow the stages, on training rows
@@ -67,7 +70,9 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     added = [replace(stage, learned=stage.learn(plan.rows())) for stage in recipe.added]
     listed = stages(recipe, tokenizer, added, stores=stores)
 
-    ours = [columns.ID, columns.TEXT, columns.SPEAKER, *(column for stage in listed for column in stage.adds)]
+    ours = [columns.ID, columns.SPEAKER, *(column for stage in listed for column in stage.adds)]
+    if tokenizer is not None:
+        ours.append(columns.TEXT)
     by_name = {column.name: column for column in ours}
     stored = [by_name.pop(column.name) for column in columns.STANDARD if column.name in by_name]
     stored += by_name.values()

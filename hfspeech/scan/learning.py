@@ -11,7 +11,7 @@ from hfspeech.text.phones import PhoneTokenizer
 from hfspeech.text.units import CharTokenizer
 
 
-def learn_tokenizer(wanted: Tokenizer | ToLearn, plan: Plan) -> Tokenizer:
+def learn_tokenizer(wanted: Tokenizer | ToLearn | None, plan: Plan) -> Tokenizer | None:
     if not isinstance(wanted, ToLearn):
         return wanted
     if wanted.unit == "phone":

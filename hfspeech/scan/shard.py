@@ -105,7 +105,7 @@ def _measures(table: pa.Table) -> pa.Table:
         **{name: table[f"@{name}"] for name in Measures._fields},
         speed=speeds.astype(np.float32),
         stated=(tables.numbers(table, STATED) / speeds).astype(np.float32),
-        tokens=token_counts(table).astype(np.int32),
+        tokens=np.nan_to_num(token_counts(table)).astype(np.int32),
         letters=pa.array(map(len, wordings), pa.int32()),
         text_hash=pa.array([xxhash.xxh3_64_intdigest(text.encode()) >> 1 for text in wordings], pa.int64()),
         characters=pa.array(["".join(set(text)) for text in texts], pa.string()),

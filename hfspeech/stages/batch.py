@@ -73,6 +73,21 @@ class Stage(Protocol):
     def __call__(self, batch: Batch) -> Batch: ...
 
 
+@dataclass(frozen=True)
+class Store:
+    """Makes a working column one that the corpus stores."""
+
+    working_name: str
+    column: Column
+
+    @property
+    def adds(self) -> tuple[Column, ...]:
+        return (self.column,)
+
+    def __call__(self, batch: Batch) -> Batch:
+        return batch.with_columns({self.column.name: batch.table[self.working_name]})
+
+
 def run_stages(stages: Iterable[Stage], batch: Batch) -> Batch:
     for stage in stages:
         batch = stage(batch)

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfspeech import tables
-from hfspeech.columns import LABELS, PHONE_IDS, TONE_IDS, Column
+from hfspeech.columns import LABELS, PHONE_IDS, ROW_LANGUAGE, TONE_IDS, Column
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.stages.batch import Batch, TokenCounts
 from hfspeech.text.encoding import Tokenizer, encode_phones
-from hfspeech.text.normalize import Rule, normalizer
+from hfspeech.text.normalize import Rule, for_language, normalizer
 from hfspeech.text.phones import PhoneTokenizer, split_tones
 from hfspeech.text.stock import encode_column, label_column
 from hfspeech.text.vocabulary import WHITESPACE
@@ -25,7 +25,9 @@ class NormalizeText:
     adds = ()
 
     def __call__(self, batch: Batch) -> Batch:
-        normalized = map(normalizer(self.rules), _texts(batch.table, self.text_column).to_pylist())
+        texts, languages = _texts(batch.table, self.text_column).to_pylist(), tables.values(batch.table, ROW_LANGUAGE)
+        normalizers = {language: normalizer(for_language(self.rules, language)) for language in set(languages)}
+        normalized = [normalizers[language](text) for text, language in zip(texts, languages, strict=True)]
         return batch.with_columns({self.text_column: pa.array(normalized, pa.string())})
 
 

@@ -41,7 +41,9 @@ def copy_to_verify(tokenizer: Tokenizer | None) -> tokenizers.Tokenizer | None:
     return tokenizer._portable() if isinstance(tokenizer, SpmTokenizer) else None
 
 
-def identity(tokenizer: Tokenizer) -> bytes:
+def identity(tokenizer: Tokenizer | None) -> bytes:
     """Bytes that differ if two learned tokenizers do."""
+    if tokenizer is None:
+        return b""
     model = tokenizer._model_bytes if isinstance(tokenizer, SpmTokenizer) else b""
     return msgspec.json.encode([sorted(tokenizer.get_vocab().items()), model])

@@ -17,6 +17,7 @@ _PUNCTUATION = regex.compile(
     r"(?:(?<=[\p{L}\p{M}])['’·׳״](?=\p{L})|(?<=\d)[.,:](?=\d)|[%‰&#@་])(*SKIP)(*FAIL)"
     rf"|(?<={_UNSPACED})(?P<unspaced>\p{{P}}+)(?={_UNSPACED})|\p{{P}}"
 )
+TURKIC = ("tr", "az")
 _PATTERN_SECONDS = 2  # a recipe may come from a stranger
 
 
@@ -31,6 +32,9 @@ _RULES: dict[str, Callable[[str], str]] = {
     "nfkd": functools.partial(unicodedata.normalize, "NFKD"),
     "lower": lambda text: text.replace("İ", "i").lower(),  # str.lower leaves Turkish a stray combining dot
     "upper": str.upper,
+    # Turkish and Azerbaijani pair I with ı, and İ with i.
+    "lower-turkic": lambda text: text.replace("I\u0307", "i").replace("İ", "i").replace("I", "ı").lower(),
+    "upper-turkic": lambda text: text.replace("i", "İ").upper(),
     "tags": lambda text: _tidy(_TAG.sub(" ", text)),
     "punctuation": lambda text: _tidy(_PUNCTUATION.sub(lambda match: "" if match["unspaced"] else " ", text)),
     "whitespace": _tidy,
@@ -43,6 +47,13 @@ def parse_rules(rules: str | Sequence[Rule] | None) -> list[Rule]:
     parsed = [rule.strip().lower() if isinstance(rule, str) else rule for rule in listed if rule]
     normalizer(parsed)
     return parsed
+
+
+def for_language(rules: Sequence[Rule], language: str | None) -> list[Rule]:
+    """The rules, with `lower` and `upper` as that language has them."""
+    if language not in TURKIC:
+        return list(rules)
+    return [f"{rule}-turkic" if rule in ("lower", "upper") else rule for rule in rules]
 
 
 def normalizer(rules: Sequence[Rule]) -> Callable[[str], str]:
