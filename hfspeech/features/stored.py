@@ -9,6 +9,7 @@ from hfspeech.audio import locations
 from hfspeech.errors import RowError, import_extra
 from hfspeech.features.cmvn_files import PARSE_ERRORS
 
+TRANSPOSED = "[,]"  # ends the location of a matrix that was saved as (width, frames)
 _RANGE = re.compile(r"\[(?:(\d+):(\d+)|:)?(?:,(?:(\d+):(\d+)|:))?\]\Z")
 
 
@@ -19,9 +20,11 @@ def load_features(location: str) -> np.ndarray:
 def read_matrix(location: str) -> np.ndarray:
     """`(frames, width)`, in its stored type, from `a.npy`, `a.zip:OFFSET:LENGTH` or `a.ark:OFFSET`.
 
-    Any may end in Kaldi's `[ROW:ROW]` or `[ROW:ROW,COLUMN:COLUMN]`, ends included.
+    Any may end in Kaldi's `[ROW:ROW]` or `[ROW:ROW,COLUMN:COLUMN]`, ends included, or in `TRANSPOSED`.
     """
     locations.require_file(location)
+    if location.endswith(TRANSPOSED):
+        return read_matrix(location.removesuffix(TRANSPOSED)).T
     selection = _RANGE.search(location)
     whole = location[: selection.start()] if selection else location
     is_ark = whole != locations.file_of(whole) and locations.member_size(whole) is None

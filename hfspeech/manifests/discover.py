@@ -1,25 +1,17 @@
-"""From what the user named (files, folders, datasets) to the manifests of each split."""
+"""From what the user named (files, folders, datasets) to the sources of each split."""
 
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hfspeech.audio.locations import AUDIO_SUFFIXES
-from hfspeech.errors import HfspeechError, ManifestError, warn
-from hfspeech.manifests import embedded, fields, formats
-from hfspeech.manifests.formats import common_voice, kaldi, lhotse, librispeech, sidecar, table, wenet
-from hfspeech.manifests.manifest import Manifest, ReadOptions
+from hfspeech.errors import HfspeechError, ManifestError
+from hfspeech.manifests import folders, split_column, split_names
+from hfspeech.manifests.manifest import ReadOptions
+from hfspeech.manifests.sources import Readable, open_source
+from hfspeech.manifests.split_names import split_name
 
-Splits = dict[str, list[Any]]  # each split's paths or datasets
-
-_SPLIT_WORD = r"(?:train(?:ing)?|dev(?:el)?|val(?:id|idation)?|test(?:ing)?|eval(?:uation)?)(?![a-z])"
-_SPLIT_IN_NAME = re.compile(rf"(?<![a-z]){_SPLIT_WORD}.*")
-_NOT_PART_OF_A_SPLIT = re.compile(r"[-_.](?:manifest|filelist|cuts|supervisions|data|\d{5}-of-\d{5}.*)(?![a-z])")
-_MANIFEST_SUFFIXES = (".jsonl", ".json", ".gz", ".csv", ".tsv", ".psv", ".txt", ".list", ".parquet")
-_MAX_DEPTH = 4
-_MAX_TEXT_FILES = 50  # more than this in a folder are transcripts, not manifests
+Splits = dict[str, list[Readable]]
 
 
 def find_splits(manifests: Any, options: ReadOptions) -> Splits:
@@ -28,28 +20,27 @@ def find_splits(manifests: Any, options: ReadOptions) -> Splits:
         named = [(str(name), source) for name, value in manifests.items() for source in _as_list(value)]
     else:
         named = [_separate_name(source) for source in _as_list(manifests)]
+    if not named:
+        raise HfspeechError("No manifest was given. Pass at least one file or folder.")
+    # A lone manifest is train whatever it is called. Among several, each one's name says which it is.
+    labels = [name or _file_name(source) for name, source in named]
+    usual = split_names.splits_of_files(labels, named_by_user=True) if len(named) > 1 else ["train"]
     splits: Splits = {}
-    for name, source in named:
+    for (name, source), usual_name in zip(named, usual, strict=True):
         found = _splits_of(source, options)
-        if name and len(found) > 1 and name not in found:
-            raise HfspeechError(f"{source} holds the splits {', '.join(found)}. Name one of them, or drop `{name}=`.")
         if name:
-            found = {name: found.get(name) or next(iter(found.values()))}
-        elif len(named) > 1 and [*found] == ["train"] and isinstance(source, str | os.PathLike):
-            found = {_split_in(Path(source).name) or "train": found["train"]}
+            found = {name: _take_one(found, name, source)}
+        else:
+            found = {usual_name or "train": found["train"]} if [*found] == ["train"] else found
+            found = _divided(found, options) if options.split_column else found
         for split, sources in found.items():
             splits.setdefault(split_name(split), []).extend(sources)
-    if not splits:
-        raise HfspeechError("No manifest was given. Pass at least one file or folder.")
-    return splits
-
-
-def split_name(name: str) -> str:
-    """A name that `load_dataset` accepts, and that is safe as a folder's."""
-    usable = name.replace("-", "_")
-    if not re.fullmatch(r"\w+(\.\w+)*", usable) or usable == "all" or len(usable) > 100:
-        raise HfspeechError(f"{name!r} cannot name a split. Use letters, digits and `_`, and not `all`.")
-    return usable
+    was_asked_for = named[0][0] or isinstance(manifests, Mapping)
+    return (
+        splits
+        if was_asked_for
+        else split_names.with_safe_first(splits, named[0][1] if len(named) == 1 else "The input")
+    )
 
 
 def _as_list(value: Any) -> Sequence[Any]:
@@ -63,122 +54,44 @@ def _separate_name(source: Any) -> tuple[str, Any]:
     return "", source
 
 
+def _file_name(source: object) -> str:
+    return Path(source).name if isinstance(source, str | os.PathLike) else ""
+
+
+def _take_one(found: Splits, name: str, source: object) -> list[Readable]:
+    by_usable_name = {split.replace("-", "_"): sources for split, sources in found.items()}
+    if len(found) > 1 and name.replace("-", "_") not in by_usable_name:
+        raise HfspeechError(f"{source} holds the splits {', '.join(found)}. Name one of them, or drop `{name}=`.")
+    return by_usable_name.get(name.replace("-", "_")) or next(iter(found.values()))
+
+
 def _splits_of(source: Any, options: ReadOptions) -> Splits:
-    if isinstance(source, str) and source.startswith(embedded.HUB_PREFIX):
-        return {name: [dataset] for name, dataset in embedded.load_from_hub(source).items()}
+    if isinstance(source, str) and source.startswith("hf://datasets/"):
+        from hfspeech.manifests.hub import hub_splits  # it imports datasets, which takes a second
+
+        return {name: [split] for name, split in hub_splits(source, options).items()}
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "with_format"):
             raise HfspeechError(f"A manifest is a path or a datasets.Dataset, not {type(source).__name__}.")
-        return {"train": [source]}
+        return {"train": [open_source(source, options)]}
     path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 - a link's own folder is the one meant
     if path.is_file():
         return {"train": [path]}
     if not path.is_dir():
         raise ManifestError(f"There is no file or folder {source}. Check the path.")
-    found = _in_folder(path, options) or _in_split_folders(path, options) or _further_down(path, options)
-    if not (found := found or _as_tree(path, options)):
+    if not (found := folders.search(path, options)):
         raise ManifestError(
             f"Found no manifest in {source}, nor audio with transcripts of the same name. Name the manifest itself."
         )
-    return dict(sorted(found.items(), key=lambda item: (not item[0].startswith("train"), item[0].startswith("test"))))
+    return {name: list(paths) for name, paths in found.items()}
 
 
-def _split_in(name: str) -> str | None:
-    for suffix in (".gz", *_MANIFEST_SUFFIXES):
-        name = name.lower().removesuffix(suffix)
-    match = _SPLIT_IN_NAME.search(name)
-    return match and re.sub(r"[^\w-]+", "_", _NOT_PART_OF_A_SPLIT.sub("", match[0]))
-
-
-def _manifests_in(folder: Path, options: ReadOptions) -> list[Manifest]:
-    names = os.listdir(folder)  # noqa: PTH208 - there may be millions
-    audio = {name.rpartition(".")[0] for name in names if name.lower().endswith(AUDIO_SUFFIXES)}
-    names = [name for name in names if name.lower().endswith(_MANIFEST_SUFFIXES) and name[0] != "."]
-    files = [folder / name for name in sorted(names) if name.rpartition(".")[0] not in audio]
-    if sum(path.suffix == ".txt" for path in files) > _MAX_TEXT_FILES:
-        files = [path for path in files if path.suffix != ".txt" or _split_in(path.name)]
-    found = [manifest for path in files if path.is_file() and _is_manifest(manifest := Manifest(path, options))]
-    # Where one corpus is listed twice, take the list that says more.
-    lists = [manifest for manifest in found if manifest.path.suffix != ".parquet"]
-    cuts = [manifest for manifest in lists if lhotse.kind(manifest) == "cuts"]
-    lesser = [manifest for manifest in lists if lhotse.kind(manifest) == "recordings" or wenet.lists_shards(manifest)]
-    return cuts or [manifest for manifest in found if manifest not in lesser] or found
-
-
-def _is_manifest(manifest: Manifest) -> bool:
-    try:
-        module = formats.recognise(manifest)
-        if module is table and (manifest.is_json or not manifest.head):
-            has_audio = fields.keys_for("audio_path", manifest.first_keys, manifest.options.columns)
-            return bool(has_audio or (not manifest.head and _split_in(manifest.path.name)))
-        return module not in (None, librispeech)
-    except ManifestError:  # if its name says that it is one, reading it will report the fault
-        return bool(_split_in(manifest.path.name)) or manifest.path.stem.lower() in ("metadata", "manifest")
-
-
-def _in_folder(folder: Path, options: ReadOptions) -> Splits:
-    wanted = options.format and formats.by_name(options.format)
-    if wanted in (librispeech, sidecar):
-        return {}
-    if wanted in (None, kaldi) and kaldi.matches(Manifest(folder, options)):
-        return {"train": [folder]}
-    official = common_voice.splits(folder)
-    if any(common_voice.matches(Manifest(path, options)) for path in official.values()):
-        return {name: [path] for name, path in official.items()}
-    paths = [manifest.path for manifest in _manifests_in(folder, options)]
-    if len(paths) <= 1:
-        return {"train": paths} if paths else {}
+def _divided(found: Splits, options: ReadOptions) -> Splits:
+    """Move the rows that would be trained on to where their `split` column puts them. Held-out rows never move."""
     splits: Splits = {}
-    for path in paths:
-        splits.setdefault(_split_in(path.name) or ("train" if path.suffix == ".parquet" else ""), []).append(path)
-    unnamed = splits.pop("", [])
-    if not splits or any(len(group) > 1 and group[0].suffix != ".parquet" for group in splits.values()):
-        raise ManifestError(f"{folder} holds several manifests: {_names(paths, folder)}. Name those to use.")
-    if unnamed:
-        warn(f"Not reading {_names(unnamed, folder)}, whose split is unknown. Pass SPLIT=FILE to include one.")
+    for name, sources in found.items():
+        for source in sources:
+            parts = split_column.divide(open_source(source, options)) if name == "train" else {}
+            for split, part in parts.items() or [(name, source)]:
+                splits.setdefault(split, []).append(part)
     return splits
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    with os.scandir(folder) as entries:
-        return sorted(Path(entry) for entry in entries if entry.is_dir() and entry.name[0] != ".")
-
-
-def _in_split_folders(folder: Path, options: ReadOptions) -> Splits:
-    splits: Splits = {}
-    others = []
-    for subfolder in _subfolders(folder):
-        name = _split_in(subfolder.name) if re.match(_SPLIT_WORD, subfolder.name.lower()) else None
-        found = (_in_folder(subfolder, options) or _as_tree(subfolder, options)) if name else {}
-        if name and len(found) == 1:
-            splits[name] = next(iter(found.values()))
-        else:
-            others.append(subfolder)
-    if splits and (skipped := [other for other in others if _in_folder(other, options) or _as_tree(other, options)]):
-        warn(f"Not reading {_names(skipped, folder)}, whose split is unknown. Pass SPLIT=FOLDER to include one.")
-    return splits
-
-
-def _further_down(folder: Path, options: ReadOptions) -> Splits:
-    def search(parent: Path, depth: int) -> Iterator[tuple[Path, Splits]]:
-        for child in _subfolders(parent) if depth else ():
-            own = _in_folder(child, options)
-            found = own or (_in_split_folders(child, options) if depth == _MAX_DEPTH else {})
-            if found:
-                yield child, found
-            if not found or (own and own != {"train": [child]}):  # a Kaldi directory's subfolders are its own parts
-                yield from search(child, depth - 1)
-
-    found = dict(search(folder, _MAX_DEPTH))
-    if len(found) > 1:
-        raise ManifestError(f"{folder} holds several corpora: {_names([*found], folder)}. Name the one to use.")
-    return next(iter(found.values()), {})
-
-
-def _as_tree(folder: Path, options: ReadOptions) -> Splits:
-    manifest = Manifest(folder, options)
-    return {"train": [folder]} if librispeech.matches(manifest) or sidecar.matches(manifest) else {}
-
-
-def _names(paths: list[Path], folder: Path) -> str:
-    return ", ".join(path.relative_to(folder).as_posix() for path in paths[:8]) + ", ..." * (len(paths) > 8)

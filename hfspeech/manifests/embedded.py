@@ -1,20 +1,23 @@
 """Arrow data, from a Parquet file or a Hugging Face dataset, whose audio may be in the table itself."""
 
 import io
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import soundfile
 
-from hfspeech.errors import ManifestError
 from hfspeech.manifests import fields
 from hfspeech.manifests.manifest import Record
 
-HUB_PREFIX = "hf://datasets/"
 BATCH_ROWS = 64
+BINARY = (pa.binary(), pa.large_binary())
+
+Batch = pa.Table | pa.RecordBatch
+Fields = dict[str, Any]
+Labels = Mapping[str, Sequence[str]]  # the names of each `ClassLabel` column
 
 
 def is_audio(kind: pa.DataType) -> bool:
@@ -32,44 +35,97 @@ def audio_source(value: Any) -> str | bytes | None:
     return value.get("bytes") or value.get("path")
 
 
-def records(name: str, batches: Iterable[pa.Table | pa.RecordBatch]) -> Iterator[Record]:
-    batches, count = iter(batches), 0
-    for first in batches:
-        column = next((field.name for field in first.schema if is_audio(field.type)), None)
-        for record in chain.from_iterable(batch.to_pylist() for batch in chain([first], batches)):
+def is_ours(names: Collection[str]) -> bool:
+    """Whether a dataset's columns are those that `read_manifest` gives."""
+    return {"id", "audio_path", "offset", "channel", "source"} <= set(names)
+
+
+def named_labels(records: list[Fields], labels: Labels) -> list[Fields]:
+    """Put each `ClassLabel`'s name in place of its number. -1 stands for none."""
+    for column, names in labels.items():
+        for record in records:
+            if isinstance(number := record.get(column), int):
+                record[column] = names[number] if 0 <= number < len(names) else None
+    return records
+
+
+def skimmed(batch: Batch, labels: Labels) -> list[Fields]:
+    """Its rows, with each audio cell's path in place of the cell."""
+    columns = {}
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if pa.types.is_struct(column.type) and "path" in column.type.names:
+            columns[name] = pc.struct_field(column, "path")
+        elif not is_audio(column.type) and column.type not in BINARY:
+            columns[name] = column
+    return named_labels(pa.table(columns).to_pylist(), labels)
+
+
+def records(
+    name: str, batches: Iterable[Batch], labels: Labels, chosen: Mapping[str, str], *, may_be_ours: bool = False
+) -> Iterator[Record]:
+    """`name:N` is the source of the Nth row. `chosen` are the fields that --column names."""
+    count, schema = 0, None
+    for batch in batches:
+        if batch.schema != schema:
+            schema = batch.schema
+            ours = may_be_ours and is_ours(schema.names)
+            column = _audio_column(schema, chosen)
+            is_packed = {"__key__", "json"} <= set(schema.names) and not fields.keys_for("text", schema.names, {})
+            origins = [] if ours else origin_fields(schema.names, chosen, but=column)
+        for record in named_labels(batch.to_pylist(), labels):
             count += 1
+            source = f"{name}:{count}"
+            if ours:
+                stated, record["@ours"] = record.pop("source"), True
+                source = stated if stated and isinstance(stated, str) else source
             if column:
-                cell = record.pop(column) or {}
-                audio, written = audio_source(cell), (cell.get("path") or "").replace("\\", "/")
-                if not isinstance(audio, bytes):
-                    record["@audio_path"] = audio
-                else:
-                    # Paths and times beside embedded audio tell where it came from, not what to read.
-                    for key in (
-                        key for name in ("audio_path", "offset", "end") for key in fields.keys_for(name, [*record], {})
-                    ):
-                        record[f"original_{key}"] = record.pop(key)
-                    record["@audio"] = {"bytes": audio, "path": written.rpartition("/")[2] or None}
-            yield f"{name}:{count}", record
+                _take_audio(record, column, origins, is_chosen="audio_path" in chosen)
+            if is_packed:
+                unpack(record, record.pop("json"), chosen)
+            yield source, record
 
 
-def dataset_records(dataset: Any) -> Iterator[Record]:
-    """A `Dataset` or `IterableDataset`, in Arrow format so that datasets decodes no audio."""
-    try:
-        yield from records("dataset", dataset.with_format("arrow").iter(BATCH_ROWS))
-    except (OSError, pa.ArrowException) as error:
-        raise ManifestError(f"Reading the dataset failed ({error}). Check the connection, and run again.") from None
+def _audio_column(schema: pa.Schema, chosen: Mapping[str, str]) -> str | None:
+    named = [name for name in fields.keys_for("audio_path", schema.names, chosen) if name in schema.names]
+    typed = [field.name for field in schema if is_audio(field.type)]
+    raw = [name for name in named if schema.field(name).type in BINARY]
+    preferred = [name for name in named if name in typed] if "audio_path" in chosen else []
+    return next(iter(preferred + typed + raw), None)
 
 
-def load_from_hub(address: str) -> dict[str, Any]:
-    """The streamed splits of `hf://datasets/OWNER/NAME[/CONFIG][@REVISION]`."""
-    import datasets
+def origin_fields(names: Collection[str], chosen: Mapping[str, str], but: str | None = None) -> list[str]:
+    """Paths and times beside a clip tell where it came from, not what to read, unless --column asks for them."""
+    asked = {fields.canonical(name) for column, name in chosen.items() if column != "audio_path"}
+    keys = (key for column in ("audio_path", "offset", "end") for key in fields.keys_for(column, names, {}))
+    return [key for key in keys if key != but and key[0] != "@" and fields.canonical(key) not in asked]
 
-    name, _, revision = address.removeprefix(HUB_PREFIX).strip("/").partition("@")
-    parts = name.split("/", 2)
-    try:
-        return dict(datasets.load_dataset("/".join(parts[:2]), *parts[2:], revision=revision or None, streaming=True))
-    except Exception as error:  # datasets, huggingface_hub and httpx each have their own kinds
-        raise ManifestError(
-            f"Cannot load {address}: {error} Write {HUB_PREFIX}OWNER/NAME[/CONFIG]; if private, run `hf auth login`."
-        ) from None
+
+def _take_audio(record: Fields, column: str, origins: list[str], is_chosen: bool) -> None:
+    cell = record.pop(column)
+    audio = audio_source(cell)
+    if is_chosen:
+        record[column] = None if isinstance(audio, bytes) else audio
+    # A file with `start` and `end` may be a long recording, but corpora that say `begin_time` have cut theirs.
+    if isinstance(audio, bytes) or (audio and "begin_time" in record):
+        for key in origins:
+            record[f"original_{key}"] = record.pop(key)
+    if not isinstance(audio, bytes):
+        record["@audio_path"] = audio
+        return
+    name = _file_name(cell.get("path") if isinstance(cell, dict) else None)
+    record["@audio"] = {"bytes": audio, "path": name}
+    record["@name"] = name or _file_name(record.get("original_path") or record.get("original_file"))
+
+
+def _file_name(path: object) -> str | None:
+    return (path.replace("\\", "/").rpartition("/")[2] or None) if isinstance(path, str) else None
+
+
+def unpack(record: Fields, description: object, chosen: Mapping[str, str]) -> None:
+    """Add the fields of a WebDataset sample's JSON member to its record."""
+    described = description if isinstance(description, dict) else {}
+    origins = origin_fields(described, chosen)
+    for key, value in described.items():
+        if not key.startswith("@"):
+            name = f"original_{key}" if key in origins else key
+            record.setdefault(name, value.strip() if isinstance(value, str) else value)

@@ -1,5 +1,6 @@
 """Which of a record's fields fill which column of a row, and turning their values into that column's type."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -41,10 +42,15 @@ OCCASIONAL = {
 }
 COLUMNS = COMMON | OCCASIONAL
 
+# Working columns, which are neither stored nor part of what identifies a corpus.
+LANGUAGE = "@language"  # a code such as `de`; only where one is known
+WRITTEN_PATH = "@written_path"  # of the audio or the features, before any folder or extension was added
+
 # A format's module sets a column outright with the key "@column". Otherwise the first of these names does.
 USUAL_NAMES = {
     "id": "id utt utt_id uttid utterance_id key",
-    "text": "text txt transcript transcription sentence wrd words normalized_text tgt_text caption utterance",
+    "text": "text txt transcript transcription sentence wrd words normalized_text tgt_text caption utterance "
+    "text_normalized",
     "speaker": "speaker speaker_id spk_id spk speaker_name client_id utt2spk",
     "duration": "duration duration_s duration_sec duration_seconds seconds",
     "audio_path": "audio_filepath audio_filename audio_path audio_file wav wav_path wav_file wav_filename file_name "
@@ -52,6 +58,9 @@ USUAL_NAMES = {
     "offset": "offset start start_time",
     "end": "end end_time",
     "channel": "channel",
+    # These two fill no column of the same name, and their fields are still carried.
+    "language": "language lang locale language_code lang_id source_lang src_lang",
+    "split": "split",
 }
 _SYNONYMS = {"audio": "audio_path", "start": "offset"}
 _LARGEST = 2.0**53  # past it, floats skip whole numbers
@@ -59,6 +68,7 @@ _ABSOLUTE_FOLDER = re.compile(r"(?<!\w)(?:[A-Za-z]:)?[/\\](?:.*[/\\])?")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
+@functools.lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     """`" Audio Path "` is `"audio_path"`."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")

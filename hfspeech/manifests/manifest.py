@@ -1,25 +1,26 @@
-"""A manifest as its format's module sees it, and the ways to read its lines."""
+"""A manifest as its format's module sees it, and its JSON records."""
 
 import functools
-import gzip
 import json
-import zlib
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
 from hfspeech.errors import ManifestError, RowError
-from hfspeech.limits import MAX_DOCUMENT_BYTES, MAX_GZIP_EXPANSION, MAX_JSON_DEPTH, MAX_LINE_CHARACTERS
+from hfspeech.limits import MAX_JSON_DEPTH
+from hfspeech.manifests import lines
 
 # `file:line`, and that line's fields or what is wrong with it. `fields.py` says which names mean what.
 Record = tuple[str, dict[str, Any] | RowError]
 
 _HEAD_LINES = 40
-_BLOCK = 1 << 20
+_SPREAD_LINES = 1024
+_SAMPLED_CHARACTERS = 10_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     alignments: Path | None = None
     aligned: bool = False  # look for a TextGrid beside each audio file
+    split_column: bool = True  # let a `split` column divide the rows
+    needs_text: bool = True  # False admits a table or a folder that has only audio
+
+    @property
+    def expects_text(self) -> bool:
+        """Whether the transcripts must come from the manifest itself."""
+        return self.needs_text and not self.alignments and self.columns.get("text") != ""
 
 
 @dataclass(frozen=True)
@@ -43,18 +51,37 @@ class Manifest:
     @functools.cached_property
     def head(self) -> list[str]:
         """The first lines that are not blank, trimmed: what formats are told apart by."""
-        lines = all_lines(self.path, long_lines=True) if self.path.is_file() else ()
-        head = list(islice(((number, line) for number, line in enumerate(lines, 1) if line.strip()), _HEAD_LINES))
-        if head:
-            _check_encoding(self.path, *head[0])
-        return [line.strip() for _, line in head]
+        head: list[str] = []
+        for number, line in enumerate(lines.all_lines(self.path) if self.path.is_file() else (), 1):
+            if isinstance(line, lines.CutLine):
+                line = line[:2] if line.startswith(("[", "{")) else line[:_SAMPLED_CHARACTERS]
+                if not head and line.startswith("["):  # a JSON array, all on one line
+                    return [line]
+            if line.strip():
+                if not head:
+                    lines.check_encoding(self.path, number, line)
+                head.append(line.strip())
+            if len(head) == _HEAD_LINES:
+                break
+        return head
+
+    @functools.cached_property
+    def spread(self) -> list[str]:
+        """Up to a thousand or so trimmed lines, evenly spaced from the first to the last."""
+        remaining, kept, stride = lines.all_lines(self.path), [], 1
+        for line in remaining:
+            kept.append(line[:_SAMPLED_CHARACTERS])
+            if len(kept) > _SPREAD_LINES:
+                kept, stride = kept[::2], stride * 2
+            deque(islice(remaining, stride - 1), maxlen=0)
+        return [line.strip().encode(errors="replace").decode() for line in kept if line.strip()]
 
     @functools.cached_property
     def is_json_lines(self) -> bool:
         """One object on each line, as against one document that may be laid out over many."""
         if (self.head and self.head[0] in ("[", "{")) or "".join(self.head[:1]).startswith("[{"):
             return False
-        objects = [parsed for line in self.head if isinstance(parsed := _parse_object(line), dict)]
+        objects = [parsed for line in self.head if isinstance(parsed := parse_object(line), dict)]
         return bool(objects) and not (len(self.head) == 1 and _is_keyed_by_id(objects[0]))
 
     @functools.cached_property
@@ -76,29 +103,27 @@ class Manifest:
                 yield f"{name}:{number}", entry if isinstance(entry, dict) else RowError("bad_record", _NOT_AN_OBJECT)
             return
         decode = msgspec.json.Decoder(dict).decode
-        for number, line in enumerate(all_lines(self.path), 1):
+        for number, line in enumerate(lines.all_lines(self.path), 1):
             try:
                 # Nearly every line takes this path; the slower parser allows NaN and explains the rest.
-                record = decode(line) if len(line) < 2 * MAX_JSON_DEPTH else _parse_object(line)
+                record = decode(line) if len(line) < 2 * MAX_JSON_DEPTH else parse_object(line)
             except ValueError:
                 if not line.strip():
                     continue
-                record = _parse_object(line)
+                record = parse_object(line)
             yield f"{name}:{number}", record
 
     @functools.cached_property
     def _document(self) -> list[Any]:
-        with _open(self.path) as file:
-            blocks = list(islice(iter(lambda: _read(self.path, file, _BLOCK), ""), MAX_DOCUMENT_BYTES // _BLOCK + 1))
-        if sum(map(len, blocks)) > MAX_DOCUMENT_BYTES:
-            raise ManifestError(f"{self.path} is a JSON document over {MAX_DOCUMENT_BYTES >> 20} MB. Use JSON Lines.")
         try:
-            document = _parse("".join(blocks))
+            document = _parse(lines.whole_text(self.path))
         except ValueError as error:
             line = getattr(error, "lineno", 1)
             raise ManifestError(f"{self.path}:{line}: {_explain(error)}. Correct the file.") from None
         if isinstance(document, list):
             return document
+        if isinstance(document.get("utts"), dict) and _is_keyed_by_id(document["utts"]):  # ESPnet's data.json
+            document = document["utts"]
         if _is_keyed_by_id(document):
             return [{"@id": key, **entry} for key, entry in document.items()]
         return [document]
@@ -141,74 +166,11 @@ def _explain(error: ValueError) -> str:
     )
 
 
-def _parse_object(line: str) -> dict[str, Any] | RowError:
+def parse_object(line: str) -> dict[str, Any] | RowError:
+    if isinstance(line, lines.CutLine):
+        return lines.too_long()
     try:
         value = _parse(line) if line.lstrip().startswith("{") else None
     except ValueError as error:
         return RowError("bad_record", _explain(error))
     return value if isinstance(value, dict) else RowError("bad_record", _NOT_AN_OBJECT)
-
-
-def _open(path: Path) -> IO[str]:
-    # Bad bytes are let through here so that they can be reported with their line.
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        return opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
-    except OSError as error:
-        raise ManifestError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def _read(path: Path, file: IO[str], characters: int) -> str:
-    try:
-        return file.read(characters)
-    except (OSError, EOFError, zlib.error) as error:
-        raise ManifestError(f"{path} is damaged or cut short ({error}). Fetch it again.") from None
-
-
-def all_lines(path: Path, *, long_lines: bool = False) -> Iterator[str]:
-    """Every line without its ending. With `long_lines`, one over the limit is cut and is the last."""
-    with _open(path) as file:
-        allowance = MAX_GZIP_EXPANSION * path.stat().st_size + MAX_LINE_CHARACTERS
-        rest, count = "", 0
-        while block := _read(path, file, _BLOCK if count else _BLOCK >> 4):
-            if (allowance := allowance - len(block)) < 0:
-                raise ManifestError(f"{path} expands over {MAX_GZIP_EXPANSION} times. If it is a manifest, unzip it.")
-            *lines, rest = (rest + block).split("\n")
-            yield from lines
-            count += len(lines)
-            if len(rest) > MAX_LINE_CHARACTERS:
-                if long_lines and rest.startswith(("[", "{")):
-                    yield rest[:2]
-                    return
-                raise ManifestError(
-                    f"{path}:{count + 1}: the line is over {MAX_LINE_CHARACTERS >> 20} MB. Give one record a line."
-                )
-        if rest:
-            yield rest
-
-
-def _check_encoding(path: Path, number: int, line: str) -> None:
-    try:
-        if not line.isascii():
-            line.encode()
-        if "\0" not in line:  # as in UTF-16 without its mark
-            return
-        cause = "holds a NUL, so it is not UTF-8 text. Remove that, or save"
-    except UnicodeError:
-        cause = "is not UTF-8 text. Save"
-    raise ManifestError(f"{path}:{number}: the file {cause} it as UTF-8 (in Excel, as 'CSV UTF-8').")
-
-
-def numbered_lines(path: Path, *, keep_blank: bool = False) -> Iterator[tuple[int, str]]:
-    """Lines of a file that people edit. One byte that is not UTF-8 means that the whole file was saved wrongly."""
-    for number, line in enumerate(all_lines(path), 1):
-        _check_encoding(path, number, line)
-        if keep_blank or line.strip():
-            yield number, line.removeprefix("\ufeff")  # files joined with cat keep their marks
-
-
-def keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:
-    """`key value` lines: the number, the key, and the rest of the line."""
-    for number, line in numbered_lines(path):
-        key, *value = line.split(maxsplit=1) or [""]
-        yield number, key, value[0].strip() if value else ""

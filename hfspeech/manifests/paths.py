@@ -1,7 +1,9 @@
 """Finding the files that a manifest names: one root for the whole manifest, chosen by trying a sample."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,8 +15,17 @@ from hfspeech.manifests.manifest import Manifest
 ABSOLUTE = r"^(?:/|~/|[A-Za-z]:/)"
 AUDIO_FOLDERS = ("wavs", "clips", "wav", "audio")
 _SAMPLE = 32
+_USUAL_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".sph", ".WAV")
 
-_Rule = tuple[str, int]  # a prefix to put on, after taking off this many leading folders
+
+class _Rule(NamedTuple):
+    prefix: str
+    cut: int  # how many leading folders to take off first
+    completes: bool = False  # whether a name without an extension is given its file's
+
+
+def exists(location: str) -> bool:
+    return locations.stamp(location) != (0, 0)
 
 
 class PathResolver:
@@ -29,17 +40,17 @@ class PathResolver:
             if pc.any(mask).as_py():
                 rule = self._rules.get(absolute) or self._choose(written.filter(mask), absolute)
                 resolved = pc.if_else(mask, _apply(rule, written), resolved)
-        if pc.any(pc.starts_with(resolved, "~/")).as_py():
-            resolved = pa.array([path and str(Path(path).expanduser()) for path in resolved.to_pylist()], pa.string())
         return resolved
 
     def _choose(self, written: pa.Array, absolute: bool) -> _Rule:
         sample = pc.unique(written.take(list(range(0, len(written), 1 + len(written) // _SAMPLE))))
         rules = self._candidates(absolute, max(path.count("/") for path in sample.to_pylist()))
+        if any(map(_is_bare, sample.to_pylist())):
+            rules += [rule._replace(completes=True) for rule in rules]
         best, most = rules[0], 0
         for rule in rules:
             # A set, so that a rule which sends different paths to one file does not win.
-            found = sum(locations.stamp(path) != (0, 0) for path in set(_apply(rule, sample).to_pylist()))
+            found = sum(map(exists, set(_apply(rule, sample).to_pylist())))
             if found > most:
                 best, most = rule, found
             if found == len(sample):
@@ -51,19 +62,35 @@ class PathResolver:
     def _candidates(self, absolute: bool, depth: int) -> list[_Rule]:
         root, folder = self._manifest.options.audio_root, self._manifest.folder
         if root is None and absolute:
-            return [("", 0)]
+            return [_Rule("", 0)]
         bases = [root] if root else [folder, *folder.parents, Path.cwd()]
-        bases += [bases[0] / name for name in AUDIO_FOLDERS]
+        bases += [bases[0] / name for name in (*AUDIO_FOLDERS, "audios")]
         cuts = range(absolute, min(depth, 32) + 1) if root else [0]
-        rules = [(f"{base.as_posix().rstrip('/')}/", cut) for cut in cuts for base in bases]
-        return [*rules, ("", 0)] if absolute else rules
+        rules = [_Rule(f"{base.as_posix().rstrip('/')}/", cut) for cut in cuts for base in bases]
+        return [*rules, _Rule("", 0)] if absolute else rules
 
 
 def _apply(rule: _Rule, paths: pa.Array) -> pa.Array:
-    prefix, cut = rule
-    if cut:
-        paths = pc.replace_substring_regex(paths, rf"^(?:[^/]*/){{{cut}}}", "", max_replacements=1)
-    return pc.binary_join_element_wise(prefix, paths, "") if prefix else paths
+    if rule.cut:
+        paths = pc.replace_substring_regex(paths, rf"^(?:[^/]*/){{{rule.cut}}}", "", max_replacements=1)
+    if rule.prefix:
+        paths = pc.binary_join_element_wise(rule.prefix, paths, "")
+    elif pc.any(pc.starts_with(paths, "~/")).as_py():
+        paths = _each(paths, lambda path: str(Path(path).expanduser()) if path.startswith("~/") else path)
+    return _each(paths, _completed) if rule.completes else paths
+
+
+def _each(paths: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    return pa.array([path and change(path) for path in paths.to_pylist()], pa.string())
+
+
+def _is_bare(path: str) -> bool:
+    return locations.file_of(path) == path and not path.lower().endswith((*locations.AUDIO_SUFFIXES, ".npy"))
+
+
+def _completed(path: str) -> str:
+    candidates = [path, *(path + suffix for suffix in _USUAL_SUFFIXES)] if _is_bare(path) else []
+    return next(filter(exists, candidates), path)
 
 
 def portable_names(written: pa.Array) -> pa.Array:

@@ -1,16 +1,23 @@
 """Manifests of every format, as tables of the same rows."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
-from hfspeech.errors import HfspeechError, ManifestError
+import pyarrow as pa
+
+from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike
-from hfspeech.manifests import embedded, fields, formats
+from hfspeech.manifests import embedded, fields, ids, registry
 from hfspeech.manifests.alignments import AlignmentFinder
-from hfspeech.manifests.formats import kaldi, librispeech, sidecar
-from hfspeech.manifests.manifest import Manifest, ReadOptions
-from hfspeech.manifests.rows import Chunk, Ids, RowBuilder
+from hfspeech.manifests.choices import Choices
+from hfspeech.manifests.manifest import ReadOptions
+from hfspeech.manifests.overview import Reading, TranscriptSample
+from hfspeech.manifests.rows import Chunk, RowBuilder
+from hfspeech.manifests.sources import Readable, Source, open_source
+
+_WITHOUT_AN_ID_OF_THEIR_OWN = ("table", "parquet", "dataset", "nemo", "common-voice")
+_SOURCES_GLANCED_AT = 8
 
 
 def read_options(
@@ -19,29 +26,88 @@ def read_options(
     columns: Mapping[str, str] | Iterable[str] | None,
     alignments: PathLike | None,
     aligned: bool = False,
+    *,
+    split_column: bool = True,
+    needs_text: bool = True,
 ) -> ReadOptions:
     if format:
-        formats.by_name(format)
+        registry.by_name(format)
     root, grids = (None if path is None else Path(path).expanduser().absolute() for path in (audio_root, alignments))
     for flag, folder in (("--audio-root", root), ("--alignments", grids)):
         if folder is not None and not folder.is_dir():
             raise HfspeechError(f"{flag} {folder} is not a folder. Check the path.")
-    return ReadOptions(format, root, fields.parse_columns(columns), grids, aligned)
+    return ReadOptions(format, root, fields.parse_columns(columns), grids, aligned, split_column, needs_text)
 
 
 def read_chunks(
-    sources: Iterable[Any], options: ReadOptions, *, carry: Collection[str] | None = None, unique: bool = False
+    sources: Iterable[Readable],
+    options: ReadOptions,
+    *,
+    carry: Collection[str] | None = None,
+    unique: bool = False,
+    on_reading: Callable[[Reading], None] | None = None,
 ) -> Iterator[Chunk]:
-    """One split's rows, in order. A source is an absolute path or a dataset."""
-    ids, finder = Ids(), AlignmentFinder(options.alignments)
-    for source in sources:
-        manifest = Manifest(source if isinstance(source, Path) else Path.cwd(), options)
-        if isinstance(source, Path):
-            module = formats.choose(manifest)
-            if source.is_dir() and module not in (kaldi, librispeech, sidecar):
-                raise ManifestError(f"{source} is a folder, but --format {options.format} reads a file. Name it.")
-            records = module.read(manifest)
-        else:
-            records = embedded.dataset_records(source)
-        for table, faults in RowBuilder(manifest, ids, carry, unique).chunks(records):
-            yield finder.attach(table) if options.alignments or options.aligned else table, faults
+    """One split's rows, in order, from the sources that `find_splits` gave for it.
+
+    `carry` names the other fields to keep (None: all). With `unique`, a repeated id is a fault. `on_reading` is told
+    once of each source, before its first sound row. Columns whose names start with `@` are working columns.
+    """
+    pending = [open_source(source, options) for source in sources]
+    no_keys = _fields_that_are_no_keys(pending[:_SOURCES_GLANCED_AT], options)
+    split_ids, finder, has_doubted = ids.Ids(unique), AlignmentFinder(options.alignments), False
+    while pending:
+        source, sample, untold = pending.pop(0), TranscriptSample(), on_reading
+        builder = RowBuilder(source, split_ids, carry, no_keys if _may_guess_id(source) else ())
+        try:
+            for table, faults in builder.chunks():
+                if options.alignments or options.aligned:
+                    table = finder.attach(table)
+                if untold and len(faults) < len(table):
+                    first = next(row for row in range(len(table)) if row not in faults)
+                    untold(_reading(source, builder.choices, table.slice(first, 1)))
+                    untold = None
+                sample.add(table["text"])
+                yield table, faults
+        except GeneratorExit:  # the caller has read enough, and will use what it read
+            has_doubted = has_doubted or _warn_of_doubt(source, sample)
+            raise
+        if untold:
+            untold(_reading(source, builder.choices, None))
+        has_doubted = has_doubted or _warn_of_doubt(source, sample)
+
+
+def _may_guess_id(source: Source) -> bool:
+    return source.format in _WITHOUT_AN_ID_OF_THEIR_OWN and "id" not in source.manifest.options.columns
+
+
+def _fields_that_are_no_keys(sources: list[Source], options: ReadOptions) -> list[str]:
+    """The fields that would be taken for the id, up to the first whose values bear that out."""
+    records, candidates = [], []
+    for source in filter(_may_guess_id, sources):
+        names = source.field_names()
+        if (keys := fields.keys_for("id", names, {})) and not embedded.is_ours(names):
+            records += source.glance(ids.evidence_fields(names, options.columns))
+            candidates = candidates or keys
+    return list(takewhile(lambda key: ids.is_no_key(key, records, options.columns), candidates))
+
+
+def _reading(source: Source, choices: Choices, row: pa.Table | None) -> Reading:
+    labels = source.field_labels()
+    taken = {column: labels.get(key, key.removeprefix("@")) for column, key in choices.taken.items()}
+    shown = None
+    if row is not None:
+        values = row.to_pylist()[0]
+        audio = values[fields.WRITTEN_PATH] or (values.get("audio") or {}).get("path")
+        values |= {"audio": audio, "language": values.get(fields.LANGUAGE)}
+        names = ("id", "audio", "offset", "duration", "channel", "speaker", "language", "text")
+        shown = {name: values[name] for name in names if values[name] is not None}
+    return Reading(source.name, source.format, taken, tuple(choices.field_names), shown)
+
+
+def _warn_of_doubt(source: Source, sample: TranscriptSample) -> bool:
+    if doubt := sample.doubt():
+        warn(
+            f"Most transcripts in {source.name} are {doubt}. If that is not what is said, name the right field with "
+            "--column text=NAME, or give the file a header line."
+        )
+    return bool(doubt)

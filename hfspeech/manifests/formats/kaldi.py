@@ -8,7 +8,8 @@ from typing import Any
 
 from hfspeech.errors import ManifestError, RowError
 from hfspeech.manifests import commands
-from hfspeech.manifests.manifest import Manifest, Record, keyed_lines
+from hfspeech.manifests.lines import keyed_lines
+from hfspeech.manifests.manifest import Manifest, Record
 
 _WENET_SEGMENT = re.compile(r"(.+),([\d.]+),([\d.]+)")
 _ARK = re.compile(r"\.ark:\d+$")
@@ -49,10 +50,13 @@ def read(manifest: Manifest) -> Iterator[Record]:
     utterances = _Table(folder / ("feats.scp" if stored else "segments" if segmented else "wav.scp"))
     recordings = _recordings(folder / "wav.scp") if segmented else {}
     speakers, durations, frames = (_Table(folder / name) for name in ("utt2spk", "utt2dur", "utt2num_frames"))
+    languages = _Table(folder / "utt2lang") if (folder / "utt2lang").is_file() else None
 
     def describe(key: str, text: str, value: str | None) -> dict[str, Any] | RowError:
         speaker = speakers.take(key)  # Kaldi writes an utterance's own id where the speaker is unknown
         record: dict[str, Any] = {"@id": key, "@text": text, "@speaker": None if speaker == key else speaker}
+        if languages:
+            record["@language"] = languages.take(key)
         if value is None:
             return record
         if segmented:

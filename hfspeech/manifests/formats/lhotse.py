@@ -1,10 +1,15 @@
 """Lhotse's cuts, or its recordings with supervisions. Each supervision is a row."""
 
+import posixpath
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from hfspeech.errors import ManifestError, RowError
-from hfspeech.manifests import commands
+from hfspeech.manifests import commands, paths
+from hfspeech.manifests.lines import keyed_lines
 from hfspeech.manifests.manifest import Manifest, Record
 
 _Fields = dict[str, Any]
@@ -26,7 +31,7 @@ def matches(manifest: Manifest) -> bool:
 
 
 def read(manifest: Manifest) -> Iterator[Record]:
-    recordings = None
+    recordings, scripts = None, _Scripts(manifest)
     if kind(manifest) in ("recordings", "supervisions"):
         listed, manifest = _beside(manifest, "recordings"), _beside(manifest, "supervisions")
         recordings = {str(entry.get("id")): entry for _, entry in listed.json_records() if isinstance(entry, dict)}
@@ -34,7 +39,7 @@ def read(manifest: Manifest) -> Iterator[Record]:
         rows: list[Any] = [entry]
         try:
             if isinstance(entry, dict) and recordings is None:
-                rows = _cut(entry)
+                rows = _cut(entry, scripts)
             elif isinstance(entry, dict) and recordings is not None:
                 recording = recordings.get(entry["recording_id"])
                 rows = [_row(entry, 0.0) | (_audio(recording, entry.get("channel", 0)) if recording else {})]
@@ -55,7 +60,7 @@ def _beside(manifest: Manifest, wanted: str) -> Manifest:
     return found[0]
 
 
-def _cut(cut: _Fields) -> list[_Fields]:
+def _cut(cut: _Fields, scripts: "_Scripts") -> list[_Fields]:
     if cut.get("type") in ("MixedCut", "PaddingCut") or "tracks" in cut:
         return [{"@id": cut["id"], "@unsupported": "mixed and padded cuts are not rendered"}]
     whole = {"id": cut["id"], "start": 0, "duration": cut["duration"]}
@@ -68,7 +73,7 @@ def _cut(cut: _Fields) -> list[_Fields]:
                 cut["recording"], supervision.get("channel", channel) if isinstance(channel, list) else channel
             )
         elif cut.get("features"):
-            row |= _stored(cut["features"], row.pop("@offset"), row["@duration"])
+            row |= _stored(cut["features"], row.pop("@offset"), row["@duration"], scripts)
         rows.append(row)
     return rows
 
@@ -85,7 +90,7 @@ def _row(supervision: _Fields, origin: float) -> _Fields:
 def _audio(recording: _Fields, channel: int | list[int]) -> _Fields:
     channels = channel if isinstance(channel, list) else [channel]
     source = next((source for source in recording["sources"] if set(channels) <= set(source["channels"])), None)
-    if recording.get("transforms"):
+    if not _is_only_resampled(recording.get("transforms") or []):
         return {"@unsupported": "the recording has transforms, which are not applied"}
     if source is None or 1 < len(channels) < len(source["channels"]):
         return {"@unsupported": f"the channels {channels} are neither one channel nor all those of one file"}
@@ -97,11 +102,38 @@ def _audio(recording: _Fields, channel: int | list[int]) -> _Fields:
     return found
 
 
-def _stored(features: _Fields, start: float, duration: float) -> _Fields:
+def _is_only_resampled(transforms: list[_Fields]) -> bool:
+    """We resample anyway. Going down and up again is an effect, though: it narrows the band."""
+    if any(transform["name"] != "Resample" for transform in transforms):
+        return False
+    rates = [step["kwargs"][f"{end}_sampling_rate"] for step in transforms for end in ("source", "target")]
+    return not rates or min(rates) in (rates[0], rates[-1])
+
+
+class _Scripts:
+    """The feats.scp files that Lhotse's KaldiWriter names in place of the features themselves."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._resolver = paths.PathResolver(manifest)
+        self._places: dict[str, dict[str, str]] = {}
+
+    def place(self, script: str, key: str) -> str | None:
+        if script not in self._places:
+            found = self._resolver.resolve(pa.array([script.replace("\\", "/")]))[0].as_py()
+            entries = keyed_lines(Path(found)) if paths.exists(found) else ()
+            self._places[script] = {name: place for _, name, place in entries}
+        place = self._places[script].get(key)
+        # The ark lies beside its script, wherever the two were when they were written.
+        return place and posixpath.join(posixpath.dirname(script), posixpath.basename(place))
+
+
+def _stored(features: _Fields, start: float, duration: float, scripts: _Scripts) -> _Fields:
     storage, shift = features["storage_type"], features["frame_shift"]
     if storage not in ("numpy_files", "kaldiio"):
         return {"@unsupported": f"features stored as `{storage}` are not read. Give cuts with their recordings"}
     path = features["storage_path"] + (f"/{features['storage_key']}" if storage == "numpy_files" else "")
+    if path.endswith(".scp") and not (path := scripts.place(path, features["storage_key"])):
+        return {"@unsupported": "the features' .scp file is missing, or does not list them"}
     first = max(0, round((start - features["start"]) / shift))
     count = min(round(duration / shift), features["num_frames"] - first)
     return {"@features_path": f"{path}[{first}:{first + max(count, 1) - 1}]", "@num_frames": count}

@@ -1,4 +1,4 @@
-"""PaddleSpeech's raw, formatted and input/output layouts."""
+"""PaddleSpeech's raw, formatted and input/output layouts. The last is also that of ESPnet's data.json."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -30,7 +30,8 @@ def _flatten(record: dict[str, Any]) -> dict[str, Any]:
             record["utt2spk"] = None
     if shape is not None:
         is_stored = isinstance(path, str) and (path.endswith(".npy") or ".ark:" in path)
-        record["@num_frames" if is_stored else "@duration"] = _first(shape)
+        if is_stored or "@id" not in record:  # ESPnet, which keys its records by id, does not count audio in seconds
+            record["@num_frames" if is_stored else "@duration"] = _first(shape)
     if token_shape is not None:
         record["@num_tokens"] = _first(token_shape)
     return record

@@ -1,6 +1,10 @@
 """A Parquet table, with paths or with the audio itself."""
 
-from collections.abc import Iterator
+import contextlib
+import json
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,6 +12,8 @@ import pyarrow.parquet as pq
 from hfspeech.errors import ManifestError
 from hfspeech.manifests import embedded
 from hfspeech.manifests.manifest import Manifest, Record
+
+_BUFFER_BYTES = 1 << 20
 
 
 def matches(manifest: Manifest) -> bool:
@@ -18,8 +24,49 @@ def matches(manifest: Manifest) -> bool:
 
 
 def read(manifest: Manifest) -> Iterator[Record]:
+    with local(manifest.path) as file:
+        yield from embedded.records(manifest.path.name, batches(file), labels(file), manifest.options.columns)
+
+
+def open_file(file: Path | BinaryIO) -> pq.ParquetFile:
+    """For reading a page at a time. By default Arrow reads ahead, and keeps every row group that it has read."""
+    return pq.ParquetFile(file, pre_buffer=False, buffer_size=_BUFFER_BYTES)
+
+
+@contextlib.contextmanager
+def local(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(manifest.path) as file:
-            yield from embedded.records(manifest.path.name, file.iter_batches(embedded.BATCH_ROWS))
-    except (pa.ArrowException, OSError) as error:
-        raise ManifestError(f"{manifest.path} is not a readable Parquet file ({error}). Fetch it again.") from None
+        with open_file(path) as file:
+            yield file
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise ManifestError(f"{path} is not a readable Parquet file ({error}). Fetch it again.") from None
+
+
+def batches(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    for group in range(file.num_row_groups):
+        yield from file.iter_batches(embedded.BATCH_ROWS, [group], columns, use_threads=False)
+
+
+def labels(file: pq.ParquetFile) -> embedded.Labels:
+    """From the features that `datasets` saves with a table."""
+    try:
+        features = json.loads(file.schema_arrow.metadata[b"huggingface"])["info"]["features"]
+        return {name: list(kind["names"]) for name, kind in features.items() if _is_class_label(kind)}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def _is_class_label(kind: object) -> bool:
+    return isinstance(kind, dict) and kind.get("_type") == "ClassLabel"
+
+
+def skim(file: pq.ParquetFile, names: Collection[str], label_names: embedded.Labels) -> Iterator[embedded.Fields]:
+    """These fields of each row. Of embedded audio, only its name is read."""
+    columns = []
+    for field in (field for field in file.schema_arrow if field.name in names):
+        if pa.types.is_struct(field.type):
+            columns += [f"{field.name}.path"] if "path" in field.type.names else []
+        elif field.type not in embedded.BINARY:
+            columns.append(field.name)
+    for batch in batches(file, columns):
+        yield from embedded.skimmed(batch, label_names)

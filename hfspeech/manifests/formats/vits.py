@@ -1,42 +1,29 @@
-"""VITS filelists: `path|text`, `path|speaker|text` or `path|speaker|language|text`."""
+"""VITS filelists: `path|speaker|text` or `path|speaker|language|text`, and those fields in other orders."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from hfspeech.errors import ManifestError
-from hfspeech.manifests.formats import ljspeech
+from hfspeech.manifests import pipe_layout, pipes
 from hfspeech.manifests.manifest import Manifest, Record
 
 
 def matches(manifest: Manifest) -> bool:
-    rows = ljspeech.sample_rows(manifest)
-    if not rows or len(rows[0]) not in (3, 4):
+    columns = [list(column) for column in zip(*pipes.sample_rows(manifest), strict=True)]
+    names_audio = any(map(pipe_layout.names_audio, columns))
+    if len(columns) < 3 or (len(columns) > 4 and not names_audio):
         return False
-    middles = [row[1] for row in rows]
-    is_sentence = [len(middle.split()) > 3 or middle.endswith((".", "?", "!", "。")) for middle in middles]
-    if len(rows[0]) == 4:
-        return 2 * sum(is_sentence) < len(rows)
-    if any(is_sentence) or all(row[1].casefold() == row[2].casefold() for row in rows):
-        return False
-    texts_of = {middle: {row[2] for row in rows if row[1] == middle} for middle in middles}
-    if all(map(str.isdecimal, middles)) or any(len(texts) > 1 for texts in texts_of.values()):
-        return True  # a raw text has one normalised form; a speaker says many things
-    if any(_resemble(row[1], row[2]) for row in rows):
-        return False
-    if all(" " not in middle and middle.isascii() for middle in middles):
-        return True
-    raise ManifestError(
-        f"{manifest.path}: the middle field ({middles[0]!r}) could be a speaker or the raw text. "
-        "Pass --format vits for a speaker, or --format ljspeech for text."
-    )
+    try:
+        return not pipes.find_layout(manifest).is_ljspeech
+    except ManifestError:
+        if names_audio:  # it is a manifest, and reading it will say what is unclear
+            return True
+        raise
 
 
-def _resemble(raw: str, normalized: str) -> bool:
-    return len(set(raw.casefold()) - set(normalized.casefold())) <= len(raw) / 4 and 2 * len(raw) >= len(normalized)
+def layout(manifest: Manifest) -> pipe_layout.Layout:
+    width = max(map(len, pipes.sample_rows(manifest)), default=2)
+    return pipe_layout.vits(width) if manifest.options.format else pipes.find_layout(manifest)
 
 
 def read(manifest: Manifest) -> Iterator[Record]:
-    def describe(cells: list[str]) -> dict[str, Any]:
-        return dict(zip(("@speaker", "language"), cells[:-1], strict=False)) | {"@text": cells[-1]}
-
-    return ljspeech.read_pipes(manifest, describe)
+    return pipes.read(manifest, layout(manifest))
