@@ -39,12 +39,12 @@ def _reading_manifests(*, prepares: bool) -> Callable[[click.Command], click.Com
 
     def decorate(command: click.Command) -> click.Command:
         command.params += [
-            click.Argument(["manifests"], nargs=-1, required=True, metavar="[SPLIT=]MANIFEST..."),
+            click.Argument(["manifests"], nargs=-1, metavar="[SPLIT=]MANIFEST..."),
             click.Option(["--config"], metavar="FILE", help="A recipe.yaml to take options from. Flags overrule it."),
             click.Option(["--workers"], type=int, metavar="N", help="Processes. Default: all cores."),
         ]
         for name, option in OPTIONS.items():
-            if prepares or not option.prepare_only:
+            if option.has_flag and (prepares or not option.prepare_only):
                 kind: dict[str, Any] = {"metavar": option.metavar} if option.metavar else {"is_flag": True}
                 command.params.append(
                     click.Option([*flags_of(name), name], multiple=option.repeats, help=option.help, **kind)

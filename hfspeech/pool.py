@@ -45,11 +45,12 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         self._size = 0
 
     def __exit__(self, *_: object) -> None:
-        self._stop()
+        self.restart()
         if self._client is not None:
             self._client.close()
 
-    def _stop(self) -> None:
+    def restart(self) -> None:
+        """Stop the local workers. The next task starts new ones."""
         if self._local is not None:
             self._tell_to_stop.send(None)  # shutdown alone would wait for the running shards
             self._local.shutdown(cancel_futures=True)
@@ -59,7 +60,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         if self._given is not None:
             return self._given
         if self._local is None or self._size < min(tasks, self._workers):
-            self._stop()
+            self.restart()
             # Forked workers start with the imports and the kernel loaded, and need no `__main__` guard.
             context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
             self._size = min(tasks, self._workers)
@@ -89,7 +90,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
                     if self._given is not None:
                         raise
                     # Any task in flight may be to blame, so each is run again on its own.
-                    self._stop()
+                    self.restart()
                     lost, running = sorted(running.values()), {}
                     if alone and lost:
                         yield lost[0], CRASHED

@@ -1,10 +1,17 @@
 """What is shown while work goes on."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+
+def tell(line: str) -> None:
+    """Print a line that may hold users' text, which must not steer the terminal."""
+    shown = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+    print(shown, file=sys.stderr)
 
 
 @contextlib.contextmanager

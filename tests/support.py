@@ -14,11 +14,14 @@ from unittest import mock
 
 import datasets
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "sample"
+AUDIO_CELL = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 DATA = Path(os.environ.get("HFSPEECH_TEST_DATA", ROOT.parent / "shared" / "data"))
 
 
@@ -126,3 +129,27 @@ def needs(*modules):
         pytest.importorskip(module, reason=f"{module} is in an extra that is not installed") for module in modules
     ]
     return imported[0]
+
+
+def write_embedded(path, records):
+    """A Parquet manifest that holds the records' audio, and so has no path or time of this machine."""
+    cells = [{"bytes": Path(record["audio_filepath"]).read_bytes(), "path": None} for record in records]
+    fields = [{name: value for name, value in record.items() if name != "audio_filepath"} for record in records]
+    pq.write_table(pa.Table.from_pylist(fields).append_column("audio", pa.array(cells, AUDIO_CELL)), path)
+    return path
+
+
+def made_records(folder, count, *, first=0, seed=0, **fields):
+    """Short clips of noise, each unlike the others. A field may be a function of the row's number."""
+    records = []
+    for number in range(first, first + count):
+        path = write_noise(folder / f"{number}.wav", 0.2 + number % 4 / 10, seed=1000 * seed + number)
+        own = {name: value(number) if callable(value) else value for name, value in fields.items()}
+        records.append({"id": f"utt{number}", "audio_filepath": str(path), "text": f"clip {'abc'[number % 3]}"} | own)
+    return records
+
+
+def column(folder, name, split="train"):
+    """Read without the cache of `datasets`, which is slow to fill."""
+    shards = sorted(folder.glob(f"data/{split}/*.parquet"))
+    return [value for shard in shards for value in pq.ParquetFile(shard).read([name])[name].to_pylist()]

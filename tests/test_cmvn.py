@@ -90,3 +90,10 @@ def test_speakers_statistics_are_not_taken_for_global_ones(tmp_path):
     )
     with pytest.raises(HfspeechError, match="--cmvn speaker"):
         load_cmvn(tmp_path / "speaker_cmvn.json")
+
+
+def test_invert_undoes_apply_for_a_batch():
+    features = np.random.default_rng(0).normal(3, 2, (2, 5, 4))
+    cmvn = hfspeech.Cmvn([1, 2, 3, 4], [2, 1, 0.5, 0.25])
+    np.testing.assert_allclose(cmvn.apply(features), (features - cmvn.mean) * cmvn.istd, atol=1e-5)
+    np.testing.assert_allclose(cmvn.invert(cmvn.apply(features)), features, atol=1e-5)

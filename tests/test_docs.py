@@ -16,7 +16,7 @@ from hfspeech.audit.kinds import REMEDIES
 from hfspeech.cli import app
 from hfspeech.corpus import card
 from hfspeech.corpus.folder import finished_summary
-from hfspeech.manifests import formats
+from hfspeech.manifests import registry
 from hfspeech.manifests.fields import USUAL_NAMES
 
 DOCS = ROOT / "docs"
@@ -90,7 +90,7 @@ def test_every_flag_kind_format_and_column_name_is_documented():
     flags = {flag for command in commands for option in command.params for flag in option.opts if flag[0] == "-"}
     kinds = {kind for kind in REMEDIES if not kind.startswith(("min_", "max_"))}
     assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", text)] == []
-    assert [name for name in {*kinds, *formats.NAMES} if f"`{name}`" not in text] == []
+    assert [name for name in {*kinds, *registry.NAMES} if f"`{name}`" not in text] == []
     assert [names for names in USUAL_NAMES.values() if f"| {names.replace(' ', ', ')} |" not in text] == []
 
 

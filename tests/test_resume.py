@@ -19,7 +19,7 @@ from unittest import mock
 import datasets
 import pytest
 import soundfile
-from support import SAMPLE, cli, contents, load, needs, reasons, sample_records, write_jsonl
+from support import SAMPLE, cli, contents, load, made_records, needs, reasons, sample_records, write_jsonl
 
 import hfspeech
 from hfspeech import HfspeechError
@@ -40,7 +40,7 @@ def unbroken(tmp_path):
     return contents(tmp_path / "unbroken")
 
 
-def interrupted(suffix, count, action, *arguments):
+def interrupted(suffix, count, action, *arguments, surely=True):
     """Run the command, and call `action` just before the `count`-th rename to a name that ends in `suffix`."""
     context = multiprocessing.get_context("fork")
     seen, status, replace = context.Value("i", 0), context.Value("i", -1), Path.replace
@@ -62,7 +62,7 @@ def interrupted(suffix, count, action, *arguments):
     process = context.Process(target=run)
     process.start()
     process.join(120)
-    assert seen.get_obj().value >= count
+    assert seen.get_obj().value >= count or not surely
     return status.value
 
 
@@ -103,7 +103,7 @@ def does_not_load(folder):
         (".parquet", 7, fill_disk, 1),
         ("report.html", 1, kill_all, -1),
         ("staged", 1, kill_all, -1),
-        ("corpus/data", 1, kill_all, -1),
+        ("corpus/data/train/00003.parquet", 2, kill_all, -1),
         ("corpus/vocab.txt", 1, kill_all, -1),
         ("corpus/README.md", 3, kill_all, -1),
     ],
@@ -113,6 +113,32 @@ def test_an_interrupted_run_does_not_load_and_resumes_to_the_same_bytes(suffix, 
     assert does_not_load(out)
     assert cli("prepare", SAMPLE, "--out", out).status == 0
     assert contents(out) == unbroken
+
+
+@pytest.mark.parametrize(("suffix", "count"), [(".parquet", 3), (".written", 4), (".tally", 5), ("staged", 1)])
+def test_a_run_in_one_pass_resumes_to_the_same_bytes_and_keeps_no_scratch(suffix, count, tmp_path, out):
+    hfspeech.prepare(SAMPLE, tmp_path / "whole", cmvn="utterance", workers=1)
+    interrupted(suffix, count, kill_all, SAMPLE, "--out", out, "--cmvn", "utterance")
+    assert does_not_load(out)
+    assert not list(out.glob(".work/run-*/*.rows"))
+    hfspeech.prepare(SAMPLE, out, cmvn="utterance")
+    assert contents(out) == contents(tmp_path / "whole")
+
+
+def test_an_append_that_is_killed_at_any_rename_is_finished_by_the_same_command(tmp_path):
+    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 3)), tmp_path / "old", num_mel_bins=4)
+    command = write_jsonl(tmp_path / "b", made_records(tmp_path, 2, first=3)), "--append", "--workers", 1, "--out"
+    old, grown = contents(tmp_path / "old"), shutil.copytree(tmp_path / "old", tmp_path / "grown")
+    assert cli("prepare", *command, grown).status == 0
+    for count in itertools.count(1):
+        out = shutil.copytree(tmp_path / "old", tmp_path / str(count))
+        if interrupted("", count, kill_all, *command, out, surely=False) == 0:
+            break
+        left = {name: data for name, data in contents(out).items() if not name.startswith(".work")}
+        assert left == old or b"was stopped while publishing" in left["README.md"]
+        assert cli("prepare", *command, out).status == 0
+        assert contents(out) == contents(grown)
+    assert count > 15
 
 
 def decoded_by(run):

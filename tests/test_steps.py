@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import datasets
 import numpy as np
@@ -11,6 +12,7 @@ from support import SAMPLE, golden_cases, load, needs, python, sample_records, w
 
 import hfspeech
 from hfspeech import HfspeechError
+from hfspeech.audio.decode import AudioReader
 
 EXTRACTOR = hfspeech.SpeechFeatureExtractor("fbank", sampling_rate=16000, num_mel_bins=80)
 
@@ -186,3 +188,24 @@ def test_a_row_is_kept_exactly_when_its_ctc_loss_is_finite(rows, data):
     assert list(hfspeech.filter_lengths(table, ctc_subsampling=rule)["n"]) == [
         i for i, row in enumerate(rows) if finite(*row)
     ]
+
+
+@pytest.mark.parametrize("kind", [hfspeech.CharTokenizer, hfspeech.WordTokenizer])
+def test_a_subclass_that_tokenizes_in_its_own_way_is_obeyed(kind):
+    class Backwards(kind):
+        def tokenize(self, text, **options):
+            return super().tokenize(text)[::-1]
+
+    rows = datasets.Dataset.from_dict({"text": ["ab c"]})
+    forwards = kind.train(rows)("ab c")["input_ids"]
+    assert list(hfspeech.add_labels(rows, Backwards.train(rows))["labels"]) == [forwards[::-1]]
+
+
+def test_rejects_are_recorded_as_they_happen_and_come_back_from_the_cache(tmp_path):
+    records = [{"audio_filepath": f"{number}.wav", "text": "a", "duration": 1} for number in range(66)]
+    write_noise(tmp_path / "65.wav")  # so the whole first batch is lost
+    rows, lost = hfspeech.read_manifest(write_jsonl(tmp_path / "m.jsonl", records)), []
+    with mock.patch.object(AudioReader, "read", autospec=True, side_effect=AudioReader.read) as read:
+        for _ in range(2):
+            assert list(hfspeech.add_features(rows, EXTRACTOR, on_reject=lost.append)["id"]) == ["65"]
+    assert ([reject["id"] for reject in lost], read.call_count) == ([*map(str, range(65))] * 2, 66)

@@ -20,7 +20,7 @@ from hfspeech.scan.result import run_scan
 
 
 def check(
-    manifests: Any,
+    manifests: Any = None,
     *,
     report: PathLike | None = None,
     listen: str | None = None,
@@ -34,14 +34,14 @@ def check(
     Each finding has `kind`, `severity`, `split`, `id`, `source` and `detail`. `report` is an HTML file to write, and
     `listen` a recogniser that checks the transcripts.
     """
-    request = Request(config, options)
+    request = Request.of(manifests, config, options)
     recipe = request.resolve()
     if report is not None and (Path(report).is_dir() or not Path(report).parent.is_dir()):
         raise HfspeechError(f"Cannot write the report to {report}. Name a file in a folder that exists.")
     recogniser = listening.load_recogniser(listen) if listen else None
     load_kernels(recipe.front_end, stores=False)
     with tempfile.TemporaryDirectory(prefix="hfspeech-") as scratch, Pool(workers, executor=executor) as pool:
-        plan = make_plan(manifests, recipe.rows, Path(scratch), pool)
+        plan = make_plan(recipe.rows, Path(scratch), pool)
         recipe = request.resolve(plan.holdings)
         for warning in recipe.warnings:
             warn(warning)

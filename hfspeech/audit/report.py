@@ -29,11 +29,11 @@ _MAX_CLIPS, _CLIP_SECONDS, _CLIP_RATE = 12, 8, 16000
 _SPECTROGRAMS, _SPECTROGRAM_FRAMES, _ROWS_FOR_CURVES = 3, 1200, 24
 
 
-def durations_plot(scan: Scan) -> bytes:
-    return plots.histogram(_by_split(scan, scan.table["duration"].to_numpy()), "Duration (s)", standalone=True)
+def durations_plot(durations: dict[str, np.ndarray]) -> bytes:
+    return plots.histogram(durations, "Duration (s)", standalone=True)
 
 
-def render(scan: Scan, groups: list[Group], cmvn: Cmvn | None, *, with_audio: bool) -> str:
+def render(scan: Scan, groups: list[Group], cmvn: Cmvn | None, *, with_audio: bool, scope: str | None = None) -> str:
     """`with_audio` embeds the worst clips, which a report that goes to the Hub must not."""
     counts = sum(scan.reasons.values(), Counter()) + Counter({group.kind: len(group.positions) for group in groups})
     durations = scan.table["duration"].to_numpy()

@@ -2,15 +2,18 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import yaml
 
-from hfspeech.columns import Column
+from hfspeech.columns import STANDARD
 from hfspeech.corpus.folder import Summary
 from hfspeech.errors import HfspeechError
+from hfspeech.files import write_json, write_text
+from hfspeech.languages import language_code
 from hfspeech.recipe.choices import Values
 from hfspeech.recipe.files import read_saved_options
 from hfspeech.recipe.options import OPTIONS
@@ -56,10 +59,11 @@ def render(template: str, metadata: dict[str, Any], **context: Any) -> str:
     return f"---\n{header}---\n\n" + environment.get_template(f"{template}.md.jinja").render(mark=MARK, **context)
 
 
-def common_metadata(settings: Values) -> dict[str, Any]:
+def _common_metadata(summary: Summary, settings: Values) -> dict[str, Any]:
+    languages = [*settings["language"], *filter(language_code, _hours_by(summary, "language"))]
     return {
         "license": settings["license"] and settings["license"].lower(),
-        "language": list(dict.fromkeys(re.split("[-_]", language)[0].lower() for language in settings["language"])),
+        "language": list(dict.fromkeys(re.split("[-_]", language)[0].lower() for language in languages)),
         "tags": ["audio", "speech", "hfspeech"],
     }
 
@@ -73,7 +77,19 @@ def _context(summary: Summary, settings: Values) -> dict[str, Any]:
     }
 
 
-def dataset_card(summary: Summary, settings: Values, columns: list[Column]) -> str:
+def write_summary_and_card(folder: Path, summary: Summary, settings: Values) -> None:
+    write_json(folder / "summary.json", summary)
+    write_text(folder / "README.md", _dataset_card(summary, settings))
+
+
+def _hours_by(summary: Summary, what: str) -> Counter[str]:
+    return sum((Counter(split.get(f"hours_by_{what}", {})) for split in summary["splits"].values()), Counter())
+
+
+def _dataset_card(summary: Summary, settings: Values) -> str:
+    notes = summary.get("column_notes") or {column.name: column.about for column in STANDARD}
+    columns = {name: notes.get(name, "From the manifest.") for name in summary["columns"]}
+    hours = {what: _hours_by(summary, what).most_common() for what in ("corpus", "language", "transcriber")}
     splits = [name for name, split in summary["splits"].items() if split["written"]]
     rows = sum(split["written"] for split in summary["splits"].values())
     for_synthesis = "phone_ids" in summary["columns"] or settings["features"] not in ("fbank", "mfcc", "none", "stored")
@@ -83,17 +99,23 @@ def dataset_card(summary: Summary, settings: Values, columns: list[Column]) -> s
         "description": f"build {summary['build']}",
         "data_files": [{"split": name, "path": f"data/{name}/*.parquet"} for name in splits],
     }
-    metadata = common_metadata(settings) | {
+    metadata = _common_metadata(summary, settings) | {
         "task_categories": ["text-to-speech" if for_synthesis else "automatic-speech-recognition"],
         "size_categories": [_SIZES[max(0, len(str(rows)) - 3)]],
         "configs": [config],
     }
     return render(
-        "dataset", metadata, columns=columns, name_line=LOCAL_NAME, first_split=splits[0], **_context(summary, settings)
+        "dataset",
+        metadata,
+        columns=columns,
+        hours=hours,
+        name_line=LOCAL_NAME,
+        first_split=splits[0],
+        **_context(summary, settings),
     )
 
 
 def processor_card(summary: Summary, corpus: Path, repo_id: str) -> str:
     settings = read_saved_options(corpus)
-    metadata = common_metadata(settings) | {"library_name": "transformers", "datasets": [repo_id]}
+    metadata = _common_metadata(summary, settings) | {"library_name": "transformers", "datasets": [repo_id]}
     return render("processor", metadata, repo_id=repo_id, **_context(summary, settings))

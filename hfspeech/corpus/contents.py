@@ -2,14 +2,16 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
 from hfspeech.audit import findings, report
 from hfspeech.corpus import card
 from hfspeech.corpus.folder import GENERATOR, Summary
+from hfspeech.corpus.rerun import fingerprint
 from hfspeech.corpus.statistics import Statistics
-from hfspeech.features.cmvn import Cmvn, cmvn_to_dict
+from hfspeech.features.cmvn import cmvn_to_dict
 from hfspeech.features.extractor import extractor_for
 from hfspeech.files import read_json, write_json, write_text
 from hfspeech.recipe.files import recipe_text
@@ -23,44 +25,58 @@ from hfspeech.version import FORMAT_VERSION, __version__
 _PROCESSOR_CLASS = {"processor_class": "SpeechProcessor"}
 
 
-def write_contents(
-    folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics, shards: dict[str, str], fingerprint: str
-) -> Summary:
+def write_contents(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics, shards: dict[str, str]) -> Summary:
     """Write the processor, recipe, rejects, report, summary and card beside the shards."""
-    for leftover in folder.iterdir():  # of an attempt that was killed
-        if leftover.is_file():
-            leftover.unlink()
-    cmvn = statistics.features if isinstance(statistics.features, Cmvn) else None
-    _save_tokenizer(folder, scan, cmvn)
+    clear(folder)
+    save_tokenizer(folder, scan, statistics)
     _save_processor(folder, recipe, statistics)
     write_text(folder / "recipe.yaml", recipe_text(recipe.saved))
     if recipe.rows.exclude:
         write_text(folder / "exclude.txt", "".join(f"{name}\n" for name in scan.plan.excluded))
-    with (folder / "rejects.jsonl").open("w", encoding="utf-8", newline="\n") as file:
-        for shard, reject in scan.rejects():
-            entry = {"split": shard.split, **{key: reject[key] for key in ("id", "source", "reason", "detail")}}
-            file.write(json.dumps(entry, ensure_ascii=False) + "\n")
-    write_text(folder / "report.html", report.render(scan, findings.find(scan), cmvn, with_audio=False))
-    (folder / "durations.png").write_bytes(report.durations_plot(scan))
+    append_rejects(folder, scan)
+    write_text(folder / "report.html", report.render(scan, findings.find(scan), statistics.cmvn, with_audio=False))
+    durations = {split: scan.table["duration"][scan.in_split(split)].to_numpy() for split in scan.splits}
+    (folder / "durations.png").write_bytes(report.durations_plot(durations))
 
     files = [path.name for path in folder.iterdir() if path.is_file()]
     summary = {
         "generator": GENERATOR,
         "version": __version__,
         "format_version": FORMAT_VERSION,
+        **({"sample": recipe.rows.limit} if recipe.rows.limit else {}),
         "splits": findings.summarize(scan),
         "columns": [column.name for column in scan.job.columns],
+        "column_notes": {column.name: column.about for column in scan.job.columns},
         "vocab_size": len(scan.job.tokenizer or ()),
-        "fingerprint": fingerprint,  # of the inputs and settings
+        "inputs": scan.plan.inputs,
+        "fingerprint": fingerprint(recipe, scan.plan),  # of the inputs and settings
         "build": xxhash.xxh3_128_hexdigest(json.dumps(shards).encode()),  # of the data
         "files": [*sorted([*files, "README.md", "summary.json"]), *shards],
     }
-    write_json(folder / "summary.json", summary)
-    write_text(folder / "README.md", card.dataset_card(summary, recipe.saved, scan.job.columns))
+    card.write_summary_and_card(folder, summary, recipe.saved)
     return summary
 
 
-def _save_tokenizer(folder: Path, scan: Scan, cmvn: Cmvn | None) -> None:
+def clear(folder: Path) -> None:
+    """Remove the small files that a killed attempt left."""
+    for leftover in folder.iterdir():
+        if leftover.is_file():
+            leftover.unlink()
+
+
+def append_rejects(folder: Path, scan: Scan) -> None:
+    with (folder / "rejects.jsonl").open("a", encoding="utf-8", newline="\n") as file:
+        for shard, reject in scan.rejects():
+            entry = {"split": shard.split, **{key: reject[key] for key in ("id", "source", "reason", "detail")}}
+            file.write(json.dumps(entry, ensure_ascii=False) + "\n")
+
+
+def write_processor_config(folder: Path, config: dict[str, Any]) -> None:
+    write_text(folder / "processor_config.json", json.dumps(config, indent=2, sort_keys=True) + "\n")
+
+
+def save_tokenizer(folder: Path, scan: Scan, statistics: Statistics) -> None:
+    cmvn = statistics.cmvn
     tokenizer = scan.job.tokenizer
     if isinstance(tokenizer, SpeechTokenizer):
         tokenizer.cmvn, tokenizer.group_tokens = cmvn, False
@@ -82,7 +98,7 @@ def _save_processor(folder: Path, recipe: Recipe, statistics: Statistics) -> Non
     config = {"feature_extractor": extractor.to_dict(), "text_rules": rules} | _PROCESSOR_CLASS
     if recipe.tokenizer is None:
         config = {"feature_extractor": extractor.to_dict(), "processor_class": "UnlabelledSpeechProcessor"}
-    write_text(folder / "processor_config.json", json.dumps(config, indent=2, sort_keys=True) + "\n")
+    write_processor_config(folder, config)
     if statistics.speakers:
         saved = {
             split: {speaker: cmvn_to_dict(cmvn) for speaker, cmvn in speakers.items()}

@@ -1,15 +1,18 @@
-"""Owning an output folder: all is built in `.work/`, and published so that the folder is whole or does not load."""
+"""Owning an output folder. All is built in `.work/`, and published so that the folder is whole or does not load.
+
+Only the files that the folder's summary lists are ours to replace or remove.
+"""
 
 import contextlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from hfspeech.errors import HfspeechError
-from hfspeech.files import PathLike, read_json, write_text
+from hfspeech.files import PathLike, read_json, write_json, write_text
 from hfspeech.version import check_format_version
 
 Summary = dict[str, Any]
@@ -29,6 +32,7 @@ configs:
 ---
 hfspeech was stopped while publishing this corpus. Run the same command again to finish it.
 """
+_PUBLISHED_LAST = ("summary.json", "README.md")  # until then, the old summary tells which files are ours
 
 
 def _summary(folder: Path) -> Summary | None:
@@ -43,17 +47,21 @@ def _is_being_published(folder: Path) -> bool:
     return card.is_file() and card.read_bytes() == _UNFINISHED_CARD.encode()
 
 
+def _lies_inside(name: str) -> bool:
+    return not Path(name).is_absolute() and ".." not in Path(name).parts
+
+
 def finished_summary(folder: PathLike) -> Summary:
     """The summary of a whole corpus, whose `files` all lie inside it."""
     path = Path(folder)
     summary = _summary(path)
     if summary is None or _is_being_published(path):
-        if (path / ".work").is_dir():
+        if any(path.glob(".work/run-*")):
             raise HfspeechError(f"{folder} is unfinished. Run the same `hfspeech prepare` command again first.")
         raise HfspeechError(f"{folder} is not a corpus: it has no summary.json from `hfspeech prepare`.")
     check_format_version(summary.get("format_version"), f"The corpus {folder}")
     for name in summary["files"]:
-        if Path(name).is_absolute() or ".." in Path(name).parts or not (path / name).is_file():
+        if not _lies_inside(name) or not (path / name).is_file():
             raise HfspeechError(f"{folder} is unfinished: it lacks {name}. Run `hfspeech prepare` again.")
     return summary
 
@@ -84,21 +92,27 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
             raise HfspeechError(f"Cannot write to {self.out}: {error.strerror}. Choose another --out.") from None
         shutil.rmtree(self.plan, ignore_errors=True)
         self.plan.mkdir()
+        if _is_being_published(self.out):  # finish what a killed run began
+            for staged in list(self._work.glob("run-*/staged")):
+                self.publish(staged.parent)
         return self
 
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self.plan, ignore_errors=True)
         if not any(self._work.glob("run-*")):  # there is nothing to resume
-            shutil.rmtree(self._work, ignore_errors=True)
-            if self._created and not any(self.out.iterdir()):
-                self.out.rmdir()
+            (self._work / "hfspeech.lock").unlink(missing_ok=True)
+            (self._work / GENERATOR).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # something else was put there
+                self._work.rmdir()
+                if self._created:
+                    self.out.rmdir()
         self._lock.release()
 
     def _is_ours(self) -> bool:
-        if _summary(self.out) or _is_being_published(self.out):
-            return True
-        only_work = all(path == self._work for path in self.out.iterdir())
-        return only_work and ((self._work / GENERATOR).exists() or not any(self._work.glob("*")))
+        if any(self._work.glob("*")) and not (self._work / GENERATOR).exists():
+            return False
+        is_empty = all(path == self._work for path in self.out.iterdir())
+        return is_empty or _summary(self.out) is not None or _is_being_published(self.out)
 
     def previous(self) -> Summary | None:
         """The corpus that is here now."""
@@ -107,8 +121,30 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
             check_format_version(summary.get("format_version"), f"The corpus {self.out}")
         return summary
 
+    def _own_files(self) -> set[str]:
+        listed = set(filter(_lies_inside, (_summary(self.out) or {}).get("files", ())))
+        return listed | {"README.md"} if _is_being_published(self.out) else listed
+
+    def check_inputs(self, inputs: Iterable[Path]) -> None:
+        """Refuse to replace a file that the run reads its rows from."""
+        own = {(self.out / name).resolve() for name in self._own_files()}
+        if replaced := own.intersection(path.resolve() for path in inputs):
+            raise HfspeechError(f"{min(replaced)} is an input, and --out would replace it. Choose another --out.")
+
+    def check_room(self, names: Iterable[str]) -> None:
+        """Refuse if files that are not ours lie where these must go, or would be loaded with these shards."""
+        paths, own = [self.out / name for name in names], {self.out / name for name in self._own_files()}
+        folders = {folder for path in paths for folder in path.parents if self.out in folder.parents}
+        loaded = [path for folder in folders if folder.parent != self.out for path in folder.glob("*.parquet")]
+        foreign = [path for path in {*paths, *loaded} - own if path.exists() or path.is_symlink()]
+        foreign += [folder for folder in folders if folder.is_symlink() or folder.is_file()]
+        if foreign:
+            raise HfspeechError(
+                f"{min(foreign)} is in the way, and hfspeech did not make it. Move it, and run the command again."
+            )
+
     def run_folder(self, key: str) -> Path:
-        """Where work under this key is kept. Work under any other is stale."""
+        """Where work under this key is kept, with the corpus's new files in `corpus`. Any other work is stale."""
         folder = self._work / f"run-{key}"
         self.discard_runs(but=folder)
         (folder / "corpus").mkdir(parents=True, exist_ok=True)
@@ -129,16 +165,34 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
             self.discard_runs()
             raise
 
-    def publish(self, run: Path, summary: Summary) -> None:
-        """Move `run/corpus` into place. If interrupted, it can be called again."""
-        staged = run / "corpus"
+    def publish(self, run: Path) -> Summary:
+        """Move a staged run's files into place, and return its summary. If interrupted, it can be called again."""
+        summary, staged = read_json(run / "staged"), run / "corpus"
         if (staged / "README.md").exists():
+            if not _is_being_published(self.out):
+                self.check_room(summary["files"])
             write_text(run / "unfinished", _UNFINISHED_CARD)
             (run / "unfinished").replace(self.out / "README.md")
-            for name in {*PROCESSOR_FILES, *OTHER_FILES} - set(summary["files"]):
-                (self.out / name).unlink(missing_ok=True)
-            if (staged / "data").exists() and (self.out / "data").exists():
-                (self.out / "data").rename(self.plan / "old-data")
-            for path in sorted(staged.iterdir(), key=lambda path: path.name == "README.md"):
-                path.replace(self.out / path.name)
+            for name in self._own_files() - set(summary["files"]):
+                self._remove(name)
+            for name in [*(name for name in summary["files"] if name not in _PUBLISHED_LAST), *_PUBLISHED_LAST]:
+                if (staged / name).exists():
+                    (self.out / name).parent.mkdir(parents=True, exist_ok=True)
+                    (staged / name).replace(self.out / name)
         self.discard_runs()
+        return summary
+
+    def _remove(self, name: str) -> None:
+        (self.out / name).unlink(missing_ok=True)
+        if (folder := (self.out / name).parent) != self.out:
+            with contextlib.suppress(OSError):  # it holds more
+                folder.rmdir()
+
+
+def is_staged(run: Path) -> bool:
+    return (run / "staged").exists()
+
+
+def mark_staged(run: Path, summary: Summary) -> None:
+    """Record that all the run's files are written, so that only publishing is left."""
+    write_json(run / "staged", summary)

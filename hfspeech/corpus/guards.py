@@ -20,10 +20,14 @@ MAX_UNKNOWN_RATE = 0.05
 _HOPELESS_UNKNOWN_RATE, _EARLY_TOKENS = 0.5, 20_000
 _PEAK_OVER_FINAL = 1.3
 _FLAC_BYTES_A_SAMPLE = 1.3
+_MATCH_THE_TEXT = (
+    "Match the text to the vocabulary with --normalize (such as lower, upper or punctuation), check --unit, or leave "
+    "out --vocab and --tokenizer to learn a vocabulary from this text."
+)
 _BREAKS = "A vocabulary cannot hold tabs or line breaks: --normalize whitespace turns them into spaces."
 
 
-def check_drop(kinds: list[str]) -> None:
+def _check_drop(kinds: list[str]) -> None:
     for kind in kinds:
         if kind == "transcript_mismatch":
             raise HfspeechError(
@@ -41,7 +45,7 @@ def check_disk(job: Job, plan: Plan, workspace: Workspace) -> None:
         bytes_a_second += front_end.sampling_rate / front_end.hop_length * front_end.width * 4
     if any(column.sampling_rate for column in job.columns):
         bytes_a_second += front_end.sampling_rate * _FLAC_BYTES_A_SAMPLE
-    needed = plan.seconds * bytes_a_second * _PEAK_OVER_FINAL
+    needed = plan.seconds * bytes_a_second * (_PEAK_OVER_FINAL if job.writer is None else 1)
     needed -= sum(path.stat().st_size for path in job.folder.rglob("*"))  # done by an earlier run
     if needed > (free := shutil.disk_usage(out).free):
         if not any(job.folder.glob("*.tally")):
@@ -54,6 +58,7 @@ def check_disk(job: Job, plan: Plan, workspace: Workspace) -> None:
 
 def check_given(recipe: Recipe, plan: Plan) -> None:
     """Statistics of another width, or a vocabulary for another case or language, need not wait for the decoding."""
+    _check_drop(recipe.drop)
     if isinstance(recipe.cmvn, Cmvn):
         check_width(recipe.cmvn, recipe.front_end.width)
     if recipe.tokenizer is None or isinstance(recipe.tokenizer, ToLearn):
@@ -62,36 +67,48 @@ def check_given(recipe: Recipe, plan: Plan) -> None:
     for table in islice(plan.training_rows(), 3):
         counts.add(Label(recipe.tokenizer)(Batch(table.slice(0, 200))).tokens)
     if counts.total >= _EARLY_TOKENS and counts.unknown_rate > _HOPELESS_UNKNOWN_RATE:
-        raise _too_many_unknown("the first training rows", counts)
+        raise _too_many_unknown("the first training rows", counts, _MATCH_THE_TEXT)
 
 
 def check_scan(scan: Scan) -> None:
-    training = scan.training_splits
-    for split in training:
+    _check_unknown(scan, _MATCH_THE_TEXT)
+    if not scan.training.any():
+        raise _none_usable(scan, scan.training_splits, "training")
+
+
+def check_appended(scan: Scan) -> None:
+    _check_unknown(scan, "Pass --extend-vocab to give them ids, or correct the transcripts.")
+    if not len(scan.table):
+        raise _none_usable(scan, scan.splits, "new")
+
+
+def _check_unknown(scan: Scan, remedy: str) -> None:
+    for split in scan.training_splits:
         if scan.counts[split].unknown_rate > MAX_UNKNOWN_RATE:
-            raise _too_many_unknown(f"the split {split!r}", scan.counts[split])
+            raise _too_many_unknown(f"the split {split!r}", scan.counts[split], remedy)
     if any(_has_breaks(counts) for counts in scan.counts.values()):
         warn(f"Some tokens are unknown. {_BREAKS}")
-    if not scan.training.any():
-        reasons = sum((scan.reasons[split] for split in training), Counter())
-        reason, count = reasons.most_common(1)[0]
-        example = next(reject for shard, reject in scan.rejects() if shard.training and reject["reason"] == reason)
-        remedy = f"Take {reason} out of --drop." if reason in DROPPABLE else REMEDIES[reason]
-        raise RunError(
-            f"No training row is usable. The commonest cause is {reason}, in {count} of {reasons.total()} rows, "
-            f"such as {example['source']}: {example['detail']}. {remedy}"
-        )
+
+
+def _none_usable(scan: Scan, splits: list[str], which: str) -> RunError:
+    reasons = sum((scan.reasons[split] for split in splits), Counter())
+    reason, count = reasons.most_common(1)[0]
+    example = next(reject for shard, reject in scan.rejects() if shard.split in splits and reject["reason"] == reason)
+    remedy = f"Take {reason} out of --drop." if reason in DROPPABLE else REMEDIES[reason]
+    return RunError(
+        f"No {which} row is usable. The commonest cause is {reason}, in {count} of {reasons.total()} rows, "
+        f"such as {example['source']}: {example['detail']}. {remedy}"
+    )
 
 
 def _has_breaks(counts: TokenCounts) -> bool:
     return any(token in counts.unknown for token in "\t\r\n")
 
 
-def _too_many_unknown(where: str, counts: TokenCounts) -> RunError:
+def _too_many_unknown(where: str, counts: TokenCounts, remedy: str) -> RunError:
     commonest = ", ".join(f"{token[:30]!r} ({count})" for token, count in counts.unknown.most_common(10))
     message = (
         f"{counts.unknown_rate:.1%} of the tokens in {where} are unknown; the limit is {MAX_UNKNOWN_RATE:.0%}. "
-        f"The commonest: {commonest}. Match the text to the vocabulary with --normalize (such as lower, upper or "
-        "punctuation), check --unit, or leave out --vocab and --tokenizer to learn a vocabulary from this text."
+        f"The commonest: {commonest}. {remedy}"
     )
     return RunError(f"{message} {_BREAKS}" if _has_breaks(counts) else message)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hfspeech.added.base import STATISTICS, Learned
+from hfspeech.added.base import STATISTICS, AddedColumn, Learned
 from hfspeech.columns import INPUT_FEATURES
 from hfspeech.errors import warn
 from hfspeech.features.cmvn import Cmvn, cmvn_from_dict, cmvn_to_dict
@@ -21,6 +21,11 @@ class Statistics:
     speakers: dict[str, dict[str, Cmvn]]  # by split, if the features go by speaker
     added: dict[str, Learned]  # by column
 
+    @property
+    def cmvn(self) -> Cmvn | None:
+        """The features' statistics, if one set serves all rows."""
+        return self.features if isinstance(self.features, Cmvn) else None
+
     def normalizers(self, split: str, speakers: set[str]) -> list[Normalize]:
         """The stages for a shard. Only its own speakers' statistics need travel to the worker."""
         stages = [
@@ -33,6 +38,15 @@ class Statistics:
         elif self.features is not None:
             stages.append(Normalize(self.features))
         return stages
+
+
+def known_statistics(cmvn: str | Cmvn, added: list[AddedColumn]) -> Statistics | None:
+    """The statistics, unless some of them have to come from the rows themselves."""
+    if cmvn in ("global", "speaker"):
+        return None
+    if any(stage.column.has_statistics and STATISTICS not in stage.learned for stage in added):
+        return None
+    return Statistics(None if cmvn == "none" else cmvn, {}, {stage.column.name: stage.learned for stage in added})
 
 
 def take_statistics(scan: Scan, cmvn: str | Cmvn, pool: Pool) -> Statistics:
@@ -57,7 +71,7 @@ def take_statistics(scan: Scan, cmvn: str | Cmvn, pool: Pool) -> Statistics:
                 for split, sums in by_split.items()
             }
             return Statistics(cmvn, speakers, added)
-        case Cmvn():
+        case Cmvn() if (INPUT_FEATURES.name, EVERYONE) in training:
             _warn_if_foreign(cmvn, training[INPUT_FEATURES.name, EVERYONE])
     return Statistics(cmvn, {}, added)
 

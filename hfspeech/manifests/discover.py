@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hfspeech.errors import HfspeechError, ManifestError
 from hfspeech.manifests import folders, split_column, split_names
@@ -14,19 +15,36 @@ from hfspeech.manifests.split_names import split_name
 Splits = dict[str, list[Readable]]
 
 
+class Named(NamedTuple):
+    """One input, as the user named it."""
+
+    split: str  # empty if it is to be told from the input
+    source: Any  # a path, an address on the Hub, or a dataset
+    options: ReadOptions
+
+
 def find_splits(manifests: Any, options: ReadOptions) -> Splits:
+    """The sources of each split, of all the inputs together."""
+    found = find_inputs(name_inputs(manifests, options))
+    return {split: list(chain.from_iterable(by_input.values())) for split, by_input in found.items()}
+
+
+def name_inputs(manifests: Any, options: ReadOptions) -> list[Named]:
     """`manifests` is one source, a list of `[SPLIT=]MANIFEST`, or a mapping from split to one source or a list."""
     if isinstance(manifests, Mapping):
-        named = [(str(name), source) for name, value in manifests.items() for source in _as_list(value)]
-    else:
-        named = [_separate_name(source) for source in _as_list(manifests)]
+        return [Named(str(name), source, options) for name, value in manifests.items() for source in _as_list(value)]
+    return [Named(*_separate_name(source), options) for source in _as_list(manifests)]
+
+
+def find_inputs(named: Sequence[Named]) -> dict[str, dict[int, list[Readable]]]:
+    """The sources by split, and then by their input's position."""
     if not named:
         raise HfspeechError("No manifest was given. Pass at least one file or folder.")
     # A lone manifest is train whatever it is called. Among several, each one's name says which it is.
-    labels = [name or _file_name(source) for name, source in named]
+    labels = [name or _file_name(source) for name, source, _ in named]
     usual = split_names.splits_of_files(labels, named_by_user=True) if len(named) > 1 else ["train"]
-    splits: Splits = {}
-    for (name, source), usual_name in zip(named, usual, strict=True):
+    splits: dict[str, dict[int, list[Readable]]] = {}
+    for position, ((name, source, options), usual_name) in enumerate(zip(named, usual, strict=True)):
         found = _splits_of(source, options)
         if name:
             found = {name: _take_one(found, name, source)}
@@ -34,13 +52,10 @@ def find_splits(manifests: Any, options: ReadOptions) -> Splits:
             found = {usual_name or "train": found["train"]} if [*found] == ["train"] else found
             found = _divided(found, options) if options.split_column else found
         for split, sources in found.items():
-            splits.setdefault(split_name(split), []).extend(sources)
-    was_asked_for = named[0][0] or isinstance(manifests, Mapping)
-    return (
-        splits
-        if was_asked_for
-        else split_names.with_safe_first(splits, named[0][1] if len(named) == 1 else "The input")
-    )
+            splits.setdefault(split_name(split), {}).setdefault(position, []).extend(sources)
+    if named[0].split:
+        return splits
+    return split_names.with_safe_first(splits, named[0].source if len(named) == 1 else "The input")
 
 
 def _as_list(value: Any) -> Sequence[Any]:

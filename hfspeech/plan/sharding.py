@@ -30,7 +30,8 @@ class Shard:
 class Sharder:
     """Writes one split's rows as shards of batches. Where they are cut depends on the rows alone."""
 
-    def __init__(self, split: str, training: bool, prefix: Path, shard_seconds: float) -> None:
+    def __init__(self, split: str, training: bool, prefix: Path, shard_seconds: float, first_index: int) -> None:
+        self._first_index = first_index
         self._split, self._training, self._prefix, self._shard_seconds = split, training, prefix, shard_seconds
         self._shards: list[Shard] = []
         self._open = contextlib.ExitStack()
@@ -59,6 +60,7 @@ class Sharder:
     def finish(self) -> list[Shard]:
         if self._rows:
             self._open.close()
-            self._shards.append(Shard(self._split, len(self._shards), self._path, self._rows, self._training))
+            index = self._first_index + len(self._shards)
+            self._shards.append(Shard(self._split, index, self._path, self._rows, self._training))
             self._writer, self._rows, self._seconds = None, 0, 0.0
         return self._shards

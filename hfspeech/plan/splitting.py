@@ -1,6 +1,6 @@
 """Carving new splits out of the training rows, so that no speaker, sentence or recording is in two."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -8,14 +8,51 @@ import xxhash
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError
+from hfspeech.manifests.split_names import split_name
+from hfspeech.plan.spool import Chunk, is_sound, rewrite
 from hfspeech.text.normalize import wording
+
+_TARGET = "@carved"  # the position of a row's new split, or -1
+
+
+def carve(chunks: list[Chunk], shares: dict[str, float], by: str, taken: list[str]) -> list[str]:
+    """Mark the sound rows that go to each new split, and return those splits' names."""
+    names = [split_name(name) for name in shares]
+    if clashing := [name for name in names if name in taken or name.lower().startswith("train")]:
+        raise HfspeechError(f"--split cannot make {clashing[0]!r}: it exists, or names a training split. Rename it.")
+    if not names:
+        return []
+    keys = [_group_keys(table.filter(is_sound(table)), by) for table in map(Chunk.load, chunks)]
+    targets = iter(np.split(_assign(np.concatenate(keys), shares, by), np.cumsum([len(part) for part in keys])[:-1]))
+
+    def mark(table: pa.Table) -> pa.Table:
+        marks = np.full(len(table), -1)
+        marks[is_sound(table)] = next(targets)
+        return tables.put(table, **{_TARGET: marks})
+
+    rewrite(chunks, mark)
+    return names
+
+
+def stays(table: pa.Table) -> np.ndarray:
+    """Which rows remain in their own split."""
+    return ~(tables.numbers(table, _TARGET) >= 0)
+
+
+def divide(table: pa.Table, split: str, carved: list[str]) -> Iterator[tuple[str, pa.Table]]:
+    """A chunk's rows, by the split that they end up in."""
+    if _TARGET not in table.column_names:
+        yield split, table
+        return
+    for position, name in enumerate([split, *carved], -1):
+        yield name, table.filter(table[_TARGET].to_numpy() == position)
 
 
 def _hashes(names: Iterable[str]) -> np.ndarray:
     return np.fromiter((xxhash.xxh3_64_intdigest(name.encode()) for name in names), np.uint64)
 
 
-def group_keys(table: pa.Table, by: str) -> np.ndarray:
+def _group_keys(table: pa.Table, by: str) -> np.ndarray:
     """`(rows, 2)`: which group each row is in, and a rank that is the same on every machine."""
     if by == "recording":
         # An ark holds many recordings, and embedded audio has no path: there each row is its own.
@@ -29,7 +66,7 @@ def group_keys(table: pa.Table, by: str) -> np.ndarray:
     return np.stack([groups, groups], axis=1)
 
 
-def assign(keys: np.ndarray, shares: dict[str, float], by: str) -> np.ndarray:
+def _assign(keys: np.ndarray, shares: dict[str, float], by: str) -> np.ndarray:
     """For each row, the position in `shares` of its new split, or -1 to stay. Shares are of the rows."""
     _, group_of, sizes = np.unique(keys[:, 0], return_inverse=True, return_counts=True)
     if len(sizes) <= len(shares):

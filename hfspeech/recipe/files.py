@@ -81,7 +81,11 @@ def defaults_for(features: str) -> Values:
 
 def _located(name: str, value: Any, folder: Path) -> Any:
     """A recipe's paths start at the recipe."""
-    if not OPTIONS[name].is_path or value in CMVN_MODES:
+    if name == "inputs":
+        return [{key: _located(key, item, folder) for key, item in entry.items()} for entry in value]
+    if name == "path":
+        return value if "://" in value else str(folder / Path(value).expanduser())
+    if name not in OPTIONS or not OPTIONS[name].is_path or value in CMVN_MODES:
         return value
     is_on_hub = OPTIONS[name].metavar == "NAME_OR_DIR" and not (folder / value).is_dir()
     return value if is_on_hub else str(folder / Path(value).expanduser())
@@ -92,6 +96,9 @@ def saved_options(values: Values) -> Values:
     saved = {name: values[name] for name in _ALWAYS_SAVED.split()}
     saved |= {name: value for name, value in values.items() if value != OPTIONS[name].default}
     saved |= {"audio_root": None, "alignments": None, "exclude": values["exclude"] and "exclude.txt"}
+    if values["inputs"]:
+        local = ("path", "audio_root", "alignments")
+        saved["inputs"] = [{key: item for key, item in entry.items() if key not in local} for entry in values["inputs"]]
     if values["cmvn"] not in CMVN_MODES:
         saved["cmvn"] = "cmvn.json"
     from_files = values["vocab"] or values["spm_model"] or values["tones_vocab"]

@@ -29,6 +29,7 @@ class Option:
     is_path: bool = False  # in a recipe, it starts at the recipe's folder
     repeats: bool = False  # the flag may be given several times
     prepare_only: bool = False  # `check` has no such flag
+    has_flag: bool = True
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Synonym:
 
 # fmt: off
 class Options(TypedDict, total=False):
+    inputs: Annotated[Sequence[Mapping[str, Any]] | None, Option(
+        INPUT, "LIST", values.of_type(list[dict[str, Any]]),
+        "In place of manifests: each has a path, and may have a name, split, language and options of its own.", [],
+        has_flag=False)]
     format: Annotated[_Text, Option(
         INPUT, "NAME", text, "The manifests' format, such as kaldi. Default: told from the content.")]
     audio_root: Annotated[_Path, Option(
@@ -50,6 +55,9 @@ class Options(TypedDict, total=False):
         INPUT, "A,B", names, "Other fields of the manifest to store.", [], prepare_only=True)]
     alignments: Annotated[_Path, Option(
         INPUT, "DIR", text, "Where the TextGrids are, if not beside the audio.", is_path=True)]
+    limit: Annotated[int | None, Option(INPUT, "N", count, "For a trial: read only the first N rows of each split.")]
+    append: Annotated[bool | None, Option(
+        INPUT, None, switch, "Add the inputs to the finished corpus, under its own recipe.", False, prepare_only=True)]
 
     normalize: Annotated[str | Sequence[str | Mapping[str, str]] | None, Option(
         TEXT, "RULE,...", values.rules,
@@ -67,6 +75,9 @@ class Options(TypedDict, total=False):
         TEXT, "N", count, "For spm, counting blank, unknown and end token. Default: 5000, or the most that fits.")]
     tokenizer: Annotated[_Path, Option(
         TEXT, "NAME_OR_DIR", text, "The tokenizer of another corpus, or of any model on the Hub.", is_path=True)]
+    extend_vocab: Annotated[bool | None, Option(
+        TEXT, None, switch, "With --append, give new characters, words or phones the next free ids.", False,
+        prepare_only=True)]
     language: Annotated[_Names, Option(
         TEXT, "CODE,...", names, "For the cards. A single one also serves the rows that name none.", [])]
     voice: Annotated[_Path, Option(TEXT, "VOICE", text, "espeak's language (default: en-us), or a Piper .onnx.json.")]
@@ -93,6 +104,11 @@ class Options(TypedDict, total=False):
     add: Annotated[_Names, Option(
         FEATURES, "COLUMN,...", names, "More columns to compute, such as speaker_id.", [], prepare_only=True)]
 
+    where: Annotated[_Names, Option(
+        ROWS, "'FIELD OP VALUE'", values.conditions,
+        "Keep the rows that meet a condition, such as 'up_votes >= 2'. OP is = != < <= > >= or in.", [], repeats=True)]
+    max_per_speaker: Annotated[int | None, Option(ROWS, "N", count, "Keep at most this many rows of each speaker.")]
+    max_hours: Annotated[float | None, Option(ROWS, "H", values.positive, "Keep at most this many hours.")]
     min_input_len: Annotated[float | None, Option(ROWS, "S", length, "Fewest seconds; frames for stored features.")]
     min_duration: Annotated[float | None, Synonym("min_input_len")]
     max_input_len: Annotated[float | None, Option(ROWS, "S", length, "Most seconds; frames for stored features.")]

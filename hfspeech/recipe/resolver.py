@@ -1,7 +1,7 @@
 """From options to a complete recipe. Only this package knows how options bear on one another."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,11 @@ from hfspeech.features.cmvn import Cmvn
 from hfspeech.features.cmvn_files import load_cmvn
 from hfspeech.features.front_end import FrontEnd, make_front_end
 from hfspeech.files import PathLike
-from hfspeech.languages import language_code
-from hfspeech.manifests.reading import read_options
 from hfspeech.plan.rows import Holdings, RowRecipe
+from hfspeech.recipe.appending import options_to_append
 from hfspeech.recipe.choices import Choices, Values, parse_options
 from hfspeech.recipe.files import read_recipe, saved_options
-from hfspeech.recipe.options import OPTIONS, ROWS, flag
+from hfspeech.recipe.rows import resolve_rows
 from hfspeech.recipe.text import ToLearn, resolve_tokenizer
 from hfspeech.recipe.values import CMVN_MODES
 from hfspeech.stages.batch import Stage
@@ -32,33 +31,56 @@ class Recipe:
     keep_audio: bool
     added: list[AddedColumn]
     tokenizer: Tokenizer | ToLearn | None  # None for audio without transcripts
-    stores_language: bool
+    extends_vocabulary: bool
+    stores_language: bool  # if any row has one
     aligned: bool  # rows need their phones' durations
     filters: list[Stage]  # for training rows
     drop: list[str]
     cmvn: str | Cmvn  # a mode, or given statistics
     dtype: str
     saved: Values  # the options that repeat it, for recipe.yaml and the cards
+    card_only: list[str]  # the options among them that bear on nothing but the cards
     files: list[Path]  # those that the result depends on, besides manifests and audio
     warnings: list[str]  # of options that have no effect
 
 
+@dataclass(frozen=True)
 class Request:
-    """The options of one call: a recipe's, overruled by the flags or keywords."""
+    """What one call asks for: a recipe's options, overruled by the flags or keywords."""
 
-    def __init__(self, config: PathLike | None, options: Mapping[str, Any]) -> None:
-        self._flags = parse_options(options)
-        self._recipe, self._remembered = read_recipe(config) if config else ({}, {})
-        self._resolved: dict[Holdings, Recipe] = {}
+    manifests: Any  # None leaves them to the recipe's `inputs`
+    flags: Values
+    recipe: Values
+    remembered: Values
+    _resolved: dict[Holdings, Recipe] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, manifests: Any, config: PathLike | None, options: Mapping[str, Any]) -> "Request":
+        flags = parse_options(options)
+        recipe, remembered = read_recipe(config) if config else ({}, {})
+        if manifests is not None:
+            flags["inputs"] = []
+        return cls(manifests, flags, recipe, remembered)
+
+    @property
+    def appends(self) -> bool:
+        return bool((self.recipe | self.flags).get("append"))
+
+    def appending_to(self, corpus: Path) -> "Request":
+        return Request(self.manifests, {"append": True}, options_to_append(corpus, self.recipe | self.flags), {})
 
     def resolve(self, holdings: Holdings = Holdings()) -> Recipe:  # noqa: B008 - it is frozen
         """The recipe for manifests that hold this. Without `holdings`, for the usual ones: audio and text."""
         if holdings not in self._resolved:
-            self._resolved[holdings] = _resolve(Choices(self._flags, self._recipe, self._remembered), holdings)
+            choices = Choices(self.flags, self.recipe, self.remembered)
+            self._resolved[holdings] = _resolve(choices, self.manifests, holdings)
         return self._resolved[holdings]
 
 
-def _resolve(choices: Choices, holdings: Holdings) -> Recipe:
+def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
+    if not choices["append"]:
+        choices.have_no_effect("extend_vocab", "without --append")
+        choices["extend_vocab"] = False
     tokenizer = resolve_tokenizer(choices, holdings.has_phones)
     front_end = _front_end(choices, holdings.stored_width)
     aligned = choices["unit"] == "phone"
@@ -66,20 +88,22 @@ def _resolve(choices: Choices, holdings: Holdings) -> Recipe:
         raise HfspeechError(
             "Alignments are counted in the frames of unchanged audio. Leave out --speed-perturb and --features none."
         )
-    stores_language = bool(choices["columns"].get("language"))
+    stores_language = bool(choices["columns"].get("language") or choices["inputs"])
     return Recipe(
         front_end=front_end,
         cmvn=_cmvn(choices, front_end, tokenizer),
-        rows=_rows(choices, aligned, uses_language=stores_language),
+        rows=resolve_rows(choices, manifests, uses_language=stores_language),
         keep_audio=choices["keep_audio"],
         added=added_stages(choices["add"], front_end, {}),
         tokenizer=tokenizer,
+        extends_vocabulary=choices["extend_vocab"],
         stores_language=stores_language,
         aligned=aligned,
         filters=_filters(choices),
         drop=choices["drop"],
         dtype=choices["dtype"],
         saved=saved_options(choices.values),
+        card_only=["license"] if choices["tokenizer"] and not choices["unit"] else ["license", "language"],
         files=_files(choices),
         warnings=choices.warnings,
     )
@@ -113,29 +137,6 @@ def _cmvn(choices: Choices, front_end: FrontEnd, tokenizer: Tokenizer | ToLearn 
     if not front_end.has_features and choices["cmvn"] != "none":
         raise HfspeechError("--features none leaves nothing for --cmvn to normalise. Leave one out.")
     return choices["cmvn"] if choices["cmvn"] in CMVN_MODES else load_cmvn(choices["cmvn"])
-
-
-def _rows(choices: Choices, aligned: bool, uses_language: bool) -> RowRecipe:
-    if not choices["split"]:
-        choices.have_no_effect("split_by", "without --split")
-    language = language_code(choices["language"][0]) if len(choices["language"]) == 1 else None
-    for_training = [name for name, option in OPTIONS.items() if option.group == ROWS and choices[name]]
-    return RowRecipe(
-        reading=read_options(
-            choices["format"], choices["audio_root"], choices["columns"], choices["alignments"], aligned
-        ),
-        keep_columns=choices["keep_columns"],
-        other_fields=["transcribed_by"],
-        language=language,
-        uses_language=uses_language,
-        text_rules=choices["normalize"],
-        needs_speaker=choices["cmvn"] == "speaker",
-        exclude=choices["exclude"],
-        shares=choices["split"],
-        split_by=choices["split_by"],
-        speeds=choices["speed_perturb"],
-        training_flags=[flag(name) for name in for_training if name != "split_by"],
-    )
 
 
 def _filters(choices: Choices) -> list[Stage]:

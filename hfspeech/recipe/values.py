@@ -35,6 +35,12 @@ text = of_type(str)
 names = list_of(str)
 count = of_type(Annotated[int, msgspec.Meta(gt=0, lt=2**31)])
 length = of_type(Annotated[float, msgspec.Meta(ge=0)])
+positive = of_type(Annotated[float, msgspec.Meta(gt=0)])
+
+
+def conditions(value: Any) -> list[str]:
+    """One or several. A comma belongs to its condition."""
+    return of_type(list[str])([value] if isinstance(value, str) else value)
 
 
 def lower_case(value: Any) -> str:

@@ -1,5 +1,6 @@
 """The scan's list of stages, built from the recipe."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,7 +30,7 @@ from hfspeech.text.encoding import Tokenizer, copy_to_verify
 def stages(recipe: Recipe, tokenizer: Tokenizer | None, added: list[AddedColumn], *, stores: bool) -> list[Stage]:
     """What is done to every row, in order. Without `stores`, the outputs that only a corpus needs are left out."""
     front_end = recipe.front_end
-    decode = Decode(spares_stored=front_end.reads_stored_features and not recipe.keep_audio)
+    decode = Decode(front_end.reads_stored_features and not recipe.keep_audio, shows_local_paths=not stores)
     outputs: list[Stage] = [LoadFeatures(front_end)]
     if stores and front_end.has_features:
         outputs.append(Features(front_end))
@@ -41,6 +42,8 @@ def stages(recipe: Recipe, tokenizer: Tokenizer | None, added: list[AddedColumn]
         outputs += added
     if stores and recipe.stores_language:
         outputs.append(Store(columns.ROW_LANGUAGE, columns.LANGUAGE))
+    if stores and recipe.rows.names_corpus:
+        outputs.append(Store(columns.ROW_CORPUS, columns.CORPUS))
     label = [] if tokenizer is None else [Label(tokenizer)]
     return [decode, Measure(), Condition(front_end), *outputs, *label]
 
@@ -57,8 +60,11 @@ class Job:
     filters: list[Stage]  # follow the stages, on training rows
     columns: list[Column]  # to be stored
     renamed: dict[str, str]  # the user's columns that give way to one of ours
+    breakdowns: dict[str, str]  # what the hours are counted by, and the column that holds it
     by_speaker: bool  # whether the features are summed for each speaker
     portable_tokenizer: tokenizers.Tokenizer | None  # to be compared with ours on every text
+    # Writes a shard's rows for good. It is None if they have to wait, as scratch, for the corpus's statistics.
+    writer: Callable[["Job", Shard, Iterable[pa.Table]], None] | None = None
 
     def file(self, shard: Shard, kind: str) -> Path:
         return self.folder / f"{shard.path.name}.{kind}"
@@ -66,6 +72,7 @@ class Job:
 
 def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     """Learn what the text can teach, and list the stages and the columns."""
+    recipe = replace(recipe, stores_language=recipe.stores_language and plan.has_language)
     tokenizer = learn_tokenizer(recipe.tokenizer, plan)
     added = [replace(stage, learned=stage.learn(plan.rows())) for stage in recipe.added]
     listed = stages(recipe, tokenizer, added, stores=stores)
@@ -79,6 +86,9 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     kept = list(dict.fromkeys(map(carried_name, recipe.rows.keep_columns)))
     renamed = {name: f"manifest_{name}" for name in kept if name in by_name}
     stored += [Column(renamed.get(name, name), plan.schema.field(name).type, "From the manifest.") for name in kept]
+    breakdowns = {"corpus": columns.ROW_CORPUS, "transcribed_by": "transcribed_by"}
+    if recipe.stores_language:
+        breakdowns["language"] = columns.ROW_LANGUAGE
     return Job(
         folder=folder,
         front_end=recipe.front_end,
@@ -88,6 +98,7 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
         filters=recipe.filters,
         columns=stored if stores else [],
         renamed=renamed,
+        breakdowns={name: column for name, column in breakdowns.items() if column in plan.schema.names},
         by_speaker=recipe.cmvn == "speaker",
         portable_tokenizer=copy_to_verify(tokenizer) if stores else None,
     )

@@ -17,8 +17,8 @@ from hfspeech.columns import INPUT_FEATURES, ROW
 from hfspeech.errors import RowError, RunError
 from hfspeech.features.cmvn import Cmvn, cmvn_from_dict, cmvn_to_dict
 from hfspeech.files import write_text
-from hfspeech.plan.planner import DETAIL, REASON
 from hfspeech.plan.sharding import Shard
+from hfspeech.plan.spool import DETAIL, REASON
 from hfspeech.scan.job import Job
 from hfspeech.stages import statistics
 from hfspeech.stages.audio import SPEED, STATED
@@ -65,12 +65,15 @@ def scan_shard(job: Job, shard: Shard, crashing: Collection[int] = ()) -> None:
             if job.portable_tokenizer and tally.portable:
                 texts, ours = table["text"].to_pylist(), Encoded(ids_of(table))
                 tally.portable = portable.agrees(job.portable_tokenizer, texts, ours)
-            measures.append(_measures(table))
+            measures.append(_measures(table, job.breakdowns))
             _add_sums(sums, job, table)
             del batch  # and its clips, before the next are decoded
             yield table.select([ROW, *(column.name for column in job.columns)])
 
-    tables.save_batches(job.file(shard, "rows"), kept_rows())
+    if job.writer is None:
+        tables.save_batches(job.file(shard, "rows"), kept_rows())
+    else:
+        job.writer(job, shard, kept_rows())
     tables.save(job.file(shard, "measures"), pa.concat_tables(measures).combine_chunks())
     _save_sums(job.file(shard, "sums"), sums)
     write_text(job.file(shard, "tally"), msgspec.json.encode(tally).decode())
@@ -93,7 +96,12 @@ def try_rows(job: Job, shard: Shard, rows: Collection[int]) -> int:
     return sum(len(batch.table) for batch in _run_batches(job, shard, filter(len, chosen), ()))
 
 
-def _measures(table: pa.Table) -> pa.Table:
+def sentence_hash(words: str) -> int:
+    """A hash of a transcript's `wording` that fits int64."""
+    return xxhash.xxh3_64_intdigest(words.encode()) >> 1
+
+
+def _measures(table: pa.Table, breakdowns: dict[str, str]) -> pa.Table:
     """What the findings need of each row. It is small enough to hold for a whole corpus."""
     from hfspeech.audio.measure import Measures
 
@@ -103,11 +111,15 @@ def _measures(table: pa.Table) -> pa.Table:
     return tables.put(
         table.select([ROW, "id", "source", "speaker", "duration", "length"]),
         **{name: table[f"@{name}"] for name in Measures._fields},
+        **{
+            name: pa.array(map(tables.as_text, table[column].to_pylist()), pa.string())
+            for name, column in breakdowns.items()
+        },
         speed=speeds.astype(np.float32),
         stated=(tables.numbers(table, STATED) / speeds).astype(np.float32),
         tokens=np.nan_to_num(token_counts(table)).astype(np.int32),
         letters=pa.array(map(len, wordings), pa.int32()),
-        text_hash=pa.array([xxhash.xxh3_64_intdigest(text.encode()) >> 1 for text in wordings], pa.int64()),
+        text_hash=pa.array(map(sentence_hash, wordings), pa.int64()),
         characters=pa.array(["".join(set(text)) for text in texts], pa.string()),
     )
 

@@ -1,5 +1,6 @@
 """The stages that work on waveforms: decode, measure, condition, keep."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,10 @@ from hfspeech import tables
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import Clip
 from hfspeech.columns import AUDIO, DURATION, LENGTH, Column
+from hfspeech.errors import RowError
 from hfspeech.features.front_end import FrontEnd
+from hfspeech.manifests.fields import WRITTEN_PATH
+from hfspeech.manifests.paths import ABSOLUTE
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.segments import Segment, segments
 
@@ -23,13 +27,21 @@ class Decode:
 
     spares_stored: bool = False
     audio_column: str | None = None
+    shows_local_paths: bool = False  # in a reject's detail, which a corpus would save and push
     adds = ()
 
     def __call__(self, batch: Batch) -> Batch:
-        def decode(segment: Segment) -> Clip | None:
-            return None if self.spares_stored and segment.features_path else segment.read(batch.reader)
+        def decode(segment: Segment, written: str | None) -> Clip | None:
+            try:
+                return None if self.spares_stored and segment.features_path else segment.read(batch.reader)
+            except RowError as fault:
+                can_show = written and (self.shows_local_paths or not re.match(ABSOLUTE, written.replace("\\", "/")))
+                if fault.reason == "missing_audio" and segment.source and can_show:
+                    raise RowError(fault.reason, f"there is no file {written}") from None
+                raise
 
-        decoded, clips = batch.map_rows(decode, segments(batch.table, self.audio_column))
+        located = segments(batch.table, self.audio_column)
+        decoded, clips = batch.map_rows(decode, located, tables.values(batch.table, WRITTEN_PATH))
         return replace(decoded, clips=clips)
 
 

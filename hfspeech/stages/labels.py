@@ -1,6 +1,5 @@
 """The stages that work on text: normalising it, and turning it into ids."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,27 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfspeech import tables
-from hfspeech.columns import LABELS, PHONE_IDS, ROW_LANGUAGE, TONE_IDS, Column
-from hfspeech.errors import HfspeechError, RowError
+from hfspeech.columns import LABELS, PHONE_IDS, TONE_IDS, Column
+from hfspeech.errors import RowError
 from hfspeech.stages.batch import Batch, TokenCounts
+from hfspeech.stages.text_rules import texts_of
 from hfspeech.text.encoding import Tokenizer, encode_phones
-from hfspeech.text.normalize import Rule, for_language, normalizer
 from hfspeech.text.phones import PhoneTokenizer, split_tones
 from hfspeech.text.stock import encode_column, label_column
 from hfspeech.text.vocabulary import WHITESPACE
-
-
-@dataclass(frozen=True)
-class NormalizeText:
-    rules: Sequence[Rule]
-    text_column: str = "text"
-    adds = ()
-
-    def __call__(self, batch: Batch) -> Batch:
-        texts, languages = _texts(batch.table, self.text_column).to_pylist(), tables.values(batch.table, ROW_LANGUAGE)
-        normalizers = {language: normalizer(for_language(self.rules, language)) for language in set(languages)}
-        normalized = [normalizers[language](text) for text, language in zip(texts, languages, strict=True)]
-        return batch.with_columns({self.text_column: pa.array(normalized, pa.string())})
 
 
 @dataclass(frozen=True)
@@ -50,7 +36,7 @@ class Label:
             encoded, tone_ids = encode_phones(self.tokenizer, rows)
             empty = pc.equal(encoded.ids.value_lengths(), 0)
         else:
-            texts = _texts(batch.table, self.text_column)
+            texts = texts_of(batch.table, self.text_column)
             encoded, tone_ids = encode_column(self.tokenizer, texts), None
             # A stock tokenizer gives even empty text its special tokens.
             empty = pc.or_(pc.equal(encoded.ids.value_lengths(), 0), pc.equal(pc.utf8_ltrim(texts, WHITESPACE), ""))
@@ -62,18 +48,12 @@ class Label:
         return replace(batch, tokens=TokenCounts(len(encoded.ids.flatten()), encoded.unknown)).rejecting(faults)
 
 
-def _texts(table: pa.Table, column: str) -> pa.Array:
-    if column not in table.column_names:
-        raise HfspeechError(f"There is no column {column!r} among {table.column_names}. Name it with text_column=.")
-    return table[column].cast(pa.string()).combine_chunks().fill_null("")
-
-
 def phones_and_tones(table: pa.Table, with_tones: bool, text_column: str = "text") -> list[tuple[list[str], list[str]]]:
     """Each row's phones, from `phones` or else its text, and its tones: stated, or split off if `with_tones`."""
     if "phones" in table.column_names:
         rows = [phones or [] for phones in table["phones"].to_pylist()]
     else:
-        rows = [text.split() for text in _texts(table, text_column).to_pylist()]
+        rows = [text.split() for text in texts_of(table, text_column).to_pylist()]
     pairs = zip(rows, tables.values(table, "tones"), strict=True)
     return [split_tones(phones) if with_tones and tones is None else (phones, tones or []) for phones, tones in pairs]
 

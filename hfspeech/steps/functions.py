@@ -25,10 +25,11 @@ from hfspeech.stages.alignment import Align, is_aligned
 from hfspeech.stages.audio import Condition, Decode, KeepAudio
 from hfspeech.stages.batch import Batch, Stage
 from hfspeech.stages.features import Features, LoadFeatures
-from hfspeech.stages.labels import Label, NormalizeText
+from hfspeech.stages.labels import Label
 from hfspeech.stages.lengths import Bounds, CtcFeasible
 from hfspeech.stages.segments import audio_columns, with_durations
 from hfspeech.stages.statistics import EVERYONE, Normalization, Normalize, accumulate, sum_column
+from hfspeech.stages.text_rules import NormalizeText
 from hfspeech.steps.mapping import HEAVY_ROWS, LIGHT_ROWS, AnyDataset, OnReject, Step, batches, features_of
 from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.normalize import Rule, parse_rules

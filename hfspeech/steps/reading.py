@@ -38,7 +38,7 @@ def read_manifest(
     manifest's other fields. `bounds` are those of `filter_lengths`. Every well-formed record within them is kept,
     even with a repeated id or no audio. A broken one raises, unless `on_reject` is there to receive it.
     """
-    options, limits = read_options(format, audio_root, columns, alignments), _bounds(bounds)
+    options, limits = read_options(format, audio_root, columns, alignments, split_column=False), _bounds(bounds)
     splits = find_splits([manifest] if isinstance(manifest, Mapping) else manifest, options)
     if len(splits) > 1:
         raise HfspeechError(f"{manifest} holds the splits {', '.join(splits)}. Read one at a time.")

@@ -1,0 +1,166 @@
+"""Keeping the rows of several inputs apart. Where ids clash on different audio, each goes under its input's name."""
+
+import filecmp
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hfspeech import tables
+from hfspeech.audio import locations
+from hfspeech.columns import ROW_CORPUS
+from hfspeech.errors import RowError, warn
+from hfspeech.manifests.split_names import begins_as_split
+from hfspeech.plan.reading import Spool
+from hfspeech.plan.rows import Existing, Input, InputRecord, RowRecipe
+from hfspeech.plan.spool import Chunk, is_sound, losing_where, rewrite
+
+_SAYS_NOTHING = re.compile(r"data|manifests?|metadata|cuts|validated|wav|text|default|")
+_REPEATED = RowError("duplicate_id", "an earlier row of this split has the same id")
+_IN_CORPUS = RowError(
+    "duplicate_id", "the corpus has this id already; if these are other recordings, give the input a `name` in a recipe"
+)
+
+
+def name_of(entry: Input) -> str:
+    """The given name, or else the last part of the path that says something: `ami/data/train` is `ami`."""
+    if entry.name or not isinstance(entry.source, str | os.PathLike):
+        return entry.name or "dataset"
+    address = os.fspath(entry.source).partition("@")[0]
+    if address.startswith("hf://datasets/"):
+        return "-".join(address.strip("/").split("/")[4:])
+    path = Path(entry.source).expanduser().resolve()
+    parts = [*path.parent.parts[1:], path.name if path.is_dir() else path.name.partition(".")[0]]
+    telling = [part for part in parts if not (_SAYS_NOTHING.fullmatch(part.lower()) or begins_as_split(part))]
+    return telling[-1] if telling else "dataset"
+
+
+def keep_apart(spool: Spool, recipe: RowRecipe, existing: Existing | None) -> list[InputRecord]:
+    """Make each split's ids distinct, and name each row's input if asked. Returns a record of each input."""
+    positions = list(dict.fromkeys(chunk.input for chunk in spool.chunks))
+    names = {position: name_of(recipe.inputs[position]) for position in positions}
+    prefixes = _prefixes(spool, recipe, names, existing)
+    if prefixes:
+        listed = ", ".join(f"{prefix}/" for prefix in dict.fromkeys(prefixes.values()))
+        warn(f"Some ids clash on different audio, so ids and speakers are put under their input's name: {listed}.")
+    for position in positions:
+        if position in prefixes or recipe.names_corpus:
+            corpus = prefixes.get(position, names[position]) if recipe.names_corpus else None
+            chunks = [chunk for chunk in spool.chunks if chunk.input == position]
+            rewrite(chunks, _naming(prefixes.get(position), corpus))
+    if recipe.names_corpus:
+        spool.schema = spool.schema.append(pa.field(ROW_CORPUS, pa.string()))
+    for chunks in _splits_of_several_inputs(spool):
+        _lose_repeats(chunks)
+    return [
+        {"name": recipe.inputs[at].name, "prefixed": at in prefixes, "hash": spool.hashes[at].hexdigest()}
+        for at in positions
+    ]
+
+
+def without_known_inputs(
+    spool: Spool, records: list[InputRecord], existing: Existing
+) -> tuple[list[Chunk], list[InputRecord]]:
+    """The chunks and records of the inputs that the corpus has not taken already."""
+    positions = dict.fromkeys(chunk.input for chunk in spool.chunks)
+    new = {at: record for at, record in zip(positions, records, strict=True) if record not in existing.inputs}
+    return [chunk for chunk in spool.chunks if chunk.input in new], list(new.values())
+
+
+def lose_rows_of(existing: Existing, spool: Spool) -> bool:
+    """Lose the rows whose id the corpus has, in any split. Returns whether there are some, all with the same text."""
+    agreeing: set[bool] = set()
+
+    def lose(table: pa.Table) -> pa.Table:
+        twins = pc.index_in(table["id"], existing.rows["id"].combine_chunks(), skip_nulls=True)
+        agreeing.update(pc.equal(table["text"], existing.rows["text"].take(twins)).drop_null().unique().to_pylist())
+        return losing_where(table, twins.is_valid().to_numpy(), _IN_CORPUS)
+
+    rewrite(spool.chunks, lose)
+    return agreeing == {True}
+
+
+def _prefixes(spool: Spool, recipe: RowRecipe, names: dict[int, str], existing: Existing | None) -> dict[int, str]:
+    """For each input whose ids need one, the name to put them under."""
+    clashing: set[int] = set()
+    suffixes: dict[int, str] = {}
+    for first, second in sorted(pair for chunks in _splits_of_several_inputs(spool) for pair in _clashes(chunks)):
+        if names[first] != names[second]:
+            clashing |= {first, second}
+        elif not recipe.inputs[first].name:  # two that the user gave one name are one corpus
+            clashing |= {first, second}
+            suffixes[second] = f"-{second + 1}"
+    if existing is not None:
+        clashing |= {at for at in names if _needs_prefix(recipe.inputs[at].name, at, spool, existing)}
+    # A corpus's other splits follow, so that its speakers are still the same in all of them.
+    moved = {names[position] for position in clashing}
+    return {position: name + suffixes.get(position, "") for position, name in names.items() if name in moved}
+
+
+def _needs_prefix(name: str | None, position: int, spool: Spool, existing: Existing) -> bool:
+    """Whether an appended input goes under its name. A name that the corpus knows is treated as it was before."""
+    if name is None:
+        return False
+    if known := [record for record in existing.inputs if record["name"] == name]:
+        return known[0]["prefixed"]
+    ids = pa.concat_tables(chunk.load().select(["id"]) for chunk in spool.chunks if chunk.input == position)["id"]
+    return bool(pc.any(pc.is_in(ids, existing.rows["id"].combine_chunks(), skip_nulls=True)).as_py())
+
+
+def _splits_of_several_inputs(spool: Spool) -> list[list[Chunk]]:
+    by_split = ([chunk for chunk in spool.chunks if chunk.split == split] for split in spool.splits)
+    return [chunks for chunks in by_split if len({chunk.input for chunk in chunks}) > 1]
+
+
+def _first_holders(chunks: list[Chunk]) -> tuple[np.ndarray, np.ndarray]:
+    """For the chunks' rows, end to end: where each chunk starts, and the first sound row with each row's id."""
+    columns = [pc.if_else(is_sound(table), table["id"], None) for table in map(Chunk.load, chunks)]
+    ids = pa.chunked_array([part for column in columns for part in column.chunks], pa.string())
+    firsts = pc.index_in(ids, ids.combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
+    return np.cumsum([0, *map(len, columns)]), np.where(firsts < 0, np.arange(len(ids)), firsts)
+
+
+def _clashes(chunks: list[Chunk]) -> set[tuple[int, int]]:
+    """The pairs of inputs that use one id for different audio."""
+    starts, firsts = _first_holders(chunks)
+    pairs = set()
+    for chunk, start, stop in zip(chunks, starts, starts[1:], strict=False):
+        rows = np.flatnonzero(firsts[start:stop] != np.arange(start, stop))
+        twins = firsts[start + rows]
+        owners = np.searchsorted(starts, twins, side="right") - 1
+        for owner in np.unique(owners).tolist():
+            if (pair := (chunks[owner].input, chunk.input)) not in pairs:
+                ours = chunk.load(with_audio=True).take(rows[owners == owner])
+                theirs = chunks[owner].load(with_audio=True).take(twins[owners == owner] - starts[owner])
+                if not all(map(_is_same_audio, ours.to_pylist(), theirs.to_pylist())):
+                    pairs.add(pair)
+    return pairs
+
+
+def _is_same_audio(first: dict, second: dict) -> bool:
+    if any(first.get(name) != second.get(name) for name in ("offset", "channel", "start_sample", "audio", "@size")):
+        return False
+    ours, theirs = (row["audio_path"] or row.get("features_path") for row in (first, second))
+    if ours == theirs or not first["@size"]:
+        return True
+    is_plain = ours == locations.file_of(ours) and theirs == locations.file_of(theirs)
+    return is_plain and filecmp.cmp(ours, theirs, shallow=False)  # a copy of the corpus in another place
+
+
+def _naming(prefix: str | None, corpus: str | None) -> Callable[[pa.Table], pa.Table]:
+    def name(table: pa.Table) -> pa.Table:
+        for column in ("id", "speaker") if prefix else ():
+            table = tables.put(table, **{column: pc.binary_join_element_wise(prefix, table[column], "/")})
+        return tables.put(table, **{ROW_CORPUS: pa.repeat(corpus, len(table))}) if corpus else table
+
+    return name
+
+
+def _lose_repeats(chunks: list[Chunk]) -> None:
+    starts, firsts = _first_holders(chunks)
+    repeats = iter(np.split(firsts != np.arange(len(firsts)), starts[1:-1]))
+    rewrite(chunks, lambda table: losing_where(table, next(repeats), _REPEATED))

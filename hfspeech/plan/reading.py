@@ -1,0 +1,125 @@
+"""Reading every input into the spool, and telling the user how it was read."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import xxhash
+
+from hfspeech import tables
+from hfspeech.columns import ROW_LANGUAGE
+from hfspeech.errors import HfspeechError, warn
+from hfspeech.manifests.discover import Named, find_inputs
+from hfspeech.manifests.fields import canonical
+from hfspeech.manifests.overview import Reading
+from hfspeech.manifests.reading import read_chunks
+from hfspeech.manifests.sources import Readable
+from hfspeech.manifests.split_names import is_shard
+from hfspeech.plan.rows import Input, RowRecipe
+from hfspeech.plan.sizing import Sizer
+from hfspeech.plan.spool import Chunk, losing
+from hfspeech.progress import progress_bar, tell
+from hfspeech.splits import training_splits
+from hfspeech.stages.batch import Batch
+from hfspeech.stages.text_rules import NormalizeText
+
+_IDENTIFYING = ("id", "text", "audio_path", "audio", "features_path", "offset", "@size", "@time")
+_READINGS_SHOWN = 6
+
+
+@dataclass
+class Spool:
+    chunks: list[Chunk] = field(default_factory=list)
+    schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    sizer: Sizer = field(default_factory=Sizer)
+    files: list[Path] = field(default_factory=list)  # the manifests
+    has_language: bool = False
+    # These go by the input's position.
+    readings: dict[int, list[Reading]] = field(default_factory=lambda: defaultdict(list))
+    columns: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    hashes: dict[int, xxhash.xxh3_128] = field(default_factory=lambda: defaultdict(xxhash.xxh3_128))
+
+    @property
+    def splits(self) -> list[str]:
+        return list(dict.fromkeys(chunk.split for chunk in self.chunks))
+
+    def add(self, table: pa.Table, chunk: Chunk) -> None:
+        table = self.sizer.stamp(table)
+        self.schema = tables.merge_schemas(self.schema, table.schema)
+        self.has_language |= table[ROW_LANGUAGE].null_count < len(table)
+        self.columns[chunk.input].update(table.column_names)
+        identifying = [name for name in _IDENTIFYING if name in table.column_names]
+        tables.feed_digest(self.hashes[chunk.input], table.select(identifying))
+        chunk.save(table)
+        self.chunks.append(chunk)
+
+
+def carried_fields(recipe: RowRecipe) -> dict[str, str]:
+    """The manifest's other fields that the run needs, as they are spelled, by their canonical names."""
+    conditions = [*recipe.where, *(condition for entry in recipe.inputs for condition in entry.where)]
+    names = [*(condition.field for condition in conditions), *recipe.other_fields, *recipe.keep_columns]
+    return {canonical(name): name for name in names}
+
+
+def read_inputs(recipe: RowRecipe, folder: Path) -> Spool:
+    spool = Spool()
+    splits = find_inputs([Named(entry.split, entry.source, entry.reading) for entry in recipe.inputs])
+    with progress_bar("Reading", None) as advance:
+        for split, by_input in splits.items():
+            rows = 0
+            with contextlib.closing(_read_split(recipe, _joining_shards(by_input, recipe), spool)) as chunks:
+                for position, table in chunks:
+                    table = table if recipe.limit is None else table[: recipe.limit - rows]
+                    spool.add(table, Chunk(split, position, folder / f"spool-{len(spool.chunks)}"))
+                    advance(len(table))
+                    if (rows := rows + len(table)) == recipe.limit:
+                        break
+            if not rows and split == training_splits(splits)[0]:
+                raise HfspeechError(f"The manifest of the training split {split!r} holds no rows.")
+            if not rows:
+                warn(f"The split {split!r} is empty, and is left out.")
+    _show([reading for readings in spool.readings.values() for reading in readings])
+    return spool
+
+
+def _joining_shards(by_input: dict[int, list[Readable]], recipe: RowRecipe) -> dict[int, list[Readable]]:
+    """The numbered files of one folder, as a shell lists them for `*.parquet`, are one input."""
+    joined: dict[int, list[Readable]] = defaultdict(list)
+    first_of_folder: dict[Path, int] = {}
+    for position, sources in by_input.items():
+        path = sources[0]
+        if not recipe.names_corpus and isinstance(path, Path) and (is_shard(path.name) or path.suffix == ".tar"):
+            position = first_of_folder.setdefault(path.parent, position)
+        joined[position] += sources
+    return joined
+
+
+def _read_split(recipe: RowRecipe, by_input: dict[int, list[Readable]], spool: Spool) -> Iterator[tuple[int, pa.Table]]:
+    carry = carried_fields(recipe).values()
+    for position, sources in by_input.items():
+        entry, on_reading = recipe.inputs[position], spool.readings[position].append
+        spool.files += [source if isinstance(source, Path) else source.manifest.path for source in sources]
+        for table, faults in read_chunks(sources, entry.reading, carry=carry, unique=True, on_reading=on_reading):
+            table = _with_language(table, entry, recipe.language)
+            if recipe.text_rules:
+                table = NormalizeText(recipe.text_rules)(Batch(table)).table
+            yield position, losing(table, faults)
+
+
+def _with_language(table: pa.Table, entry: Input, default: str | None) -> pa.Table:
+    stated = table[ROW_LANGUAGE] if ROW_LANGUAGE in table.column_names else pa.nulls(len(table), pa.string())
+    default = entry.language or default
+    return tables.put(table, **{ROW_LANGUAGE: stated.fill_null(default) if default else stated})
+
+
+def _show(readings: list[Reading]) -> None:
+    """One manifest for each way of reading, so that a wrong guess shows before the work begins."""
+    distinct = {(reading.format, *reading.taken.items()): reading for reading in reversed(readings)}
+    for reading in [reading for reading in readings if reading in distinct.values()][:_READINGS_SHOWN]:
+        taken = ", ".join(f"{column} from {name!r}" for column, name in reading.taken.items() if column != name)
+        tell(f"Read {reading.name} as {reading.format}" + (f", taking {taken}." if taken else "."))
+        if reading.first_row:
+            tell("  First row: " + ", ".join(f"{name}={value!r:.120}" for name, value in reading.first_row.items()))

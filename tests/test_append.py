@@ -1,0 +1,145 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ROOT, cli, column, contents, load, made_records, reasons, sample_records, write_jsonl
+
+import hfspeech
+
+pytestmark = pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")
+
+
+@pytest.fixture
+def old(tmp_path, out):
+    train = made_records(tmp_path / "old", 4, speaker="ann", votes=1)
+    test = made_records(tmp_path / "old", 1, first=4, speaker="eve", text="a b c", votes=1)
+    manifests = {"train": write_jsonl(tmp_path / "a", train), "test": write_jsonl(tmp_path / "t", test)}
+    hfspeech.prepare(manifests, out, keep_columns="votes", add="speaker_id", num_mel_bins=8)
+    return contents(out)
+
+
+def new(tmp_path, count=2, first=10, name="new.jsonl", **fields):
+    return write_jsonl(tmp_path / name, made_records(tmp_path / "new", count, first=first, seed=1, **fields))
+
+
+RECIPES = [
+    {},
+    {"cmvn": "utterance", "unit": "word", "dtype": "float16"},
+    {"speed_perturb": "0.9,1.0", "max_duration": 0.45, "normalize": "upper", "level": "rms:-20"},
+    {"features": "none"},
+]
+
+
+@settings(max_examples=8)
+@given(st.integers(3, 6), st.integers(1, 4), st.sampled_from(RECIPES), st.sampled_from(["train", "dev"]))
+def test_appending_gives_the_rows_of_both_inputs_prepared_together(tmp_path_factory, first, second, options, split):
+    folder = tmp_path_factory.mktemp("both")
+    a = write_jsonl(folder / "a", made_records(folder, first, speaker=str))
+    b = write_jsonl(folder / "b", [*made_records(folder, second, first=8, speaker="0"), {"audio_filepath": "gone.wav"}])
+    grown, together = folder / "grown", folder / "together"
+    hfspeech.prepare(a, grown, **options)
+    statistics = shutil.copy(grown / "cmvn.json", folder) if (grown / "cmvn.json").exists() else None
+    both = {"train": [a, b]} if split == "train" else {"train": a, "dev": b}
+    expected = hfspeech.prepare(both, together, config=grown / "recipe.yaml", tokenizer=grown, cmvn=statistics)
+    summary = hfspeech.prepare({split: b}, grown, append=True)
+    for name, figures in expected["splits"].items():
+        assert [column(grown, key, name) for key in summary["columns"]] == [
+            column(together, key, name) for key in expected["columns"]
+        ]
+        assert summary["splits"][name] == figures | {"hours": pytest.approx(figures["hours"])}
+    assert reasons(grown) == reasons(together)
+
+
+def test_old_files_keep_their_bytes_and_the_sources_may_be_gone(old, tmp_path, out):
+    shutil.rmtree(tmp_path / "old")
+    assert len(load(out)) == 4
+    shown = cli("prepare", new(tmp_path, speaker="bob"), "--out", out, "--append")
+    assert (shown.status, "Warning" in shown.stderr) == (0, False)
+    changed = {name for name, data in contents(out).items() if old.get(name) != data}
+    rewritten = {"README.md", "summary.json", "report.html", "durations.png", "processor_config.json"}
+    assert changed == {"data/train/00001.parquet", *rewritten}
+    rows = load(out)
+    assert (list(rows["speaker_id"]), list(rows["votes"])) == ([0] * 4 + [2] * 2, [1] * 4 + [None] * 2)
+    assert hfspeech.load_processor(out)(speaker="bob")["speaker_id"].tolist() == [2]
+    assert "<code>train</code> | 6 |" in (out / "README.md").read_text()
+    assert "only the 2 rows that were appended" in (out / "report.html").read_text()
+
+
+def test_the_same_input_again_does_no_work(old, tmp_path, out):
+    manifest = new(tmp_path, speaker="bob")
+    cli("prepare", manifest, "--out", out, "--append")
+    once = contents(out)
+    first_command = [tmp_path / "a", f"test={tmp_path / 't'}", "--config", out / "recipe.yaml"]
+    for arguments in ([manifest, "--append"], [tmp_path / "a", "--append"], first_command):
+        shown = cli("prepare", *arguments, "--out", out)
+        assert (shown.status, "Decoding" in shown.stderr, contents(out)) == (0, False, once)
+
+
+def test_an_id_that_is_there_already_is_rejected_unless_the_input_has_a_name(old, tmp_path, out):
+    clashing = new(tmp_path, 2, first=3, speaker="ann", text="cab")  # one id is in each split
+    shown = cli("prepare", clashing, "--out", out, "--append")
+    assert (shown.status, "give the input a `name`" in shown.stderr, contents(out)) == (1, True, old)
+    (tmp_path / "more.yaml").write_text(yaml.safe_dump({"inputs": [{"path": clashing.name, "name": "b"}]}))
+    for count in (2, 2, 3):  # again, and then grown
+        if count == 3:
+            write_jsonl(clashing, [*clashing.read_text().splitlines(), *new(tmp_path, 1, name="c", speaker="x").open()])
+        assert cli("prepare", "--config", tmp_path / "more.yaml", "--out", out, "--append").status == 0
+        assert column(out, "id")[4:] == ["b/utt3", "b/utt4", "b/utt10"][:count]
+    assert column(out, "speaker")[4] == "b/ann"
+    assert reasons(out) == {"b/utt3": "duplicate_id", "b/utt4": "duplicate_id"}
+    assert "corpus" not in load(out).column_names
+
+
+def test_new_rows_that_share_a_speaker_or_sentence_with_the_test_set_are_reported(old, tmp_path, out):
+    shown = cli("prepare", new(tmp_path, 1, speaker="eve", text="a b  c"), "--out", out, "--append")
+    assert all(f"share a {what} with a held-out split" in shown.stderr for what in ("speaker", "sentence"))
+
+
+@pytest.mark.parametrize("unit", ["char", "word"])
+def test_extending_the_vocabulary_keeps_every_old_id(unit, tmp_path, out):
+    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 3)), out, unit=unit)
+    before, manifest = hfspeech.load_processor(out).tokenizer, new(tmp_path, text="clip é z")
+    shown = cli("prepare", manifest, "--out", out, "--append")
+    assert (shown.status, "--extend-vocab" in shown.stderr) == (1, True)
+    shown = cli("prepare", manifest, "--out", out, "--append", "--extend-vocab")
+    assert f"resize_token_embeddings({len(before) + 2})" in shown.stderr
+    after = hfspeech.load_processor(out).tokenizer
+    assert (after.vocab_list, after.cmvn) == ([*before.vocab_list, "z", "é"], before.cmvn)
+    assert after.batch_decode(column(out, "labels")) == column(out, "text")
+
+
+@pytest.mark.parametrize(
+    ("built_with", "flags", "message"),
+    [
+        ({"cmvn": "speaker"}, [], "--cmvn speaker"),
+        ({"drop": "duplicate_audio"}, [], "cannot drop duplicate_audio"),
+        ({}, ["--split", "dev=0.5"], "Leave out --split"),
+        ({}, ["--add", "speaker_id"], "Leave out --add"),
+        ({}, ["--num-mel-bins", "40"], "Leave out --num-mel-bins"),
+        ({}, ["--overwrite"], "Leave one out"),
+        ({"unit": "spm"}, ["--extend-vocab"], "SpmTokenizer"),
+        ({"keep_columns": "votes"}, [], "cannot hold"),
+    ],
+)
+def test_what_cannot_be_guaranteed_is_refused(built_with, flags, message, tmp_path, out):
+    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 3, speaker="a", votes=1)), out, **built_with)
+    before = contents(out)
+    shown = cli("prepare", new(tmp_path, speaker="a", votes="many"), "--out", out, "--append", *flags)
+    assert (shown.status, message in shown.stderr, contents(out)) == (2, True, before)
+
+
+def test_a_released_corpus_grows(tmp_path, out):
+    shutil.copytree(ROOT / "tests/stored/1/corpus", out)
+    before = contents(out)
+    assert cli("prepare", write_jsonl(tmp_path / "t", sample_records("test")), "--out", out, "--append").status == 0
+    assert contents(out) == before  # those are the rows that it was built from
+    record = sample_records("test")[0]
+    hfspeech.prepare({"test": write_jsonl(tmp_path / "m", [record | {"id": "again"}])}, out, append=True)
+    twin = column(out, "id").index(record["id"])
+    assert column(out, "labels", "test")[0] == column(out, "labels")[twin]
+    np.testing.assert_allclose(load(out, "test")[0]["input_features"], load(out)[twin]["input_features"], atol=1e-3)
+    assert json.loads((out / "summary.json").read_text())["format_version"] == 1

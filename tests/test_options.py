@@ -1,0 +1,160 @@
+"""Options: what was released stays, and the resolver knows what the user gave."""
+
+import json
+import re
+import subprocess
+import sys
+import warnings
+
+import pytest
+import surface
+import yaml
+from support import ROOT, SAMPLE, cli, column, made_records, reasons, sample_records, write_embedded, write_jsonl
+
+import hfspeech
+from hfspeech import HfspeechError
+from hfspeech.cli import app
+from hfspeech.recipe.options import OPTIONS, flags_of
+from hfspeech.recipe.resolver import Request
+
+RELEASED = json.loads((ROOT / "tests/stored/surface.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("name", RELEASED["signatures"])
+def test_released_signatures_stay(name):
+    now, then = surface.signatures()[name], RELEASED["signatures"][name]
+    by_name = {parameter: (kind, default) for parameter, kind, default in now}
+    for position, (parameter, kind, default) in enumerate(then):
+        if kind.startswith("VAR_"):
+            assert kind in [kind for _, kind, _ in now]
+            continue
+        assert default in (None, by_name[parameter][1])  # a required one may have gained a default
+        assert kind == "KEYWORD_ONLY" or now[position][:2] == [parameter, kind]
+    known = {parameter for parameter, _, _ in then}
+    assert [new for new, kind, default in now if new not in known and default is None and kind[:3] != "VAR"] == []
+
+
+def test_released_flags_and_defaults_stay():
+    for command, flags in RELEASED["flags"].items():
+        assert surface.flags(app)[command].items() >= flags.items()
+    assert {name: OPTIONS[name].default for name in RELEASED["options"]} == RELEASED["options"]
+
+
+@pytest.mark.parametrize("command", RELEASED["commands"], ids=lambda command: " ".join(command["flags"]))
+def test_a_corpus_that_the_release_built_is_recognised(command, tmp_path, out):
+    arguments = "prepare", write_embedded(tmp_path / "rows.parquet", sample_records("test")), "--out", out
+    assert cli(*arguments, *command["flags"]).status == 0
+    summary = json.loads((out / "summary.json").read_text()) | {"fingerprint": command["fingerprint"]}
+    (out / "summary.json").write_text(json.dumps(summary))
+    again = cli(*arguments, *command["flags"])
+    assert (again.status, "Decoding" in again.stderr) == (0, False)
+
+
+@pytest.mark.parametrize("command", ["prepare", "check"])
+def test_help_shows_whole_names(command):
+    shown = cli(command, "--help").stdout
+    offered = [name for name, option in OPTIONS.items() if option.has_flag]
+    offered = [name for name in offered if command == "prepare" or not OPTIONS[name].prepare_only]
+    assert [flag for name in offered for flag in flags_of(name) if not re.search(rf"{flag}\b", shown)] == []
+    assert not re.search(r"<bool>|<list|…", shown)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, hfspeech.cli; assert not {'numpy', 'pyarrow', 'transformers'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def resolved(config=None, **options):
+    return Request.of(SAMPLE, config, options).resolve()
+
+
+@pytest.mark.parametrize(
+    ("options", "flag"),
+    [
+        ({"spm_type": "bpe"}, "--spm-type"),
+        ({"unit": "word", "alignments": SAMPLE}, "--alignments"),
+        ({"cleaner": "icefall"}, "--cleaner"),
+        ({"split_by": "speaker"}, "--split-by"),
+        ({"features": "none", "dtype": "float16"}, "--dtype"),
+        ({"unit": "none", "max_output_len": 3}, "--max-output-len"),
+        ({"extend_vocab": True}, "--extend-vocab"),
+    ],
+)
+def test_an_option_without_effect_draws_one_warning(options, flag):
+    assert [warning.split()[0] for warning in resolved(**options).warnings] == [flag]
+
+
+def test_the_warning_reaches_the_user_and_the_run_goes_on(out):
+    shown = cli("prepare", SAMPLE / "test.jsonl", "--out", out, "--spm-type", "bpe")
+    assert (shown.status, "--spm-type has no effect without --unit spm" in shown.stderr) == (0, True)
+
+
+def test_a_saved_recipes_defaults_count_as_not_given(sample_corpus):
+    recipe = sample_corpus / "recipe.yaml"
+    assert resolved(recipe).warnings == []
+    assert resolved(recipe).saved | {"format_version": 1} == yaml.safe_load(recipe.read_text())
+    assert resolved(recipe, vocab_size=60).saved["unit"] == "spm"
+    assert resolved(recipe, unit="none").saved["features"] == "none"
+
+
+def test_a_flag_overrules_the_unit_that_a_recipe_implies(tmp_path):
+    (tmp_path / "recipe.yaml").write_text("vocab_size: 60")
+    recipe = resolved(tmp_path / "recipe.yaml", unit="word")
+    assert (recipe.saved["unit"], recipe.warnings) == ("word", ["--vocab-size has no effect with --unit word."])
+
+
+def test_read_manifest_takes_every_spelling_of_a_bound():
+    short = [row["id"] for row in sample_records() if row["duration"] <= 2.3]
+    assert short
+    assert list(hfspeech.read_manifest(SAMPLE / "train.jsonl", max_duration=2.3)["id"]) == short
+    with pytest.raises(HfspeechError, match="no option 'longest'"):
+        hfspeech.read_manifest(SAMPLE / "train.jsonl", longest=2)
+
+
+def test_kept_columns_hold_the_users_values_whatever_their_names(tmp_path, out):
+    own = {"level": "B2", "rate": "fast", "clipped": "no", "pitch": "high", "language": "Deutsch", "speaker_id": "x"}
+    manifest = write_jsonl(tmp_path / "m.jsonl", made_records(tmp_path, 2, speaker="ann", **own))
+    hfspeech.prepare(manifest, out, keep_columns=list(own))
+    assert {name: column(out, name)[0] for name in own} == own
+
+
+@pytest.mark.parametrize("split", ["val", "eval", "valid", "dev_clean", "Test"])
+def test_a_lone_held_out_split_is_never_filtered(split, tmp_path):
+    with pytest.warns(UserWarning, match="is for scoring"):
+        found = hfspeech.check({split: write_jsonl(tmp_path / "m", made_records(tmp_path, 2))}, max_duration=0.1)
+    assert found["splits"][split]["written"] == 2
+
+
+def test_a_finding_excludes_every_perturbed_copy_of_its_row(tmp_path, out):
+    kinds = {"utt0-sp0.9": "silent", "utt1": "clipped", "utt2-sp0.9": "max_input_len"}
+    findings = [{"kind": kind, "split": "train", "id": name} for name, kind in kinds.items()]
+    (tmp_path / "found.json").write_text(json.dumps({"findings": findings}))
+    records = made_records(tmp_path, 3)
+    with warnings.catch_warnings(action="ignore"):
+        options = {"exclude": tmp_path / "found.json"}
+        hfspeech.prepare(write_jsonl(tmp_path / "m", records), out, speed_perturb="0.9,1.1", **options)
+        copies = [record | {"id": record["id"] + suffix} for record in records for suffix in ("", "-sp0.9")]
+        hfspeech.prepare(write_jsonl(tmp_path / "copies", copies), tmp_path / "again", **options)
+    assert (column(out, "id"), set(reasons(out))) == (["utt2-sp0.9", "utt2-sp1.1"], {"utt0", "utt1"})
+    assert column(tmp_path / "again", "id") == ["utt2"]
+
+
+@pytest.mark.parametrize(
+    ("language", "lower", "upper"), [("tr", "ışık için", "IŞIK İÇİN"), ("en", "işık için", "IŞIK İÇIN")]
+)
+def test_letter_case_follows_the_language(language, lower, upper, tmp_path):
+    manifest = write_jsonl(tmp_path / "m", made_records(tmp_path, 1, text="Işık İçin"))
+    for rule, expected in (("lower", lower), ("upper", upper)):
+        hfspeech.prepare(manifest, tmp_path / rule, normalize=rule, language=language)
+        assert column(tmp_path / rule, "text") == [expected]
+        processor = hfspeech.load_processor(tmp_path / rule)
+        assert processor(text="Işık İçin")["labels"] == column(tmp_path / rule, "labels")[0]
+
+
+def test_unit_none_stores_audio_without_transcripts(tmp_path, out):
+    records = made_records(tmp_path / "clips", 3)
+    summary = hfspeech.prepare(tmp_path / "clips", out, unit="none")
+    assert summary["columns"] == ["id", "speaker", "duration", "length", "audio"]
+    assert (summary["splits"]["train"]["written"], "vocab.txt" in summary["files"]) == (len(records), False)
+    with pytest.raises(HfspeechError, match="no tokenizer"):
+        hfspeech.load_processor(out)(text="a")
