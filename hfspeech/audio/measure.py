@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import xxhash
 
 from hfspeech.audio.decode import Clip
+from hfspeech.compiled import compiled
 from hfspeech.level import rms_to_db
 
 _FULL_SCALE = np.float32(0.999)
@@ -20,7 +20,7 @@ class Measures(NamedTuple):
     channels: int
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _scan(samples: np.ndarray) -> tuple[float, float]:
     total, squares, clipped = 0.0, 0.0, 0
     for index in range(len(samples)):

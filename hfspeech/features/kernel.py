@@ -20,6 +20,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from hfspeech.compiled import compiled
+
 LANES = 16
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -273,7 +275,7 @@ def _real_spectrum(work: np.ndarray, twiddles: np.ndarray, positions: np.ndarray
         _store(work, b if k else LANES, high)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _log_mel(
     samples: np.ndarray,
     features: np.ndarray,

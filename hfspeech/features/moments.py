@@ -1,10 +1,11 @@
 """The two loops over every feature value that CMVN needs, in float64 without a float64 copy."""
 
-import numba
 import numpy as np
 
+from hfspeech.compiled import compiled
 
-@numba.njit(cache=True, nogil=True)
+
+@compiled()
 def sum_frames(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's sum and sum of squares, taken about the first frame so that a constant gathers no rounding."""
     count, width = frames.shape
@@ -18,7 +19,7 @@ def sum_frames(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return sums + count * origin, squares + 2 * origin * sums + count * (origin * origin)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def normalize_frames(frames: np.ndarray, mean: np.ndarray, istd: np.ndarray) -> np.ndarray:
     normalized = np.empty(frames.shape, np.float32)
     for frame in range(frames.shape[0]):
