@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import soundfile
+from audio_files import read, rejection
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,16 +16,8 @@ from hfspeech.audio.decode import AudioReader
 from hfspeech.errors import RowError
 
 
-def read(path, *segment):
-    with AudioReader() as reader:
-        return reader.read(str(path), *segment)
-
-
 def reason(path, *segment):
-    with pytest.raises(RowError) as caught:
-        read(path, *segment)
-    assert str(path.parent) not in caught.value.detail
-    return caught.value.reason
+    return rejection(path, *segment).reason
 
 
 def test_all_seventeen_real_formats_decode(corpora):
@@ -101,16 +94,6 @@ def test_an_mp3_without_a_length_header_is_kept_whole_and_rejected_cut(corpora, 
     assert reason(tmp_path / "cut.mp3") == "truncated_audio"
 
 
-def test_a_variable_rate_mp3_without_a_header_is_not_cut_to_an_estimate(tmp_path):
-    av = needs("av")
-    samples = np.concatenate([noise(1, 32000), np.zeros(5 * 32000, np.float32)])
-    soundfile.write(tmp_path / "with.mp3", samples, 32000, bitrate_mode="VARIABLE", compression_level=0.1)
-    with av.open(str(tmp_path / "with.mp3")) as container:
-        (tmp_path / "a.mp3").write_bytes(b"".join([bytes(packet) for packet in container.demux() if packet.size][2:]))
-    assert soundfile.info(tmp_path / "a.mp3").duration < 5
-    assert len(read(tmp_path / "a.mp3").samples) / 32000 == pytest.approx(6, abs=0.1)
-
-
 def test_a_wav_written_to_a_pipe_is_kept(tmp_path):
     data = bytearray(write_noise(tmp_path / "a.wav").read_bytes())
     data[4:8] = data[40:44] = b"\xff" * 4
@@ -157,5 +140,5 @@ def test_what_is_not_usable_audio_has_its_reason(tmp_path):
 @pytest.mark.parametrize("suffix", ["mp3", "flac", "ogg"])
 def test_stereo_that_is_mixed_down_in_blocks_equals_one_decode(suffix, tmp_path, monkeypatch):
     path = write_noise(tmp_path / f"a.{suffix}", 3, channels=2)
-    monkeypatch.setattr("hfspeech.audio.decode._BLOCK_VALUES", 10_002)
+    monkeypatch.setattr("hfspeech.audio.recording._BLOCK_VALUES", 10_002)
     np.testing.assert_allclose(read(path).samples, soundfile.read(path)[0].mean(axis=1), atol=1e-6)

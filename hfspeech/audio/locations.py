@@ -7,8 +7,8 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
+from hfspeech.audio.span import Span, SpanReader
 from hfspeech.errors import RowError
-from hfspeech.limits import MAX_DOCUMENT_BYTES
 
 AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aac", ".webm", ".mka", ".wma", ".amr"),
@@ -52,10 +52,18 @@ def member_size(location: str) -> int | None:
     return int(match[2]) if match else None
 
 
-def open_binary(location: str) -> BinaryIO:
-    match = _BYTE_RANGE.search(location)
+def open_span(location: str) -> Span:
+    """The caller closes the span's `file`."""
+    match = _BYTE_RANGE.search(location) if ":" in location else None
+    file = open(location[: match.start()] if match else location, "rb")  # noqa: PTH123, SIM115 - for every row
+    size = os.fstat(file.fileno()).st_size
     if not match:
+        return Span(file, 0, size)
+    start = min(int(match[1]), size)
+    return Span(file, start, min(int(match[2]), size - start))
+
+
+def open_binary(location: str) -> BinaryIO:
+    if member_size(location) is None:
         return Path(location).open("rb")
-    with Path(location[: match.start()]).open("rb") as archive:
-        archive.seek(int(match[1]))
-        return io.BytesIO(archive.read(min(int(match[2]), MAX_DOCUMENT_BYTES)))
+    return io.BufferedReader(SpanReader(open_span(location), closes_file=True))

@@ -22,14 +22,20 @@ def check_rate(rate: float) -> None:
         )
 
 
+def to_float(samples: np.ndarray) -> np.ndarray:
+    """Floats or 16-bit PCM values, of any shape, to float32."""
+    if samples.dtype.kind not in "iu":
+        return samples.astype(np.float32, copy=False)
+    if samples.dtype != np.int16 and (samples.dtype.kind == "u" or np.abs(samples).max(initial=0) > 32768):
+        raise HfspeechError(f"The scale of {samples.dtype} audio is unknown. Pass int16, or floats in -1..1.")
+    samples = samples.astype(np.float32)
+    samples *= np.float32(1 / 32768)
+    return samples
+
+
 def to_mono_float(samples: np.ndarray) -> np.ndarray:
     """`(samples,)` or `(samples, channels)`, floats or 16-bit PCM values, to `(samples,)` float32."""
-    if samples.dtype.kind in "iu":
-        if samples.dtype != np.int16 and (samples.dtype.kind == "u" or np.abs(samples).max(initial=0) > 32768):
-            raise HfspeechError(f"The scale of {samples.dtype} audio is unknown. Pass int16, or floats in -1..1.")
-        samples = samples.astype(np.float32)
-        samples *= np.float32(1 / 32768)
-    samples = samples.astype(np.float32, copy=False)
+    samples = to_float(samples)
     if samples.ndim == 1:
         return samples
     # Channel by channel: NumPy is slow to reduce over a short last axis.

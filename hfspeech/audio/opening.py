@@ -1,0 +1,177 @@
+"""Opening a source so that all of its audio can be read, whatever its header says."""
+
+import contextlib
+import io
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import soundfile
+
+from hfspeech.audio import locations, pyav
+from hfspeech.audio.containers import flac, mp3, mp4, ogg, pcm
+from hfspeech.audio.containers.layout import Layout, after_id3
+from hfspeech.audio.libsndfile import Decoder, muted
+from hfspeech.audio.recording import Recording
+from hfspeech.audio.span import Span, SpanReader
+from hfspeech.audio.waveform import check_rate, to_float
+from hfspeech.errors import RowError
+from hfspeech.limits import MAX_CHANNELS
+
+Source = str | bytes  # a location, or a file's content
+
+_UNKNOWN_LENGTH = 1 << 62
+_BARE_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
+
+
+def name_of(source: Source) -> str:
+    return locations.name_of(source) if isinstance(source, str) else "the embedded audio"
+
+
+def open_span(source: Source) -> Span:
+    if isinstance(source, bytes):
+        return Span(io.BytesIO(source), 0, len(source))
+    locations.require_file(source)
+    try:
+        return locations.open_span(source)
+    except OSError as error:
+        raise RowError("unreadable_audio", f"cannot open {name_of(source)}: {error.strerror}") from None
+
+
+def open_recording(source: Source, *, for_segments: bool) -> Recording:
+    """Files that were joined, and files in which libsndfile cannot seek, are decoded into a temporary copy."""
+    span = open_span(source)
+    with contextlib.ExitStack() as stack:
+        stack.callback(span.file.close)
+        parts = _parts(span, source, search_all=not for_segments)
+        first = next(parts)
+        if second := next(parts, None):
+            return _copy(first, itertools.chain([second], parts), name_of(source))
+        if for_segments and not first.decoder.can_seek:
+            return _copy(first, [], name_of(source))
+        if first.span:  # the recording now closes the file
+            stack.pop_all()
+        return first
+
+
+def _parts(span: Span, source: Source, search_all: bool) -> Iterator[Recording]:
+    """Each of the files that were joined to make `span`. As a rule there is one."""
+    file = _plain_file(source) or SpanReader(span)
+    while True:
+        layout, decoder = _survey(span, search_all), None
+        if layout is None:  # MP3 has no signature, so libsndfile is asked
+            decoder = _try_libsndfile(file, quietly=True)
+            layout = mp3.survey(span) if decoder is not None and decoder.format == "MP3" else Layout()
+        elif not layout.ending:
+            decoder = _try_libsndfile(file)
+        part = span.part(0, layout.joined_at)
+        if layout.joined_at or layout.ending:
+            _close(decoder)
+            decoder = _try_libsndfile(SpanReader(part.part(0, layout.stop), ending=layout.ending), quietly=True)
+        yield _open_part(part, decoder, layout, name_of(source))
+        if not layout.joined_at:
+            return
+        span = span.part(layout.joined_at)
+        file = SpanReader(span)
+
+
+def _plain_file(source: Source) -> str | io.BytesIO | None:
+    """What libsndfile reads faster than a span."""
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    return source if locations.member_size(source) is None else None
+
+
+def _survey(span: Span, search_all: bool) -> Layout | None:
+    head = span.at(0, 8)
+    if head.startswith(pcm.SIGNATURES):
+        return pcm.survey(span)
+    if head.startswith(b"OggS"):
+        return ogg.survey(span)
+    if head[4:] == b"ftyp":
+        return mp4.survey(span)
+    start = after_id3(span)
+    if span.at(start, 4) == b"fLaC":
+        layout = flac.survey(span.part(start), search_all=search_all)
+        return layout._replace(joined_at=layout.joined_at and start + layout.joined_at)
+    return None
+
+
+def _try_libsndfile(file: str | io.IOBase, *, quietly: bool = False) -> Decoder | None:
+    try:
+        with muted() if quietly else contextlib.nullcontext():
+            return Decoder(file)
+    except (soundfile.LibsndfileError, TypeError):  # TypeError: a `.raw` name asks for a rate
+        return None
+
+
+def _close(decoder: Decoder | None) -> None:
+    if decoder is not None:
+        decoder.close()
+
+
+def _open_part(span: Span, decoder: Decoder | None, layout: Layout, name: str) -> Recording:
+    if layout.understated:
+        _close(decoder)
+        raise _understated(name, layout.understated)
+    if decoder is None or decoder.frames >= _UNKNOWN_LENGTH:  # FLAC written to a pipe, in which it cannot seek
+        _close(decoder)
+        with tempfile.TemporaryFile() as copy:
+            pyav.transcode(span, copy, name)
+            return _checked(_reopen(copy, layout.is_cut), name)
+    if layout.is_bare:
+        decoder = _without_header(decoder, span.part(layout.start, layout.stop), name)
+    elif layout.samples and (layout.start or decoder.frames < layout.samples):
+        # libsndfile stops at its estimate, which is the file's size over the first frame's. Zeros at the end raise it.
+        decoder.close()
+        most_frames = 2 * layout.samples // mp3.FRAME_SAMPLES
+        with muted():
+            decoder = Decoder(SpanReader(span.part(layout.start), zeros=most_frames * mp3.MAX_FRAME_BYTES))
+    return _checked(Recording(decoder, layout.samples or decoder.frames, layout.is_cut, span), name)
+
+
+def _without_header(decoder: Decoder, samples: Span, name: str) -> Decoder:
+    with decoder:
+        if decoder.subtype not in _BARE_SUBTYPES:
+            raise _understated(name, f"its header does not state its {samples.size:,} bytes of {decoder.subtype}")
+        rate, channels, subtype = decoder.samplerate, decoder.channels, decoder.subtype
+    return Decoder(SpanReader(samples), "r", rate, channels, subtype, endian="LITTLE", format="RAW")
+
+
+def _understated(name: str, cause: str) -> RowError:
+    return RowError("unreadable_audio", f"{name} is longer than it says: {cause}. Write it again with a true header")
+
+
+def _checked(recording: Recording, name: str) -> Recording:
+    if recording.channels > MAX_CHANNELS:
+        raise RowError("unreadable_audio", f"{name} has {recording.channels} channels; the limit is {MAX_CHANNELS}")
+    check_rate(recording.rate)
+    return recording
+
+
+def _copy(first: Recording, others: Iterable[Recording], name: str) -> Recording:
+    """Decode recordings one after another into a temporary file, as far as the first that is cut short."""
+    rate, channels, is_cut = first.rate, first.channels, False
+    with tempfile.TemporaryFile() as copy:
+        with pyav.pcm_writer(copy, rate, channels) as write:
+            for part in itertools.chain([first], others):
+                with part.decoder:
+                    if (part.rate, part.channels) != (rate, channels):
+                        detail = f"{name} is files of different rates or channels joined end to end. Part them again"
+                        raise RowError("unreadable_audio", detail)
+                    missing = part.length
+                    for block in part.blocks(None, part.length):
+                        write(to_float(block))
+                        missing -= len(block)
+                    if is_cut := part.is_cut or missing > part.slack:
+                        break
+        return _reopen(copy, is_cut)
+
+
+def _reopen(copy: IO[bytes], is_cut: bool) -> Recording:
+    """The temporary file has no name, so its space is freed when the recording is closed or the process is killed."""
+    os.lseek(copy.fileno(), 0, os.SEEK_SET)
+    decoder = Decoder(os.dup(copy.fileno()))
+    return Recording(decoder, decoder.frames, is_cut)
