@@ -32,7 +32,7 @@ class Hub(ThreadingHTTPServer):
         self.repos = {}  # by (kind, name): files and privacy
         self.blobs = {}
         self.uploaded = []  # each large file's hash, and each small one's path
-        self.faults = []  # (pattern, status or "drop"): each spoils the next request that it matches
+        self.faults = []  # (pattern, status or "drop"[, answer]): each spoils the next request that it matches
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def files(self, kind, name):
@@ -77,7 +77,9 @@ class Handler(BaseHTTPRequestHandler):
         if fault := next((fault for fault in hub.faults if re.search(fault[0], path)), None):
             hub.faults.remove(fault)
             self.close_connection = fault[1] == "drop"
-            return None if self.close_connection else self.reply({"error": "injected"}, fault[1], Retry_After=0)
+            answer = fault[2] if len(fault) > 2 else {"error": "injected"}
+            kind = "text/html" if isinstance(answer, bytes) else "application/json"
+            return None if self.close_connection else self.reply(answer, fault[1], Retry_After=0, Content_Type=kind)
         if path.startswith("/blobs/"):
             hub.blobs[path[7:]] = body
             hub.uploaded.append(path[7:])
@@ -125,6 +127,8 @@ class Handler(BaseHTTPRequestHandler):
                     "size": len(data),
                     "oid": git_hash(data),
                 }
+                if name == path and is_large(path):
+                    entries[name]["lfs"] = {"oid": content_id(path, data), "size": len(data), "pointerSize": 130}
         if folder and not entries:
             return self.reply({"error": "no such folder"}, 404, X_Error_Code="EntryNotFound")
         return self.reply(list(entries.values()))

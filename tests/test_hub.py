@@ -93,12 +93,12 @@ def test_a_second_push_sends_only_what_is_missing_and_tidies_only_our_files(hub,
 
     theirs = {"notes.md": b"x", "data/train/extra.parquet": b"x"}
     hub.files("dataset", "me/corpus").update(theirs)
-    hub.files("model", "me/corpus").update({"README.md": b"my model", "model.safetensors": b"x"})
+    hub.files("model", "me/corpus").update({"README.md": b"my model", "notes.md": b"x"})
     hfspeech.prepare(SAMPLE / "test.jsonl", sharded, overwrite=True)
     client(PUSH, "push", sharded, "me/corpus")
     assert set(hub.files("dataset", "me/corpus")) == {*contents(sharded), *theirs}
     model = hub.files("model", "me/corpus")
-    assert (model["README.md"], "model.safetensors" in model, "spm.model" in model) == (b"my model", True, False)
+    assert (model["README.md"], "notes.md" in model, "spm.model" in model) == (b"my model", True, False)
     hub.uploaded.clear()
     client(PUSH, "push", sharded, "me/corpus")
     assert hub.uploaded == []

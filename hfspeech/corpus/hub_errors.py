@@ -1,0 +1,61 @@
+"""Which of the Hub's failures are worth another try, and how the rest are put to the user."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import httpx2
+import tenacity
+from huggingface_hub.errors import HfHubHTTPError
+
+from hfspeech.errors import HfspeechError, RunError
+
+FAILURES = (OSError, RuntimeError, ValueError, httpx2.HTTPError)
+LOG_IN = "Run `hf auth login` with a token that may write (https://huggingface.co/settings/tokens), or set HF_TOKEN."
+
+_ATTEMPTS = 6
+_OUT_OF_ROOM = re.compile("quota|storage|limit", re.IGNORECASE)
+
+
+def retrier() -> tenacity.Retrying:
+    """`retrier()(function, *arguments)` calls it until it succeeds, or fails for a cause that will not pass."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_passing),
+        wait=tenacity.wait_exponential(max=60),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        reraise=True,
+    )
+
+
+def explain(error: BaseException, repo_id: str) -> HfspeechError:
+    for refusal in _http_errors(error):
+        if refusal.response.status_code in (401, 403):
+            words = " ".join((getattr(refusal, "server_message", None) or refusal.response.reason_phrase).split())
+            if _OUT_OF_ROOM.search(words):
+                remedy = "Make room, and run it again: only what is missing will be sent."
+            else:
+                remedy = f"Check the owner's name. {LOG_IN}"
+            return HfspeechError(f'The Hub refused the push to {repo_id}: "{words}". {remedy}')
+    cause = "the Hub answered with an error page." if _is_error_page(error) else " ".join(str(error).split())
+    return RunError(f"The push failed: {cause} Run it again: only what is missing will be sent.")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _http_errors(error: BaseException) -> list[HfHubHTTPError | httpx2.HTTPStatusError]:
+    return [cause for cause in _causes(error) if isinstance(cause, HfHubHTTPError | httpx2.HTTPStatusError)]
+
+
+def _is_error_page(error: BaseException) -> bool:
+    """The client parses some answers as JSON before it looks at their status, and a gateway's 502 is HTML."""
+    return isinstance(error, json.JSONDecodeError)
+
+
+def _is_passing(error: BaseException) -> bool:
+    dropped = any(isinstance(cause, httpx2.TransportError | ConnectionError) for cause in _causes(error))
+    statuses = [cause.response.status_code for cause in _http_errors(error)]
+    return dropped or _is_error_page(error) or any(status in (408, 429) or status >= 500 for status in statuses)
