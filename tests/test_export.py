@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
-from support import cli, load, needs, sample_records, stored_audio, write_jsonl
+from support import cli, load, needs, read_jsonl, sample_records, stored_audio, write_jsonl
 
 import hfspeech
 
@@ -58,6 +59,31 @@ def test_an_export_reads_back(corpus, toolkit, tmp_path):
     again = {row["id"]: row["input_features"] for row in load(tmp_path / "again")}
     for row in load(corpus):
         assert_allclose(again[row["id"]], row["input_features"], atol=1e-6 * has_audio)
+
+
+def test_paddlespeech_finds_its_inputs_and_outputs(corpus, tmp_path):
+    records = read_jsonl(hfspeech.export(corpus, "paddlespeech", tmp_path) / "train.jsonl")
+    vocabulary_size = len((tmp_path / "vocab.txt").read_text("utf-8").splitlines())
+    for record, row in zip(records, load(corpus), strict=True):
+        (source,), (target,) = record["input"], record["output"]
+        assert (source["name"], target["name"], target["text"]) == ("input1", "target1", row["text"])
+        assert list(map(int, target["tokenid"].split())) == row["labels"] == record["token_id"]
+        assert target["shape"] == [len(row["labels"]), vocabulary_size]
+        if "audio" in row:
+            assert (source["filetype"], source["shape"]) == ("sound", [row["duration"], 80])
+            assert_array_equal(soundfile.read(source["feat"])[0], stored_audio(row)[0])
+        else:
+            assert (source["filetype"], source["shape"]) == ("npy", [row["length"], 80])
+            assert_array_equal(np.load(source["feat"]), row["input_features"])
+
+
+def test_nemo_finds_audio_and_features_by_bin_or_the_user_is_warned(corpus, tmp_path):
+    result = cli("export", corpus, "--to", "nemo", "--out", tmp_path)
+    for record, row in zip(read_jsonl(tmp_path / "train.jsonl"), load(corpus), strict=True):
+        assert_array_equal(np.load(record["feature_file"]), row["input_features"].T)
+        assert ("--keep-audio" in result.stderr) == ("audio" not in row)
+        if "audio" in row:
+            assert_array_equal(soundfile.read(record["audio_filepath"])[0], stored_audio(row)[0])
 
 
 def test_lhotse_loads_our_lhotse_export(corpus, tmp_path):

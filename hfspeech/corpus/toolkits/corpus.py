@@ -1,0 +1,121 @@
+"""A finished corpus, as the exports read it."""
+
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import soundfile
+
+from hfspeech import tables
+from hfspeech.corpus.folder import finished_summary
+from hfspeech.errors import HfspeechError
+from hfspeech.features.cmvn_files import load_cmvn
+from hfspeech.features.extractor import SpeechFeatureExtractor
+from hfspeech.files import PathLike, read_json
+from hfspeech.manifests.discover import split_name
+from hfspeech.text.stock import load_tokenizer
+
+_FILES_TO_A_FOLDER = 1000
+_USUAL_COLUMNS = ("id", "text", "speaker", "duration", "length", "labels", "input_features", "audio")
+
+
+@dataclass(frozen=True)
+class Row:
+    stem: str  # a relative path for the row's files, without a suffix
+    id: str
+    text: str | None
+    speaker: str | None
+    duration: float  # of `samples`, where there are any
+    token_ids: list[int] | None  # `labels` or `phone_ids`
+    features: np.ndarray | None  # (frames, bins) float32
+    samples: np.ndarray | None  # (samples,) int16
+    extras: dict[str, Any]  # every other column
+
+    @property
+    def language(self) -> str | None:
+        language = self.extras.get("language")
+        return language if isinstance(language, str) else None
+
+
+class Corpus:
+    def __init__(self, folder: PathLike) -> None:
+        summary = finished_summary(folder)
+        self.folder = Path(folder)
+        self.files: list[str] = summary["files"]
+        self.columns: list[str] = summary["columns"]
+        self.extractor = SpeechFeatureExtractor(**read_json(self.folder / "processor_config.json")["feature_extractor"])
+        self.cmvn = load_cmvn(self.folder / "cmvn.json") if "cmvn.json" in self.files else None
+        self.tokenizer = load_tokenizer(str(folder), None) if "tokenizer_config.json" in self.files else None
+        self.tokens: list[str] = []  # by id
+        if self.tokenizer is not None:
+            self.tokens = self.tokenizer.convert_ids_to_tokens(list(range(len(self.tokenizer))))
+        self.splits: dict[str, list[str]] = defaultdict(list)  # each one's shards
+        for name in self.files:
+            if name.endswith(".parquet"):
+                self.splits[split_name(Path(name).parent.name)].append(name)
+
+    @property
+    def rate(self) -> int:
+        return self.extractor.sampling_rate
+
+    @property
+    def frame_shift(self) -> float:
+        return self.extractor.hop_length / self.rate
+
+    @property
+    def extra_columns(self) -> list[str]:
+        return [name for name in self.columns if name not in _USUAL_COLUMNS]
+
+    def rows(self, split: str) -> Iterator[Row]:
+        records = (record for table in self._tables(split) for record in _records(table))
+        for number, record in enumerate(records):
+            # The number keeps names apart, and the id is only a reminder: it never chooses a folder.
+            reminder = re.sub(r"[^A-Za-z0-9_-]", "_", record["id"])[:60]
+            samples = _decode(record) if "audio" in record else None
+            yield Row(
+                stem=f"{split}/{number // _FILES_TO_A_FOLDER:04d}/{number:08d}-{reminder}",
+                id=record["id"],
+                text=record.get("text"),
+                speaker=record.get("speaker"),
+                duration=record["duration"] if samples is None else len(samples) / self.rate,
+                token_ids=record.get("labels", record.get("phone_ids")),
+                features=record.get("input_features"),
+                samples=samples,
+                extras={name: value for name, value in record.items() if name not in _USUAL_COLUMNS},
+            )
+
+    def _tables(self, split: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        for name in self.splits[split]:
+            try:
+                with pq.ParquetFile(self.folder / name) as file:
+                    for group in range(file.num_row_groups):
+                        yield file.read_row_group(group, columns)
+            except (pa.ArrowException, OSError):
+                raise HfspeechError(
+                    f"{self.folder / name} is damaged. Run `hfspeech prepare` with --overwrite."
+                ) from None
+
+
+def _records(table: pa.Table) -> list[dict[str, Any]]:
+    records = tables.without(table, "input_features").to_pylist()
+    if "input_features" in table.column_names:
+        matrices = tables.each_matrix(*tables.column_to_matrices(table["input_features"]))
+        for record, matrix in zip(records, matrices, strict=True):
+            record["input_features"] = matrix.astype(np.float32)
+    return records
+
+
+def _decode(record: dict[str, Any]) -> np.ndarray:
+    try:
+        return soundfile.read(io.BytesIO(record["audio"]["bytes"]), dtype="int16")[0]
+    except soundfile.LibsndfileError:
+        raise HfspeechError(
+            f"The audio of {record['id']!r} is damaged. Run `hfspeech prepare` with --overwrite."
+        ) from None
