@@ -11,8 +11,6 @@ from hfspeech import level
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.limits import MAX_SAMPLING_RATE, MIN_SAMPLING_RATE
 
-_LOUDNESS_BLOCK_SECONDS = 0.4  # ITU-R BS.1770 measures nothing shorter
-
 
 def check_rate(rate: float) -> None:
     if not MIN_SAMPLING_RATE <= rate <= MAX_SAMPLING_RATE:
@@ -68,10 +66,9 @@ def set_level(samples: np.ndarray, rate: int, setting: str) -> np.ndarray:
     if not samples.any():
         return samples
     if measure == "lufs":
-        import pyloudnorm  # brings in SciPy, which takes a second
+        from hfspeech.audio.loudness import integrated_loudness  # brings in Numba
 
-        looped = np.resize(samples, max(len(samples), math.ceil(_LOUDNESS_BLOCK_SECONDS * rate) + 1))
-        current = float(pyloudnorm.Meter(rate).integrated_loudness(looped))
+        current = integrated_loudness(samples, rate)
         if math.isinf(current):  # everything is under the standard's gate
             return samples
     else:

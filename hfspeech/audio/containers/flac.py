@@ -35,7 +35,7 @@ class StreamInfo(NamedTuple):
         )
 
 
-class Frame(NamedTuple):
+class _Frame(NamedTuple):
     position: int
     first_sample: int
     stop_sample: int
@@ -44,7 +44,7 @@ class Frame(NamedTuple):
 def survey(span: Span, *, search_all: bool) -> Layout:
     """Compare the header with the last frame. Two joined files of one length agree, so only `search_all` finds them."""
     info = StreamInfo.of(span.at(0, STREAM_INFO_END))
-    last = last_frame(span, info)
+    last = _last_frame(span, info)
     if last and last.stop_sample == info.samples and not search_all:
         return Layout()
     if joined_at := span.find(_STREAM, STREAM_INFO_END):
@@ -54,10 +54,10 @@ def survey(span: Span, *, search_all: bool) -> Layout:
     return Layout()
 
 
-def last_frame(span: Span, info: StreamInfo) -> Frame | None:
+def _last_frame(span: Span, info: StreamInfo) -> _Frame | None:
     """Samples can look like a header, so a frame is believed when the stream's length or its neighbour bears it out."""
     start = max(0, span.size - 2 * max(info.max_frame_bytes, _USUAL_FRAME_BYTES))
-    later: dict[int, Frame] = {}
+    later: dict[int, _Frame] = {}
     for frame in _headers_backwards(span.at(start, span.size), start, info):
         if frame.stop_sample in later:
             return later[frame.stop_sample]
@@ -67,12 +67,12 @@ def last_frame(span: Span, info: StreamInfo) -> Frame | None:
     return None
 
 
-def _headers_backwards(data: bytes, start: int, info: StreamInfo) -> Iterator[Frame]:
+def _headers_backwards(data: bytes, start: int, info: StreamInfo) -> Iterator[_Frame]:
     position = len(data)
     while (position := data.rfind(b"\xff", 0, position)) >= 0:
         is_sync = data.startswith((b"\xf8", b"\xf9"), position + 1)
         if is_sync and (samples := _parse(data[position:][:_MAX_HEADER_BYTES], info)):
-            yield Frame(start + position, *samples)
+            yield _Frame(start + position, *samples)
 
 
 def _parse(header: bytes, info: StreamInfo) -> tuple[int, int] | None:
