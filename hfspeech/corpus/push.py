@@ -15,7 +15,6 @@ from hfspeech.corpus.folder import OTHER_FILES, PROCESSOR_FILES, Summary, finish
 from hfspeech.corpus.remote import CARD, SUMMARY, Changes, Repo, sealed
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike, read_text
-from hfspeech.settings import load_settings
 
 _NAMES_SHOWN = 8
 
@@ -56,7 +55,7 @@ def push(corpus: PathLike, repo_id: str, *, public: bool = False, token: str | N
 def _push(api: HfApi, folder: Path, summary: Summary, repo_id: str, *, public: bool, force: bool) -> None:
     retrying = hub_errors.retrier()
     dataset_card = sealed(read_text(folder / CARD).replace(card.LOCAL_NAME, f'name = "{repo_id}"'))
-    model_card = sealed(card.processor_card(summary, load_settings(folder / "recipe.yaml", {}), repo_id))
+    model_card = sealed(card.processor_card(summary, folder, repo_id))
     retrying(_validate, dataset_card, folder)
 
     dataset, model = retrying(Repo, api, repo_id, "dataset"), retrying(Repo, api, repo_id, "model")

@@ -7,7 +7,7 @@ from collections import defaultdict
 from hfspeech.corpus.toolkits.corpus import Corpus
 from hfspeech.corpus.toolkits.output import Output, one_word
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.features.cmvn_files import kaldi_matrix_bytes
+from hfspeech.features.cmvn_writers import kaldi_matrix_bytes
 
 
 def write(corpus: Corpus, output: Output) -> None:

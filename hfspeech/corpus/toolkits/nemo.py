@@ -3,6 +3,7 @@
 from hfspeech.corpus.toolkits.corpus import Corpus, Row
 from hfspeech.corpus.toolkits.output import Output, Record
 from hfspeech.errors import warn
+from hfspeech.features.cmvn import cmvn_to_dict
 from hfspeech.files import write_json
 
 
@@ -17,7 +18,7 @@ def write(corpus: Corpus, output: Output) -> None:
     output.vocabulary(corpus, numbered=False, spm_name="tokenizer.model")
     if (cmvn := corpus.cmvn) is not None:
         fixed = {"fixed_mean": cmvn.mean.tolist(), "fixed_std": (1 / cmvn.istd).tolist()}  # its `normalize` setting
-        write_json(output.path("cmvn.json"), fixed | cmvn._to_dict())
+        write_json(output.path("cmvn.json"), fixed | cmvn_to_dict(cmvn))
 
 
 def _record(row: Row, corpus: Corpus, output: Output) -> Record:
