@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hfspeech.corpus.staging import staged
-from hfspeech.corpus.toolkits import kaldi, lhotse, nemo, paddlespeech
+from hfspeech.corpus.toolkits import kaldi, lhotse, nemo, paddlespeech, parakeet, piper
 from hfspeech.corpus.toolkits.corpus import Corpus
 from hfspeech.corpus.toolkits.output import Output
 from hfspeech.errors import HfspeechError, RunError
@@ -15,6 +15,8 @@ TOOLKITS: dict[str, Callable[[Corpus, Output], None]] = {
     "nemo": nemo.write,
     "lhotse": lhotse.write,
     "paddlespeech": paddlespeech.write,
+    "piper": piper.write,
+    "parakeet": parakeet.write,
 }
 
 
@@ -25,7 +27,7 @@ def export(corpus: PathLike, to: str, out: PathLike) -> Path:
 
     Args:
         corpus: A folder that `prepare` finished.
-        to: `kaldi`, `nemo`, `lhotse` or `paddlespeech`.
+        to: `kaldi`, `nemo`, `lhotse` or `paddlespeech`; or for synthesis, `piper`, `parakeet` or `lhotse`.
         out: A new or empty folder.
 
     Returns:

@@ -20,7 +20,11 @@ from hfspeech.features.cmvn_files import load_cmvn
 from hfspeech.features.extractor import SpeechFeatureExtractor
 from hfspeech.files import PathLike, read_json
 from hfspeech.manifests.discover import split_name
+from hfspeech.splits import training_splits
+from hfspeech.text.espeak import EspeakTokenizer
 from hfspeech.text.stock import load_tokenizer
+
+UNKNOWN_SPEAKER = "unknown"  # for toolkits that need one in every row
 
 _FILES_TO_A_FOLDER = 1000
 _USUAL_COLUMNS = ("id", "text", "speaker", "duration", "length", "labels", "input_features", "audio")
@@ -53,6 +57,7 @@ class Corpus:
         self.extractor = SpeechFeatureExtractor(**read_json(self.folder / "processor_config.json")["feature_extractor"])
         self.cmvn = load_cmvn(self.folder / "cmvn.json") if "cmvn.json" in self.files else None
         self.tokenizer = load_tokenizer(str(folder), None) if "tokenizer_config.json" in self.files else None
+        self.espeak = self.tokenizer if isinstance(self.tokenizer, EspeakTokenizer) else None
         self.tokens: list[str] = []  # by id
         if self.tokenizer is not None:
             self.tokens = self.tokenizer.convert_ids_to_tokens(list(range(len(self.tokenizer))))
@@ -72,6 +77,27 @@ class Corpus:
     @property
     def extra_columns(self) -> list[str]:
         return [name for name in self.columns if name not in _USUAL_COLUMNS]
+
+    @property
+    def training_split(self) -> str:
+        return training_splits(self.splits)[0]
+
+    def values(self, column: str, split: str) -> Iterator[Any]:
+        for table in self._tables(split, [column]):
+            yield from table[column].to_pylist()
+
+    def speakers(self) -> list[str | None]:
+        """In the order of `speaker_id` where the corpus has it, and otherwise as they appear, training rows first."""
+        speakers = dict.fromkeys(self.extractor.added.get("speaker_id", {}).get("speakers", ()))
+        for split in dict.fromkeys([self.training_split, *self.splits]):
+            speakers |= dict.fromkeys(self.values("speaker", split))
+        return list(speakers)
+
+    def phonemes(self, row: Row) -> list[str]:
+        """An espeak row's symbols, without blanks, start or end."""
+        assert self.espeak is not None
+        added = self.espeak.pad_id, self.espeak.sos_id, self.espeak.eos_id
+        return [self.tokens[index] for index in row.extras["phone_ids"] if index not in added]
 
     def rows(self, split: str) -> Iterator[Row]:
         records = (record for table in self._tables(split) for record in _records(table))

@@ -12,6 +12,8 @@ def write(corpus: Corpus, output: Output) -> None:
     for split in corpus.splits:
         output.json_lines(f"cuts_{split}.jsonl.gz", (_cut(row, corpus, output) for row in corpus.rows(split)))
     output.vocabulary(corpus, numbered=True)
+    if corpus.espeak is not None and (speakers := [speaker for speaker in corpus.speakers() if speaker]):
+        output.lines("speakers.txt", speakers)  # icefall numbers them by their lines
     if corpus.cmvn is not None:
         corpus.cmvn.save(output.path("cmvn.npz"), "npz")
 
@@ -51,7 +53,11 @@ def _cut(row: Row, corpus: Corpus, output: Output) -> Record:
             "channels": 0,
         }
     span = {"start": 0, "duration": duration, "channel": 0}
-    said = {"text": row.text, "language": row.language, "speaker": row.speaker, "custom": row.extras or None}
+    custom = row.extras
+    if corpus.espeak is not None:  # where SpeechSynthesisDataset looks for them
+        parts["custom"] = {"tokens": corpus.phonemes(row)}
+        custom = {"normalized_text": row.text} | custom
+    said = {"text": row.text, "language": row.language, "speaker": row.speaker, "custom": custom or None}
     supervision = present({"id": row.id, "recording_id": row.id, **span, **said})
     return {"id": row.id, **span, "supervisions": [supervision], **parts, "type": "MonoCut"}
 

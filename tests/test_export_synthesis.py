@@ -1,0 +1,141 @@
+"""Exports for synthesis, read as their trainers read them."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+import soundfile
+import yaml
+from numpy.testing import assert_allclose, assert_array_equal
+from support import cli, load, needs, read_jsonl, sample_records, script, stored_audio, write_jsonl, write_noise
+
+import hfspeech
+
+TEXTS = ['"Hello," she said | twice.', "It is dawn.", "Go home!"]
+SPEAKERS = ["Zoe Lee", "ann", "Zoe Lee"]
+PHONES = [["sil", "n", "i3", "sil"], ["h", "ao3", "sil"], ["sil", "m", "a1"]]
+
+
+@pytest.fixture(scope="module")
+def espeak(tmp_path_factory):
+    needs("piper_phonemize")
+    folder = tmp_path_factory.mktemp("espeak")
+    records = [
+        row | {"text": text, "speaker": speaker}
+        for row, text, speaker in zip(sample_records(), TEXTS, SPEAKERS, strict=False)
+    ]
+    hfspeech.prepare(write_jsonl(folder / "m", records), folder / "corpus", unit="espeak", features="vits")
+    return folder / "corpus"
+
+
+def espeak_symbols(text):
+    return [symbol for sentence in needs("piper_phonemize").phonemize_espeak(text, "en-us") for symbol in sentence]
+
+
+def test_lhotses_synthesis_dataset_loads_tokens_and_speakers(espeak, tmp_path):
+    lhotse = needs("lhotse")
+    cuts = lhotse.CutSet.from_file(hfspeech.export(espeak, "lhotse", tmp_path) / "cuts_train.jsonl.gz").to_eager()
+    batch = lhotse.dataset.SpeechSynthesisDataset(return_tokens=True, return_spk_ids=True)[cuts]
+    assert (batch["text"], batch["speakers"], batch["tokens"]) == (TEXTS, SPEAKERS, list(map(espeak_symbols, TEXTS)))
+    assert batch["features_lens"].tolist() == list(load(espeak)["length"]) == (batch["audio_lens"] / 256).tolist()
+    assert (tmp_path / "speakers.txt").read_text() == "Zoe Lee\nann\n"
+    assert (tmp_path / "tokens.txt").read_text("utf-8").startswith("_ 0\n^ 1\n$ 2\n  3\n")
+
+
+def test_piper_gets_the_ids_of_its_own_phonemiser(espeak, tmp_path):
+    piper = needs("piper_phonemize")
+    config = yaml.safe_load((hfspeech.export(espeak, "piper", tmp_path) / "config.yaml").read_text("utf-8"))
+    assert config["model"] == {"sample_rate": 22050, "num_speakers": 2}
+    assert (config["data"]["dataset_type"], config["data"]["espeak_voice"]) == ("phoneme_ids", "en-us")
+    with open(config["data"]["csv_path"], encoding="utf-8") as file:  # noqa: PTH123
+        lines = list(csv.reader(file, delimiter="|"))
+    for (name, speaker, text, ids), row in zip(lines, load(espeak), strict=True):
+        assert (speaker, text) == (row["speaker"], row["text"])
+        assert list(map(int, ids.split())) == piper.phoneme_ids_espeak(espeak_symbols(text)) == row["phone_ids"]
+        assert_array_equal(soundfile.read(tmp_path / name)[0], stored_audio(row)[0])
+    assert json.loads((tmp_path / "phonemes.json").read_text("utf-8")).items() <= piper.get_espeak_map().items()
+
+
+def prepare_aligned(folder, **options):
+    for number, phones in enumerate(PHONES):
+        write_noise(folder / f"{number}.wav", 0.3 * len(phones) + 0.001, 24000, seed=number)
+    records = [
+        {"id": f"take/{9 - number}", "audio_filepath": f"{number}.wav", "text": "ni hao", "speaker": speaker}
+        for number, speaker in enumerate(SPEAKERS)
+    ]
+    for record, phones in zip(records, PHONES, strict=True):
+        intervals = "".join(f'{0.3 * n:.1f}\n{0.3 * n + 0.3:.1f}\n"{phone}"\n' for n, phone in enumerate(phones))
+        span = f"0\n{0.3 * len(phones):.1f}\n"
+        head = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n'
+        grid = f'{head}{span}<exists>\n1\n"IntervalTier"\n"phones"\n{span}{len(phones)}\n{intervals}'
+        (folder / record["audio_filepath"]).with_suffix(".TextGrid").write_text(grid)
+    manifest = write_jsonl(folder / "m.jsonl", records)
+    hfspeech.prepare(manifest, folder / "corpus", unit="phone", features="parakeet", alignments=folder, **options)
+    return folder / "corpus"
+
+
+def id_map(path):
+    return {symbol: int(number) for symbol, number in map(str.split, path.read_text("utf-8").splitlines())}
+
+
+@pytest.mark.parametrize("options", [{"cmvn": "none", "tones": True}, {"cmvn": "global"}], ids=str)
+def test_normalising_the_raw_parakeet_dump_gives_its_norm_folder(tmp_path, options):
+    corpus = prepare_aligned(tmp_path, **options)
+    with pytest.warns(UserWarning, match="--add pitch,energy"):
+        dump = hfspeech.export(corpus, "parakeet", tmp_path / "dump")
+    files = {"metadata": "train/raw/metadata.jsonl", "stats": "train/feats_stats.npy", "dumpdir": "again"}
+    files |= {"phones": "phones.txt", "tones": "tones.txt"}
+    assert script("normalize.py", *(f"--{flag}={dump / name}" for flag, name in files.items())).status == 0
+
+    raw, norm, again = (read_jsonl(dump / name / "metadata.jsonl") for name in ("train/raw", "train/norm", "again"))
+    phones, tones, speakers = (id_map(dump / f"{name}_id_map.txt") for name in ("phone", "tone", "speaker"))
+    assert (list(phones)[:2], list(phones)[-1]) == (["<pad>", "<unk>"], "<eos>")
+    assert raw[2]["phones"] == (["sil", "n", "i", "sil"] if "tones" in options else PHONES[0])
+    assert raw[2]["tones"] == list("0030" if "tones" in options else "0000")
+    for before, ours, theirs, row in zip(raw, norm, again, list(load(corpus))[::-1], strict=True):
+        assert {key: ours[key] for key in theirs if key != "feats"} == {k: v for k, v in theirs.items() if k != "feats"}
+        assert_allclose(np.load(ours["feats"]), np.load(dump / "again" / theirs["feats"]), atol=1e-5)
+        assert [phones[phone] for phone in before["phones"]] == ours["text"] == row["phone_ids"]
+        assert ([tones[tone] for tone in before["tones"]], speakers[before["speaker"]]) == (
+            ours["tones"],
+            ours["spk_id"],
+        )
+        assert sum(ours["durations"]) == ours["speech_lengths"] == len(np.load(ours["speech"]))
+        assert_array_equal(np.load((before if options["cmvn"] == "none" else ours)["feats"]), row["input_features"])
+    frames = np.concatenate([np.load(record["feats"]) for record in raw]).astype(np.float64)
+    assert_allclose(np.load(dump / "train/speech_stats.npy"), [frames.mean(0), frames.std(0)], atol=1e-5)
+
+
+def test_lhotse_takes_centred_frames_beside_their_audio(tmp_path):
+    lhotse = needs("lhotse")
+    corpus = prepare_aligned(tmp_path, keep_audio=True, cmvn="utterance")
+    cuts = lhotse.CutSet.from_file(hfspeech.export(corpus, "lhotse", tmp_path / "cuts") / "cuts_train.jsonl.gz")
+    lhotse.validate(cuts.to_eager(), read_data=True)
+    assert [sum(cut.supervisions[0].duration_labels) for cut in cuts] == [cut.num_frames for cut in cuts]
+    assert "--cmvn global" in cli("export", corpus, "--to", "parakeet", "--out", tmp_path / "dump").stderr
+
+
+@pytest.mark.parametrize(("toolkit", "remedy"), [("piper", "--features vits"), ("parakeet", "--unit phone")])
+def test_a_corpus_for_recognition_is_refused_with_the_remedy(sample_corpus, toolkit, remedy, out):
+    result = cli("export", sample_corpus, "--to", toolkit, "--out", out)
+    assert (result.status, remedy in result.stderr, out.exists()) == (2, True, False)
+
+
+def test_a_corpus_without_labels_is_exported_wherever_none_are_needed(tmp_path, out):
+    records = [row | {"language": "de", "speaker": "ann"} for row in sample_records("test")]
+    manifest = write_jsonl(tmp_path / "m", records)
+    hfspeech.prepare(manifest, out, unit="none", features="none", add="speaker_id", keep_columns="language")
+    results = {
+        toolkit: cli("export", out, "--to", toolkit, "--out", tmp_path / toolkit)
+        for toolkit in ("kaldi", "nemo", "lhotse", "piper", "paddlespeech", "parakeet")
+    }
+    assert [result.status for result in results.values()] == [0, 0, 0, 0, 2, 2]
+    assert "--unit char" in results["paddlespeech"].stderr
+    assert "speaker_id" in results["kaldi"].stderr
+    assert (tmp_path / "kaldi/train/utt2lang").read_text().split()[1::2] == ["de"] * 4
+    assert {(row["lang"], row["speaker_id"]) for row in read_jsonl(tmp_path / "nemo/train.jsonl")} == {("de", 0)}
+    cuts = needs("lhotse").CutSet.from_file(tmp_path / "lhotse/cuts_train.jsonl.gz")
+    assert {(cut.supervisions[0].language, cut.supervisions[0].speaker_id) for cut in cuts} == {("de", 0)}
+    lines = (tmp_path / "piper/metadata.csv").read_text().splitlines()
+    assert [line.split("|")[1:] for line in lines] == [[row["text"]] for row in records]
