@@ -8,7 +8,7 @@ import pytest
 import soundfile
 import yaml
 from numpy.testing import assert_allclose, assert_array_equal
-from support import cli, load, needs, read_jsonl, sample_records, script, stored_audio, write_jsonl, write_noise
+from support import ROOT, cli, load, needs, read_jsonl, sample_records, script, stored_audio, write_jsonl, write_noise
 
 import hfspeech
 
@@ -55,6 +55,14 @@ def test_piper_gets_the_ids_of_its_own_phonemiser(espeak, tmp_path):
         assert list(map(int, ids.split())) == piper.phoneme_ids_espeak(espeak_symbols(text)) == row["phone_ids"]
         assert_array_equal(soundfile.read(tmp_path / name)[0], stored_audio(row)[0])
     assert json.loads((tmp_path / "phonemes.json").read_text("utf-8")).items() <= piper.get_espeak_map().items()
+
+
+def test_piper_is_left_to_phonemise_a_corpus_without_espeak_ids(tmp_path):
+    corpus = ROOT / "tests/stored/1/corpus"
+    with pytest.warns(UserWarning, match="--unit espeak"):
+        lines = (hfspeech.export(corpus, "piper", tmp_path) / "metadata.csv").read_text("utf-8").splitlines()
+    assert [fields[-1] for fields in csv.reader(lines, delimiter="|")] == list(load(corpus)["text"])
+    assert "dataset_type" not in (tmp_path / "config.yaml").read_text("utf-8")
 
 
 def prepare_aligned(folder, **options):
@@ -130,12 +138,11 @@ def test_a_corpus_without_labels_is_exported_wherever_none_are_needed(tmp_path, 
         toolkit: cli("export", out, "--to", toolkit, "--out", tmp_path / toolkit)
         for toolkit in ("kaldi", "nemo", "lhotse", "piper", "paddlespeech", "parakeet")
     }
-    assert [result.status for result in results.values()] == [0, 0, 0, 0, 2, 2]
+    assert [result.status for result in results.values()] == [0, 0, 0, 2, 2, 2]
+    assert "--unit espeak" in results["piper"].stderr
     assert "--unit char" in results["paddlespeech"].stderr
     assert "speaker_id" in results["kaldi"].stderr
     assert (tmp_path / "kaldi/train/utt2lang").read_text().split()[1::2] == ["de"] * 4
     assert {(row["lang"], row["speaker_id"]) for row in read_jsonl(tmp_path / "nemo/train.jsonl")} == {("de", 0)}
     cuts = needs("lhotse").CutSet.from_file(tmp_path / "lhotse/cuts_train.jsonl.gz")
     assert {(cut.supervisions[0].language, cut.supervisions[0].speaker_id) for cut in cuts} == {("de", 0)}
-    lines = (tmp_path / "piper/metadata.csv").read_text().splitlines()
-    assert [line.split("|")[1:] for line in lines] == [[row["text"]] for row in records]

@@ -48,6 +48,7 @@ def write(corpus: Corpus, output: Output) -> None:
     if not statistics.keys() >= set(_PROSODY):
         warn("Only SpeedySpeech can train on this export. For FastSpeech2, prepare with --add pitch,energy.")
     speakers = dict.fromkeys(speaker or UNKNOWN_SPEAKER for speaker in corpus.speakers())
+    assert corpus.tokenizer is not None
     tones = corpus.tokenizer.tone_list or _USUAL_TONES
     dump = _Dump(corpus, output, tones, {speaker: number for number, speaker in enumerate(speakers)}, statistics)
 

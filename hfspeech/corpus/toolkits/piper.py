@@ -17,6 +17,8 @@ _USUAL_SYMBOLS = 256  # the size of the embedding in Piper's checkpoints
 def write(corpus: Corpus, output: Output) -> None:
     if "audio" not in corpus.columns:
         raise HfspeechError("Piper trains on audio, and the corpus has none. Prepare it with --features vits.")
+    if "text" not in corpus.columns:
+        raise HfspeechError("Piper needs transcripts, and the corpus has none. Prepare it with --unit espeak.")
     if corpus.espeak is None:
         warn(
             "The corpus has no espeak ids, so Piper will phonemise its text: give the trainer --data.espeak_voice, or "
@@ -38,9 +40,7 @@ def write(corpus: Corpus, output: Output) -> None:
 
 def _lines(corpus: Corpus, output: Output, split: str, *, with_speaker: bool) -> Iterator[list[str]]:
     for row in corpus.rows(split):
-        if not row.text:
-            raise HfspeechError(f"Piper needs a transcript, and {row.id!r} has none. Prepare with --unit espeak.")
-        assert row.samples is not None
+        assert row.samples is not None and row.text is not None
         fields = [f"wav/{row.stem}.wav"]  # Piper looks beside the table
         output.audio(fields[0], row.samples, corpus.rate)
         if with_speaker:
