@@ -104,6 +104,51 @@ def test_the_sampler_pads_little_reshuffles_and_resumes():
     assert done + list(resumed) == list(resumed) == list(sampler) != first
 
 
+def linear_trainer(rows, folder, seen, **options):
+    """A Trainer that notes the rows of each batch in `seen`."""
+    torch = needs("torch", "accelerate")
+    from transformers import Trainer, TrainingArguments
+
+    class Model(torch.nn.Linear):
+        def forward(self, numbers):
+            seen.append(numbers.tolist())
+            return {"loss": super().forward(numbers[:, None].float()).mean()}
+
+    def collate(batch):
+        return {"numbers": torch.tensor([row["number"] for row in batch])}
+
+    arguments = TrainingArguments(folder, use_cpu=True, disable_tqdm=True, num_train_epochs=12, **options)
+    return Trainer(Model(1, 1), arguments, train_dataset=rows, data_collator=collate)
+
+
+def test_an_attached_sampler_gives_a_trainer_every_row_in_every_epoch_and_resumes(tmp_path):
+    values = np.random.default_rng(0).uniform(9.5, 10.5, 60)
+    rows = lengths(values).add_column("number", range(60))
+    alone, counts = DurationBatchSampler(rows, 40), []
+    for epoch in range(12):
+        alone.set_epoch(epoch)
+        counts.append(len(alone))
+    assert max(counts) > counts[0]  # which is what Trainer would lose rows to
+
+    seen, resumed = [], []
+    DurationBatchSampler(rows, 40).attach(linear_trainer(rows, tmp_path, seen, save_steps=130)).train()
+    steps = len(seen) // 12
+    epochs = [seen[start : start + steps] for start in range(0, len(seen), steps)]
+    assert [sorted(row for batch in epoch for row in batch) for epoch in epochs] == [list(range(60))] * 12
+    assert all(len(batch) * values[batch].max() <= 40 for batch in seen)
+    assert len({str(epoch) for epoch in epochs}) == 12
+    trainer = DurationBatchSampler(rows, 40).attach(linear_trainer(rows, tmp_path, resumed, save_strategy="no"))
+    trainer.train(resume_from_checkpoint=str(tmp_path / "checkpoint-130"))
+    assert resumed == seen[130:]
+    with pytest.raises(HfspeechError, match="made from other rows"):
+        DurationBatchSampler(rows.take(5), 40).attach(trainer)
+
+
+def test_the_sampler_says_what_to_do_with_a_stream():
+    with pytest.raises(HfspeechError, match=r"without streaming=True.*per_device_train_batch_size"):
+        DurationBatchSampler(lengths([1, 2]).to_iterable_dataset(), 10)
+
+
 def test_whisper_needs_its_language_and_keeps_its_limits(hub_model, tmp_path, out):
     whisper = ["--features", "none", "--tokenizer", hub_model("openai/whisper-tiny")]
     rows = sample_records()[:2]

@@ -6,54 +6,73 @@ from typing import Any
 import pyarrow as pa
 
 from hfspeech.errors import HfspeechError
+from hfspeech.files import read_json
+from hfspeech.text import whisper
 from hfspeech.text.base import IDS, Encoded, SpeechTokenizer
-
-WHISPER_MAX_SECONDS = 30.0
-WHISPER_MAX_LABELS = 448
-_MULTILINGUAL_WHISPER_EOS = 50257  # English-only models list the language tokens too, but end one id lower
-
-
-def is_whisper(tokenizer: Any) -> bool:
-    return type(tokenizer).__name__.startswith("Whisper")
+from hfspeech.text.wav2vec2 import choose_vocabulary
+from hfspeech.text.whisper import WHISPER_MAX_LABELS as WHISPER_MAX_LABELS
+from hfspeech.text.whisper import WHISPER_MAX_SECONDS as WHISPER_MAX_SECONDS
+from hfspeech.text.whisper import is_whisper as is_whisper
 
 
-def load_tokenizer(name: str, language: str | None) -> Any:
-    """Any tokenizer, ours included, set up to give the labels that its model trains on."""
+def load_tokenizer(name: str, language: str | None, *, task: str | None = None, timestamps: bool = False) -> Any:
+    """Any tokenizer, ours included, set up to give the labels that its model trains on.
+
+    `language` chooses among MMS's vocabularies, and serves Whisper's rows that name none.
+    """
     from transformers import AutoTokenizer
 
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        cause = str(error).partition("\n")[0]
+        chosen = _chosen_vocabulary(name, language)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **chosen)
+    except (OSError, ValueError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0]
         raise HfspeechError(f"Cannot load the tokenizer {name!r}: {cause} Give a folder or a model's name.") from None
-    if is_whisper(tokenizer) and tokenizer.eos_token_id == _MULTILINGUAL_WHISPER_EOS:
-        language = language or tokenizer.language
-        if not language:
-            raise HfspeechError(f"{name} is multilingual, and its labels must name the language. Pass --language en.")
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(name, language=language, task="transcribe")
-            tokenizer.set_prefix_tokens()
-        except ValueError:
-            raise HfspeechError(f"Whisper does not know the language {language!r}. Use one code, such as de.") from None
+    if chosen:
+        tokenizer.set_target_lang(**chosen)  # forgets the special tokens' ids in the language that it was saved with
+    if is_whisper(tokenizer):
+        whisper.set_prompt(tokenizer, language, task, timestamps)
+    elif timestamps or task == "translate":
+        raise HfspeechError(f"--task and --timestamps are for Whisper, which {name} is not. Leave them out.")
     return tokenizer
+
+
+def _chosen_vocabulary(name: str, language: str | None) -> dict[str, str]:
+    """The tokenizer's `target_lang`, if it has a vocabulary for each language."""
+    from transformers.utils import cached_file
+
+    def read(file: str) -> dict[str, Any]:
+        try:
+            return read_json(cached_file(name, file))
+        except OSError:  # most tokenizers lack one of these, and AutoTokenizer reports a wrong name
+            return {}
+
+    vocabularies = [key for key, entry in read("vocab.json").items() if isinstance(entry, dict)]
+    if not vocabularies:
+        return {}
+    language = language or read("tokenizer_config.json").get("target_lang")
+    return {"target_lang": choose_vocabulary(vocabularies, language)}
 
 
 def label_column(tokenizer: Any) -> str:
     return tokenizer._label_column if isinstance(tokenizer, SpeechTokenizer) else "labels"
 
 
-def encode_column(tokenizer: Any, texts: pa.Array) -> Encoded:
+def encode_column(tokenizer: Any, texts: pa.Array, rows: pa.Table | None = None) -> Encoded:
+    """The texts' ids. Whisper's also depend on the other columns of their `rows`."""
     if isinstance(tokenizer, SpeechTokenizer):
         return tokenizer._encode_column(texts)
     strings = texts.to_pylist()
-    rows = tokenizer(strings, verbose=False)["input_ids"] if strings else []
+    if is_whisper(tokenizer):
+        return whisper.encode_rows(tokenizer, strings, pa.table({"text": texts}) if rows is None else rows)
+    labels = tokenizer(strings, verbose=False)["input_ids"] if strings else []
     unknown: Counter[str] = Counter()
     # Byte-level vocabularies know everything, and give the unknown token's name to their end token.
     unk = tokenizer.unk_token_id if tokenizer.unk_token_id != tokenizer.eos_token_id else None
-    for text, ids in zip(strings, rows, strict=True):
+    for text, ids in zip(strings, labels, strict=True):
         if unk in ids and tokenizer.is_fast:
             spans = tokenizer(text, return_offsets_mapping=True, verbose=False)["offset_mapping"]
             unknown.update(text[start:end] for (start, end), index in zip(spans, ids, strict=True) if index == unk)
         elif unk in ids:
             unknown.update(token for token in tokenizer.tokenize(text) if tokenizer.convert_tokens_to_ids(token) == unk)
-    return Encoded(pa.array(rows, IDS), unknown)
+    return Encoded(pa.array(labels, IDS), unknown)

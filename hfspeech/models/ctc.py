@@ -1,0 +1,102 @@
+"""The encoders that are fine-tuned with CTC: wav2vec2 and its kin on the waveform, and w2v-BERT on stacked log-mel."""
+
+from abc import abstractmethod
+
+from hfspeech.models.checkpoint import Json
+from hfspeech.models.family import Choice, Recognizer
+from hfspeech.models.framing import Framing
+from hfspeech.text.normalize import Rule
+
+_CURLY_APOSTROPHE = {"pattern": "’", "replace": "'"}
+
+
+class CtcEncoder(Recognizer):
+    @abstractmethod
+    def encoder_framing(self) -> Framing:
+        """Of the frames that the encoder sees, and masks while it trains."""
+
+    @abstractmethod
+    def after_adapter_layer(self, framing: Framing) -> Framing: ...
+
+    @property
+    def framing(self) -> Framing:
+        """Of the frames that the CTC loss counts."""
+        framing = self.encoder_framing()
+        if self.config.get("add_adapter"):
+            for _ in range(self.config["num_adapter_layers"]):
+                framing = self.after_adapter_layer(framing)
+        return framing
+
+    @property
+    def min_batch_samples(self) -> int:
+        masks = self.config.get("apply_spec_augment", True) and self.config.get("mask_time_prob", 0.05) > 0
+        return self.encoder_framing().samples_for(self.config.get("mask_time_length", 10) if masks else 1)
+
+    def label_choices(self) -> list[Choice]:
+        return [Choice("ctc_subsampling", str(self.framing), "training rows need an output frame for each label")]
+
+    def tokenizer_choices(self) -> list[Choice]:
+        if not self.checkpoint.has_vocabulary:
+            return [Choice("unit", "char", "the model has no vocabulary, so one is learned from the training text")]
+        choices = [self.own_tokenizer()]
+        if rules := _rules_for(self.checkpoint.read("vocab.json")):
+            choices.append(Choice("normalize", rules, "to match the vocabulary"))
+        return choices
+
+
+class Wav2Vec2(CtcEncoder):
+    title = "wav2vec2"
+    model_types = ("wav2vec2", "hubert", "wavlm", "wav2vec2-conformer", "data2vec-audio")  # MMS is a wav2vec2
+    processor_class = "Wav2Vec2Processor"
+
+    def default_extractor(self) -> Json:
+        return {
+            "feature_extractor_type": "Wav2Vec2FeatureExtractor",
+            "sampling_rate": 16000,
+            # Checkpoints with group normalisation were trained on zero padding, with no mask.
+            "return_attention_mask": self.config.get("feat_extract_norm", "layer") == "layer",
+        }
+
+    def encoder_framing(self) -> Framing:
+        framing = Framing(1, 1, self.sampling_rate)
+        kernels = self.config.get("conv_kernel", (10, 3, 3, 3, 3, 2, 2))
+        strides = self.config.get("conv_stride", (5, 2, 2, 2, 2, 2, 2))
+        for kernel, stride in zip(kernels, strides, strict=True):
+            framing = framing.then(kernel, stride)
+        return framing
+
+    def after_adapter_layer(self, framing: Framing) -> Framing:
+        return framing.then(1, self.config["adapter_stride"])  # the loss counts so, whatever the kernel
+
+
+class W2vBert(CtcEncoder):
+    title = "w2v-BERT"
+    model_types = ("wav2vec2-bert",)
+    processor_class = "Wav2Vec2BertProcessor"
+
+    def default_extractor(self) -> Json:
+        return {"feature_extractor_type": "SeamlessM4TFeatureExtractor", "sampling_rate": 16000, "stride": 2}
+
+    def encoder_framing(self) -> Framing:
+        stacked = self.extractor_settings["stride"]
+        return Framing(400, 160, self.sampling_rate).then(stacked, stacked)
+
+    def after_adapter_layer(self, framing: Framing) -> Framing:
+        kernel = self.config["adapter_kernel_size"]
+        return framing.then(kernel, self.config["adapter_stride"], padding=kernel // 2)
+
+
+def _rules_for(vocabulary: Json) -> list[Rule]:
+    """The text rules that take out what a vocabulary cannot spell: the other case, and punctuation."""
+    # MMS has a vocabulary for each language.
+    tables = [table for table in vocabulary.values() if isinstance(table, dict)] or [vocabulary]
+    characters = {token for table in tables for token in table if len(token) == 1}
+    has_upper, has_lower = any(map(str.isupper, characters)), any(map(str.islower, characters))
+    rules: list[Rule] = []
+    if has_upper != has_lower:
+        rules.append("upper" if has_upper else "lower")
+    if "'" in characters and "’" not in characters:
+        rules.append(_CURLY_APOSTROPHE)
+    if characters and not {".", ","} <= characters:
+        rules.append("punctuation")
+    return rules

@@ -1,0 +1,150 @@
+"""What every family of models can say about one of its checkpoints."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from hfspeech.errors import HfspeechError, warn
+from hfspeech.features.extractor import SpeechFeatureExtractor
+from hfspeech.models.checkpoint import Checkpoint, Json
+
+if TYPE_CHECKING:
+    from transformers import SequenceFeatureExtractor
+
+Row = Mapping[str, Any]
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The value that a checkpoint implies for one option of `prepare`, and why."""
+
+    option: str
+    value: object
+    reason: str
+
+
+class Family(ABC):
+    """One checkpoint, as its family understands it."""
+
+    title: ClassVar[str]
+    model_types: ClassVar[tuple[str, ...]]
+    processor_class: ClassVar[str | None] = None  # transformers' own, if the family has one
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self.config = checkpoint.config
+
+    @abstractmethod
+    def audio_choices(self) -> list[Choice]:
+        """How the audio is stored, and how long it may be."""
+
+    @abstractmethod
+    def label_choices(self) -> list[Choice]:
+        """The limits on labels, which hold whichever tokenizer makes them."""
+
+    @abstractmethod
+    def tokenizer_choices(self) -> list[Choice]:
+        """The tokenizer, and the text rules that its vocabulary needs."""
+
+    def default_extractor(self) -> Json:
+        """The feature extractor's class, and the settings that follow from the model's configuration."""
+        return {}
+
+    @property
+    def extractor_settings(self) -> Json:
+        """The settings of the model's own feature extractor, as transformers saves them."""
+        default, saved = self.default_extractor(), self.checkpoint.preprocessor
+        # A folder may hold another kind of extractor, such as ours, beside the model.
+        kind = default.get("feature_extractor_type")
+        saved = saved if saved.get("feature_extractor_type", kind) == kind else {}
+        recomputed = ("mel_filters", "processor_class")
+        return default | {key: value for key, value in saved.items() if key not in recomputed}
+
+    def own_tokenizer(self) -> Choice:
+        if not self.checkpoint.has_vocabulary:
+            raise HfspeechError(
+                f"{self.checkpoint.name} has no tokenizer. Save one in its folder, or name one with --tokenizer."
+            )
+        return Choice("tokenizer", self.checkpoint.name, "the model's own")
+
+
+class Recognizer(Family):
+    """Takes audio, through its own feature extractor, and is trained on token ids."""
+
+    @property
+    def sampling_rate(self) -> int:
+        return self.extractor_settings["sampling_rate"]
+
+    @property
+    def start_token(self) -> int | None:
+        """The id that the model puts in front of the labels by itself."""
+        return None
+
+    @property
+    def min_batch_samples(self) -> int:
+        """The shortest padded batch that the model can train on."""
+        return 0
+
+    def load_extractor(self) -> "SequenceFeatureExtractor":
+        import transformers
+
+        settings = self.extractor_settings
+        return getattr(transformers, settings.pop("feature_extractor_type")).from_dict(settings)
+
+    def audio_choices(self) -> list[Choice]:
+        return [
+            Choice("features", "none", "the model's inputs are computed from the audio, batch by batch"),
+            Choice("sampling_rate", self.sampling_rate, "the model's rate"),
+        ]
+
+
+class Synthesizer(Family):
+    """Takes token ids, and is trained on a spectrogram."""
+
+    feature_type: ClassVar[str]
+    cmvn: ClassVar[str]
+
+    @abstractmethod
+    def batch(self, rows: Sequence[Row]) -> Arrays:
+        """The arguments of the model's `forward`, padded."""
+
+    def check_features(self, extractor: SpeechFeatureExtractor) -> None:
+        """Warn of a spectrogram that a pretrained model of this family, and its vocoder, would not know."""
+        if extractor.feature_type != self.feature_type or (extractor.cmvn is None) != (self.cmvn == "none"):
+            warn(
+                f"{self.title} checkpoints predict --features {self.feature_type} with --cmvn {self.cmvn}, which this "
+                "corpus does not hold. Unless you train from scratch, prepare it with --model."
+            )
+
+    def column(self, rows: Sequence[Row], name: str) -> list[Any]:
+        """One column's values, which every row must have."""
+        if any(row.get(name) is None for row in rows):
+            raise HfspeechError(
+                f"{self.title} needs `{name}` in every row. Prepare the corpus with --model, and give "
+                "TrainingArguments remove_unused_columns=False, or Trainer drops the columns that it does not know."
+            )
+        return [row[name] for row in rows]
+
+    def speaker_embeddings(self, rows: Sequence[Row], width: int) -> np.ndarray:
+        """`(rows, width)`, from the user's own column."""
+        vectors = [np.asarray(vector, np.float32).ravel() for vector in self.column(rows, "speaker_embeddings")]
+        if wrong := {len(vector) for vector in vectors} - {width}:
+            raise HfspeechError(
+                f"This {self.title} takes `speaker_embeddings` of {width} values, but a row has {wrong.pop()}. "
+                "Compute them with the speaker model that it was trained with."
+            )
+        return np.stack(vectors)
+
+
+def pad(sequences: Sequence[Any], dtype: type, filler: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """`(rows, longest, ...)`, and the `(rows, longest)` mask of what is not padding."""
+    arrays: list[np.ndarray] = [np.asarray(sequence, dtype) for sequence in sequences]
+    lengths = np.array([len(array) for array in arrays])
+    padded = np.full((len(arrays), lengths.max(), *arrays[0].shape[1:]), filler, dtype)
+    for row, array in enumerate(arrays):
+        padded[row, : len(array)] = array
+    return padded, (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)

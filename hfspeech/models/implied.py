@@ -1,0 +1,72 @@
+"""From a model's name to its family, and to the options of `prepare` that it implies."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from hfspeech.errors import HfspeechError
+from hfspeech.files import PathLike
+from hfspeech.models.checkpoint import LoadedModel, load_checkpoint
+from hfspeech.models.ctc import W2vBert, Wav2Vec2
+from hfspeech.models.family import Choice, Family
+from hfspeech.models.fastspeech2 import FastSpeech2
+from hfspeech.models.speecht5 import SpeechT5
+from hfspeech.models.whisper import Whisper
+
+FAMILIES: tuple[type[Family], ...] = (Whisper, Wav2Vec2, W2vBert, SpeechT5, FastSpeech2)
+
+# Any of these means that the user chooses the tokenizer.
+_TOKENIZER_OPTIONS = {"tokenizer", "unit", "vocab", "spm_model", "vocab_size", "voice", "g2p", "tones", "tones_vocab"}
+
+
+@dataclass(frozen=True)
+class Implied:
+    """Values for the options that the user left open, and lines that tell them what was chosen."""
+
+    options: Mapping[str, object]
+    lines: tuple[str, ...]
+
+
+def load_family(model: PathLike | LoadedModel) -> Family:
+    checkpoint = load_checkpoint(model)
+    model_type = checkpoint.config.get("model_type")
+    for family in FAMILIES:
+        if model_type in family.model_types:
+            return family(checkpoint)
+    known = ", ".join(name for family in FAMILIES for name in family.model_types)
+    raise HfspeechError(
+        f"{checkpoint.name} is a model of the type {model_type!r}; the known types are {known}. Instead of --model, "
+        f"pass --features none --sampling-rate RATE --tokenizer {checkpoint.name}, with --max-duration and "
+        "--ctc-subsampling if it has such limits. Give Collator the model's processor, and no model=."
+    )
+
+
+def implied_by(model: Family, given: Collection[str], *, labelled: bool = True) -> Implied:
+    """What the model implies for each option that is not among the names in `given`.
+
+    `labelled` is False for a corpus without transcripts.
+    """
+    try:
+        choices = model.audio_choices()
+        if labelled and _TOKENIZER_OPTIONS.isdisjoint(given):
+            choices += model.tokenizer_choices()
+        if labelled:
+            choices += model.label_choices()
+    except (KeyError, TypeError, ValueError) as error:
+        raise HfspeechError(
+            f"The configuration of {model.checkpoint.name} cannot be used ({error!r}). Restore it from its source."
+        ) from None
+    choices = [choice for choice in choices if choice.option not in given]
+    heading = f"{model.checkpoint.name} is a {model.title} model"
+    lines = (f"{heading}, so:", *map(_describe, choices)) if choices else (f"{heading}.",)
+    return Implied({choice.option: choice.value for choice in choices}, lines)
+
+
+def _describe(choice: Choice) -> str:
+    values = choice.value if isinstance(choice.value, list) else [choice.value]
+    return f"  --{choice.option.replace('_', '-')} {','.join(map(_show, values))}: {choice.reason}"
+
+
+def _show(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"({value['pattern']} as {value['replace']})"
+    return f"{value:g}" if isinstance(value, float) else str(value)
