@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("corpus", help="a folder from `hfspeech prepare --model`, or its name on the Hub")
     parser.add_argument("--model", required=True, help="the model that the corpus was prepared for")
     parser.add_argument("--out", default="finetuned", help="the model folder to write")
-    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--steps", type=int, default=30, help="raise it for a real corpus")
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--learning-rate", type=float, help="3e-5 for Whisper and 3e-4 for CTC, unless given")
     parser.add_argument("--test-rows", type=int, help="score only this many rows, drawn at random")
