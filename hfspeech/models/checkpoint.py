@@ -10,10 +10,10 @@ from hfspeech.files import PathLike, read_json
 
 Json = dict[str, Any]
 
-# In a corpus made for a model, processor_config.json is the model's own processor, with ours under this key.
-OUR_SECTION = "hfspeech"
+# A corpus's copy of its model's config.json. Under that name, a push would overwrite a trained model's own.
+SAVED_CONFIG = "model_config.json"
 
-_SMALL_FILES = ["config.json", "preprocessor_config.json", "processor_config.json", "vocab.json", "spm_char.model"]
+_CONFIG_FILES = ("config.json", SAVED_CONFIG, "preprocessor_config.json", "processor_config.json")
 _VOCABULARY_FILES = ("vocab.json", "tokenizer.json", "spm_char.model")
 
 
@@ -49,6 +49,9 @@ class Checkpoint:
         """The configuration without its private entries, one of which is the path that it was loaded from."""
         return _public_entries(self.config)
 
+    def is_like(self, other: "Checkpoint") -> bool:
+        return self.portable_config == other.portable_config
+
 
 def load_checkpoint(model: PathLike | LoadedModel) -> Checkpoint:
     """From a folder, a name on the Hub, a corpus that was made for a model, or a model or configuration in memory."""
@@ -56,8 +59,7 @@ def load_checkpoint(model: PathLike | LoadedModel) -> Checkpoint:
         return _from_memory(model)
     name = os.fspath(model)
     folder = _fetch(name)
-    config = _read_object(folder / "config.json")
-    config = config or _read_object(folder / "processor_config.json").get(OUR_SECTION, {}).get("model_config")
+    config = _read_object(folder / "config.json") or _read_object(folder / SAVED_CONFIG)
     if not config:
         raise HfspeechError(f"{name} has no config.json. Give a transformers model's folder, or its name on the Hub.")
     return Checkpoint(name, config, folder)
@@ -77,7 +79,7 @@ def _fetch(name: str) -> Path:
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
     try:
-        return Path(snapshot_download(name, allow_patterns=[*_SMALL_FILES, "tokenizer*.json"]))
+        return Path(snapshot_download(name, allow_patterns=[*_CONFIG_FILES, *_VOCABULARY_FILES]))
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise HfspeechError(

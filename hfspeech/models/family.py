@@ -138,13 +138,3 @@ class Synthesizer(Family):
                 "Compute them with the speaker model that it was trained with."
             )
         return np.stack(vectors)
-
-
-def pad(sequences: Sequence[Any], dtype: type, filler: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """`(rows, longest, ...)`, and the `(rows, longest)` mask of what is not padding."""
-    arrays: list[np.ndarray] = [np.asarray(sequence, dtype) for sequence in sequences]
-    lengths = np.array([len(array) for array in arrays])
-    padded = np.full((len(arrays), lengths.max(), *arrays[0].shape[1:]), filler, dtype)
-    for row, array in enumerate(arrays):
-        padded[row, : len(array)] = array
-    return padded, (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)

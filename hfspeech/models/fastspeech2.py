@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 
-from hfspeech import tables
 from hfspeech.errors import HfspeechError
 from hfspeech.models.checkpoint import Checkpoint
-from hfspeech.models.family import Arrays, Choice, Row, Synthesizer, pad
+from hfspeech.models.family import Arrays, Choice, Row, Synthesizer
+from hfspeech.padding import pad
 from hfspeech.text.base import LABEL_PADDING
 from hfspeech.text.phones import PhoneTokenizer
 
@@ -26,11 +25,19 @@ class FastSpeech2(Synthesizer):
         super().__init__(checkpoint)
         self.config = self.config.get("model_config", self.config)  # nested when a vocoder comes with it
 
+    @property
+    def has_speakers(self) -> bool:
+        return (self.config.get("num_speakers") or 1) > 1
+
+    @property
+    def added_columns(self) -> list[str]:
+        return ["pitch", "energy", "speaker_id"] if self.has_speakers else ["pitch", "energy"]
+
     def audio_choices(self) -> list[Choice]:
         return [
             Choice("features", self.feature_type, "the log-mel of ESPnet's LJSpeech recipe"),
             Choice("num_mel_bins", self.config.get("num_mel_bins", 80), "the model's width"),
-            Choice("add", ["pitch", "energy"], "the model predicts them for each phone"),
+            Choice("add", self.added_columns, "the model trains on them"),
         ]
 
     def label_choices(self) -> list[Choice]:
@@ -64,7 +71,7 @@ class FastSpeech2(Synthesizer):
             "pitch_labels": pad(self.column(rows, "pitch"), np.float32)[0][..., None],
             "energy_labels": pad(self.column(rows, "energy"), np.float32)[0][..., None],
         }
-        if (self.config.get("num_speakers") or 1) > 1:
+        if self.has_speakers:
             batch["speaker_ids"] = np.array(self.column(rows, "speaker_id"), np.int64)
         if width := self.config.get("speaker_embed_dim"):
             batch["speaker_embedding"] = self.speaker_embeddings(rows, width)
@@ -76,21 +83,13 @@ def writes_pauses_as_commas(phones: Sequence[str]) -> bool:
     return _END in phones and _COMMA in phones and not set(_PAUSES) & set(phones)
 
 
-def respell_pauses(table: pa.Table) -> pa.Table:
-    """Spell aligned rows as the model's tokenizer would: a pause is a comma, and every row closes with the end token.
+def respell_pauses(phones: list[str], durations: list[int]) -> tuple[list[str], list[int]]:
+    """An aligned row as the model's tokenizer would spell it: a pause is a comma, and the end token comes last.
 
-    The end token takes the final silence, or no time if there is none.
+    The end token takes the final silence, or no frames if there is none.
     """
-    columns = {name: tables.values(table, name) for name in ("phones", "phone_ends", "durations")}
-    for phones, ends, durations in zip(*columns.values(), strict=True):
-        if not phones:
-            continue
-        if phones[-1] in (*_PAUSES, _END):
-            phones.pop()
-        elif ends:
-            ends.append(ends[-1])
-        elif durations:
-            durations.append(0)
-        phones[:] = [*(_COMMA if phone in _PAUSES else phone for phone in phones), _END]
-    present = [name for name in columns if name in table.column_names]
-    return tables.put(table, **{name: pa.array(columns[name], table[name].type) for name in present})
+    if phones[-1] in (*_PAUSES, _END):
+        phones = phones[:-1]
+    else:
+        durations = [*durations, 0]
+    return [*(_COMMA if phone in _PAUSES else phone for phone in phones), _END], durations

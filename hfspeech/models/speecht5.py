@@ -6,7 +6,8 @@ import numpy as np
 
 from hfspeech.errors import HfspeechError
 from hfspeech.models.checkpoint import Checkpoint, Json
-from hfspeech.models.family import Arrays, Choice, Row, Synthesizer, pad
+from hfspeech.models.family import Arrays, Choice, Row, Synthesizer
+from hfspeech.padding import pad
 from hfspeech.text.base import LABEL_PADDING
 
 # What the preset computes, in the terms of the model's extractor, whose lengths are in milliseconds.

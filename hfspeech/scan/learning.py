@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from hfspeech import tables
 from hfspeech.plan.planner import Plan
+from hfspeech.recipe.model import STOCK_CHARACTERS
 from hfspeech.recipe.text import UNITS, ToLearn
 from hfspeech.stages.labels import phones_and_tones
 from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.phones import PhoneTokenizer
 from hfspeech.text.units import CharTokenizer
+from hfspeech.text.wav2vec2 import learn_ctc_tokenizer
 
 
 def learn_tokenizer(wanted: Tokenizer | ToLearn | None, plan: Plan) -> Tokenizer | None:
@@ -16,6 +18,8 @@ def learn_tokenizer(wanted: Tokenizer | ToLearn | None, plan: Plan) -> Tokenizer
         return wanted
     if wanted.unit == "phone":
         return _learn_phones(plan, **wanted.options)
+    if wanted.unit == STOCK_CHARACTERS:
+        return learn_ctc_tokenizer(_texts(plan))
     if not any(map(str.strip, _texts(plan))):
         return CharTokenizer(["<unk>"])  # every row will be rejected, and the scan will say why
     return UNITS[wanted.unit].train(_texts(plan), **wanted.options)

@@ -51,7 +51,7 @@ class Label:
             empty = pc.equal(encoded.ids.value_lengths(), 0)
         else:
             texts = _texts(batch.table, self.text_column)
-            encoded, tone_ids = encode_column(self.tokenizer, texts), None
+            encoded, tone_ids = encode_column(self.tokenizer, texts, batch.table), None
             # A stock tokenizer gives even empty text its special tokens.
             empty = pc.or_(pc.equal(encoded.ids.value_lengths(), 0), pc.equal(pc.utf8_ltrim(texts, WHITESPACE), ""))
         batch = batch.with_columns({label_column(self.tokenizer): encoded.ids})

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
+from hfspeech.models.framing import NAMED_FRAMINGS, Framing, parse_framing
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.labels import ids_of, token_counts
 
@@ -55,10 +56,8 @@ class Bounds:
         return faults
 
 
-_Rule = Callable[[np.ndarray], np.ndarray]
-
 # Output frames after each front end's unpadded convolutions.
-_CTC_RULES: dict[str, _Rule] = {
+_CTC_RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "conv2d2": lambda frames: (frames - 1) // 2 - 2,
     "conv2d": lambda frames: ((frames - 1) // 2 - 1) // 2,
     "conv2d6": lambda frames: ((frames - 1) // 2 - 2) // 3,
@@ -68,15 +67,26 @@ _CTC_RULES: dict[str, _Rule] = {
 _CTC_RULES |= {"espnet": _CTC_RULES["conv2d"], "wenet": _CTC_RULES["conv2d"], "icefall": _CTC_RULES["zipformer"]}
 
 
-def ctc_rule(subsampling: int | str) -> _Rule:
+def ctc_rule(subsampling: int | str) -> Callable[[pa.Table], np.ndarray]:
+    """A function that gives the number of output frames of each row."""
     name = str(subsampling).lower()
     if name.isdecimal() and 0 < int(name) < 2**31:
-        return lambda frames: -(-frames // int(name))
-    if name not in _CTC_RULES:
-        raise HfspeechError(
-            f"Unknown CTC subsampling {subsampling!r}. Give a factor, or one of: {', '.join(_CTC_RULES)}."
-        )
-    return _CTC_RULES[name]
+        return lambda table: -(-table["length"].to_numpy() // int(name))
+    if name in _CTC_RULES:
+        return lambda table: _CTC_RULES[name](table["length"].to_numpy())
+    if framing := parse_framing(name):
+        return lambda table: framing.frames(_samples(table, framing))
+    raise HfspeechError(
+        f"Unknown CTC subsampling {subsampling!r}. Give a factor, WINDOW/HOP in samples, or one of: "
+        f"{', '.join([*_CTC_RULES, *NAMED_FRAMINGS])}."
+    )
+
+
+def _samples(table: pa.Table, framing: Framing) -> np.ndarray:
+    """Each row's samples at the model's rate: its `length` if that counts them, or else what its seconds come to."""
+    lengths = table["length"].to_numpy()
+    from_seconds = np.floor(tables.numbers(table, "duration") * framing.sampling_rate + 0.5)
+    return np.where(np.abs(from_seconds - lengths) > 1, from_seconds, lengths).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -96,7 +106,7 @@ class CtcFeasible:
         ids, owners = labels.flatten().to_numpy(), np.repeat(np.arange(len(table)), labels.value_lengths().to_numpy())
         repeats = owners[1:][(ids[1:] == ids[:-1]) & (owners[1:] == owners[:-1])]
         needed = labels.value_lengths().to_numpy() + np.bincount(repeats, minlength=len(table))
-        available = np.maximum(ctc_rule(self.subsampling)(table["length"].to_numpy()), 0)
+        available = np.maximum(ctc_rule(self.subsampling)(table), 0)
         detail = "the labels need {} output frames, but there are {}"
         infeasible = np.flatnonzero(available < needed).tolist()
         return batch.rejecting(

@@ -15,11 +15,8 @@ from hfspeech.text.whisper import WHISPER_MAX_SECONDS as WHISPER_MAX_SECONDS
 from hfspeech.text.whisper import is_whisper as is_whisper
 
 
-def load_tokenizer(name: str, language: str | None, *, task: str | None = None, timestamps: bool = False) -> Any:
-    """Any tokenizer, ours included, set up to give the labels that its model trains on.
-
-    `language` chooses among MMS's vocabularies, and serves Whisper's rows that name none.
-    """
+def load_tokenizer(name: str, language: str | None) -> Any:
+    """Any tokenizer, ours included, as it was saved. `language` chooses among MMS's vocabularies."""
     from transformers import AutoTokenizer
 
     try:
@@ -30,10 +27,6 @@ def load_tokenizer(name: str, language: str | None, *, task: str | None = None, 
         raise HfspeechError(f"Cannot load the tokenizer {name!r}: {cause} Give a folder or a model's name.") from None
     if chosen:
         tokenizer.set_target_lang(**chosen)  # forgets the special tokens' ids in the language that it was saved with
-    if is_whisper(tokenizer):
-        whisper.set_prompt(tokenizer, language, task, timestamps)
-    elif timestamps or task == "translate":
-        raise HfspeechError(f"--task and --timestamps are for Whisper, which {name} is not. Leave them out.")
     return tokenizer
 
 

@@ -2,17 +2,20 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from hfspeech import columns
+from hfspeech.added.registry import added_stages
 from hfspeech.errors import HfspeechError, import_extra
-from hfspeech.features.extractor import SpeechFeatureExtractor
+from hfspeech.features.extractor import SpeechFeatureExtractor, front_end_of
 from hfspeech.files import PathLike
 from hfspeech.models.checkpoint import LoadedModel
-from hfspeech.models.family import Arrays, Recognizer, Row, Synthesizer, pad
+from hfspeech.models.family import Arrays, Recognizer, Row, Synthesizer
 from hfspeech.models.implied import load_family
-from hfspeech.text.base import LABEL_PADDING
+from hfspeech.padding import pad_column
 from hfspeech.text.whisper import is_whisper
 from hfspeech.training.inputs import Augment, StockInputs, StoredInputs
 from hfspeech.training.spec_augment import mask_at_random
@@ -65,6 +68,10 @@ class Collator:
                 self._model.check_features(ours)
         self._return_tensors, self._spec_augment, self._seed = return_tensors, spec_augment, seed
         self._calls = 0
+        phone_ids = replace(columns.PHONE_IDS, padding=getattr(self._tokenizer, "pad_id", 0))
+        self._columns = [phone_ids, columns.TONE_IDS, columns.DURATION_LABELS]
+        if ours:  # only it can tell an added column from a user's own
+            self._columns += [stage.column for stage in added_stages(ours.added, front_end_of(ours), {})]
 
     def __call__(self, rows: Sequence[Row]) -> dict[str, Any]:
         batch = self._model.batch(rows) if isinstance(self._model, Synthesizer) else self._batch(rows)
@@ -79,11 +86,11 @@ class Collator:
         if self._spec_augment:
             self._mask(batch)
         if "labels" in rows[0]:
-            batch["labels"] = pad([self._labels(row) for row in rows], np.int64, LABEL_PADDING)[0]
+            batch |= pad_column(columns.LABELS, [self._labels(row) for row in rows])
         if self._model is None:
-            for name in {"phone_ids", "tone_ids", "duration_labels"}.intersection(rows[0]):
-                filler = getattr(self._tokenizer, "pad_id", 0) if name == "phone_ids" else 0
-                batch[name], batch["phone_mask"] = pad([row[name] for row in rows], np.int64, filler)
+            for column in self._columns:
+                if column.name in rows[0]:
+                    batch |= pad_column(column, [row[column.name] for row in rows])
         elif "phone_ids" in rows[0] and "labels" not in batch:
             raise HfspeechError(f"{self._model.title} trains on `labels`, but these rows have phones. Use --model.")
         return batch

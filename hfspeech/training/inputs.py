@@ -9,10 +9,12 @@ import numpy as np
 import soundfile
 
 from hfspeech.audio import waveform
+from hfspeech.columns import INPUT_FEATURES
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.extractor import SpeechFeatureExtractor
 from hfspeech.features.spectrogram import PRESETS
-from hfspeech.models.family import Arrays, Row, pad
+from hfspeech.models.family import Arrays, Row
+from hfspeech.padding import pad, pad_column
 
 if TYPE_CHECKING:
     from transformers import SequenceFeatureExtractor
@@ -36,10 +38,10 @@ class StoredInputs:
         if self.augment:
             _require_audio(rows, "augment=", "--keep-audio")
         clips = [_read_clip(row, self.augment) for row in rows] if gives_audio or self.augment else []
-        batch = {}
+        batch: Arrays = {}
         if has_features:
             features = list(map(self._recompute, rows, clips)) if self.augment else [r["input_features"] for r in rows]
-            batch["input_features"], batch["attention_mask"] = pad(features, np.float32)
+            batch |= pad_column(INPUT_FEATURES, features)
         if gives_audio:
             batch["waveform"], batch["waveform_mask"] = pad([samples for samples, _ in clips], np.float32)
         return batch

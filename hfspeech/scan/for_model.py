@@ -1,0 +1,58 @@
+"""What a recipe for a model can settle only once the rows are known."""
+
+from dataclasses import replace
+
+import pyarrow.compute as pc
+
+from hfspeech import tables
+from hfspeech.columns import ROW_LANGUAGE
+from hfspeech.errors import HfspeechError, RowError
+from hfspeech.plan.planner import Plan
+from hfspeech.recipe.model import SPEAKER_EMBEDDINGS
+from hfspeech.recipe.resolver import Recipe
+from hfspeech.text import whisper
+from hfspeech.text.encoding import Tokenizer
+from hfspeech.text.timestamps import has_timestamps
+
+
+def fit_to_rows(recipe: Recipe, plan: Plan) -> Recipe:
+    """Store the rows' languages and speaker embeddings if they have any, and refuse rows that Whisper cannot label."""
+    if not recipe.model.uses_language:
+        return recipe
+    languages = {code for table in plan.rows() for code in pc.unique(table[ROW_LANGUAGE]).to_pylist()}
+    if whisper.is_whisper(recipe.tokenizer) and languages:
+        _settle_language(recipe.tokenizer, languages)
+        if recipe.saved.get("timestamps"):
+            _require_times(plan)
+    if recipe.model.family and any(languages):
+        recipe = replace(recipe, stores_language=True)
+    if SPEAKER_EMBEDDINGS in recipe.model.fields and SPEAKER_EMBEDDINGS in plan.schema.names:
+        kept = [*recipe.rows.keep_columns, SPEAKER_EMBEDDINGS]
+        recipe = replace(recipe, rows=replace(recipe.rows, keep_columns=kept))
+    return recipe
+
+
+def _settle_language(tokenizer: Tokenizer, languages: set[str | None]) -> None:
+    """A corpus of one language saves a tokenizer that names it."""
+    if not whisper.is_multilingual(tokenizer):
+        return
+    if not any(languages) and not tokenizer.language:
+        raise HfspeechError(
+            "This Whisper is multilingual, so its labels must name each row's language. Pass one, such as "
+            "--language en; or, for several, name the manifest's column with --column language=NAME."
+        )
+    if len(languages) == 1 and (language := next(iter(languages))):
+        try:
+            tokenizer.set_prefix_tokens(whisper.whisper_language(tokenizer, language))
+        except RowError as fault:
+            raise HfspeechError(f"No row can be labelled: {fault}.") from None
+
+
+def _require_times(plan: Plan) -> None:
+    for table in plan.rows():
+        if any(tables.values(table, "segments")) or any(map(has_timestamps, table["text"].to_pylist())):
+            return
+    raise HfspeechError(
+        "--timestamps needs `segments` in the manifest: for each row, a list of {text, start, end}. "
+        "`hfspeech segment` writes them. Or leave the flag out."
+    )
