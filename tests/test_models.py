@@ -25,7 +25,7 @@ def test_real_checkpoints_imply_their_options_without_torch(hub_model):
 import json, sys
 from hfspeech.models.implied import implied_by, load_family
 print(json.dumps([implied_by(load_family(name), ()).options for name in sys.argv[1:]]))
-assert "torch" not in sys.modules
+assert not {"torch", "transformers"} & set(sys.modules)
 """
     whisper, wav2vec2, bert = json.loads(python(code, *map(hub_model, names)))
     assert whisper == AUDIO | {"tokenizer": names[0], "max_input_len": 30, "max_output_len": 448}

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import soundfile
 import yaml
@@ -14,6 +15,8 @@ from support import SAMPLE, cli, contents, load, needs, reasons, sample_records,
 import hfspeech
 from hfspeech import Collator, HfspeechError
 from hfspeech.errors import HfspeechWarning
+from hfspeech.stages.batch import Batch
+from hfspeech.stages.for_models import PrepareSegments
 
 
 def assert_repeatable(manifest, corpus, tmp_path, **options):
@@ -140,11 +143,6 @@ def test_a_corpus_for_pre_training_has_the_models_inputs_alone(tmp_path, out):
 
 
 def test_corrected_text_that_its_segments_do_not_follow_draws_a_warning():
-    import pyarrow as pa
-
-    from hfspeech.stages.batch import Batch
-    from hfspeech.stages.for_models import PrepareSegments
-
     table = pa.table({"text": ["the sea"], "segments": ['[{"text": "the see", "start": 0, "end": 1}]']})
     with pytest.warns(HfspeechWarning, match="different words"):
         PrepareSegments([])(Batch(table))

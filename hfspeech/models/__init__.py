@@ -1,1 +1,1 @@
-"""The model families that `--model` and `Collator(model=)` know. Nothing here imports torch by itself."""
+"""The model families that `--model` and `Collator(model=)` know. Reading a checkpoint needs no transformers."""

@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.features.extractor import SpeechFeatureExtractor
 from hfspeech.models.checkpoint import Checkpoint, Json
 
 if TYPE_CHECKING:
     from transformers import SequenceFeatureExtractor
 
+    from hfspeech.features.extractor import SpeechFeatureExtractor
+
 Row = Mapping[str, Any]
 Arrays = dict[str, np.ndarray]
+
+IGNORED = -100  # the padding of a spectrogram, which the loss leaves out
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,7 @@ class Synthesizer(Family):
     def batch(self, rows: Sequence[Row]) -> Arrays:
         """The arguments of the model's `forward`, padded."""
 
-    def check_features(self, extractor: SpeechFeatureExtractor) -> None:
+    def check_features(self, extractor: "SpeechFeatureExtractor") -> None:
         """Warn of a spectrogram that a pretrained model of this family, and its vocoder, would not know."""
         if extractor.feature_type != self.feature_type or (extractor.cmvn is None) != (self.cmvn == "none"):
             warn(

@@ -1,15 +1,17 @@
 """FastSpeech2Conformer: aligned phones in; their durations, pitch and energy, and normalised log-mel out."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hfspeech.errors import HfspeechError
 from hfspeech.models.checkpoint import Checkpoint
-from hfspeech.models.family import Arrays, Choice, Row, Synthesizer
+from hfspeech.models.family import IGNORED, Arrays, Choice, Row, Synthesizer
 from hfspeech.padding import pad
-from hfspeech.text.base import LABEL_PADDING
-from hfspeech.text.phones import PhoneTokenizer
+
+if TYPE_CHECKING:
+    from hfspeech.text.phones import PhoneTokenizer
 
 _END, _COMMA = "<sos/eos>", ","
 _PAUSES = ("sil", "sp", "spl")
@@ -47,8 +49,10 @@ class FastSpeech2(Synthesizer):
         numbered = "as in the model's vocabulary" if self.checkpoint.read("vocab.json") else "as they are found"
         return [Choice("unit", "phone", f"aligned phones, numbered {numbered}")]
 
-    def phone_tokenizer(self) -> PhoneTokenizer | None:
+    def phone_tokenizer(self) -> "PhoneTokenizer | None":
         """Our tokenizer with the checkpoint's ids, if it has any. Its own takes words, and knows no alignment."""
+        from hfspeech.text.phones import PhoneTokenizer
+
         ids = self.checkpoint.read("vocab.json")
         if not ids:
             return None
@@ -66,7 +70,7 @@ class FastSpeech2(Synthesizer):
         batch = {
             "input_ids": input_ids,
             "attention_mask": attention_mask,
-            "spectrogram_labels": pad(self.column(rows, "input_features"), np.float32, LABEL_PADDING)[0],
+            "spectrogram_labels": pad(self.column(rows, "input_features"), np.float32, IGNORED)[0],
             "duration_labels": pad(self.column(rows, "duration_labels"), np.int64)[0],
             "pitch_labels": pad(self.column(rows, "pitch"), np.float32)[0][..., None],
             "energy_labels": pad(self.column(rows, "energy"), np.float32)[0][..., None],

@@ -6,9 +6,8 @@ import numpy as np
 
 from hfspeech.errors import HfspeechError
 from hfspeech.models.checkpoint import Checkpoint, Json
-from hfspeech.models.family import Arrays, Choice, Row, Synthesizer
+from hfspeech.models.family import IGNORED, Arrays, Choice, Row, Synthesizer
 from hfspeech.padding import pad
-from hfspeech.text.base import LABEL_PADDING
 
 # What the preset computes, in the terms of the model's extractor, whose lengths are in milliseconds.
 _PRESET = {"sampling_rate": 16000, "num_mel_bins": 80, "hop_length": 16, "win_length": 64, "fmin": 80, "fmax": 7600}
@@ -60,7 +59,7 @@ class SpeechT5(Synthesizer):
         ids = self.column(rows, "phone_ids" if "phone_ids" in rows[0] else "labels")
         input_ids, attention_mask = pad(ids, np.int64, self.config.get("pad_token_id", 1))
         whole_steps = [mel[: len(mel) - len(mel) % self.frames_a_step] for mel in self.column(rows, "input_features")]
-        labels, _ = pad(whole_steps, np.float32, LABEL_PADDING)
+        labels, _ = pad(whole_steps, np.float32, IGNORED)
         batch = {"input_ids": input_ids, "attention_mask": attention_mask, "labels": labels}
         if "speaker_embeddings" in rows[0]:
             batch["speaker_embeddings"] = self.speaker_embeddings(rows, self.config.get("speaker_embedding_dim", 512))

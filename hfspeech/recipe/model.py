@@ -1,7 +1,10 @@
 """Resolving `--model`, and what a stock tokenizer needs of the rows."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hfspeech.errors import HfspeechError
 from hfspeech.models.ctc import CtcEncoder
@@ -14,8 +17,9 @@ from hfspeech.recipe.text import ToLearn, resolve_tokenizer
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.for_models import PrepareSegments, RespellPauses
 from hfspeech.text import whisper
-from hfspeech.text.encoding import Tokenizer
-from hfspeech.text.phones import PhoneTokenizer
+
+if TYPE_CHECKING:
+    from hfspeech.text.encoding import Tokenizer
 
 STOCK_CHARACTERS = "stock characters"  # the unit of a `ToLearn` that gives transformers' own CTC tokenizer
 SPEAKER_EMBEDDINGS = "speaker_embeddings"
@@ -58,14 +62,14 @@ def resolve_model(choices: Choices, holdings: Holdings) -> ForModel:
         stages.append(PrepareSegments(choices["normalize"]))
     if isinstance(family, Synthesizer):
         fields.append(SPEAKER_EMBEDDINGS)
-    has_own_phones = isinstance(family, FastSpeech2) and isinstance(tokenizer, PhoneTokenizer)
-    if has_own_phones and writes_pauses_as_commas(getattr(tokenizer, "vocab_list", ())):
+    phones = getattr(tokenizer, "vocab_list", []) if isinstance(family, FastSpeech2) else []
+    if choices["unit"] == "phone" and writes_pauses_as_commas(phones):
         stages.append(RespellPauses())
 
     saved: Values = {}
     files: list[Path] = []
     if family and (folder := Path(choices["model"]).expanduser()).is_dir():
-        saved = {"model": ".", "tokenizer": "."} if has_own_phones else {"model": "."}
+        saved = {"model": ".", "tokenizer": "."} if phones else {"model": "."}
         files = list(folder.glob("vocab.json"))
     return ForModel(family, tokenizer, lines, fields, stages, saved, files)
 

@@ -57,7 +57,8 @@ def encode_column(tokenizer: Any, texts: pa.Array, rows: pa.Table | None = None)
         return tokenizer._encode_column(texts)
     strings = texts.to_pylist()
     if is_whisper(tokenizer):
-        return whisper.encode_rows(tokenizer, strings, pa.table({"text": texts}) if rows is None else rows)
+        labels, faults = whisper.encode_rows(tokenizer, strings, pa.table({"text": texts}) if rows is None else rows)
+        return Encoded(pa.array(labels, IDS), faults=faults)
     labels = tokenizer(strings, verbose=False)["input_ids"] if strings else []
     unknown: Counter[str] = Counter()
     # Byte-level vocabularies know everything, and give the unknown token's name to their end token.

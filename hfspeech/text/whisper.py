@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from hfspeech import tables
-from hfspeech.columns import IDS
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.languages import language_code
-from hfspeech.text.base import Encoded
 from hfspeech.text.timestamps import TIMESTAMP, has_timestamps, parse_segments, timestamp_index, with_timestamps
 
 if TYPE_CHECKING:
@@ -80,14 +78,19 @@ def set_prompt(
 def encode_texts(tokenizer: "WhisperTokenizer", texts: Sequence[str], language: str | None = None) -> list[list[int]]:
     """The labels of new texts in one language, which is the tokenizer's own unless it is given."""
     rows = {"text": texts, "language": [language] * len(texts)} if language else {"text": texts}
-    encoded = encode_rows(tokenizer, texts, pa.table(rows))
-    for fault in encoded.faults.values():
-        raise fault
-    return encoded.ids.to_pylist()
+    labels, faults = encode_rows(tokenizer, texts, pa.table(rows))
+    if faults:
+        raise faults[min(faults)]
+    return labels
 
 
-def encode_rows(tokenizer: "WhisperTokenizer", texts: Sequence[str], table: pa.Table) -> Encoded:
-    """Each text's labels, by its row's language and, if the tokenizer predicts timestamps, its `segments`."""
+def encode_rows(
+    tokenizer: "WhisperTokenizer", texts: Sequence[str], table: pa.Table
+) -> tuple[list[list[int]], dict[int, RowError]]:
+    """Each text's labels, by its row's language and, if the tokenizer predicts timestamps, its `segments`.
+
+    Also gives the faults of the rows that have none, by position.
+    """
     languages = [language or tokenizer.language for language in _own_or_stored(table, "language")]
     names_languages = bool({"@language", "language"} & set(table.column_names) or tokenizer.language)
     if texts and is_multilingual(tokenizer) and not names_languages:
@@ -96,7 +99,7 @@ def encode_rows(tokenizer: "WhisperTokenizer", texts: Sequence[str], table: pa.T
     look_up = functools.cache(functools.partial(whisper_language, tokenizer))
     rows = zip(texts, languages, segments, tables.values(table, "duration"), strict=True)
 
-    encoded = Encoded(None)
+    faults: dict[int, RowError] = {}
     labels: list[list[int]] = []
     for position, (text, language, timed, duration) in enumerate(rows):
         try:
@@ -107,10 +110,9 @@ def encode_rows(tokenizer: "WhisperTokenizer", texts: Sequence[str], table: pa.T
                 text = with_timestamps(parsed, duration, space="" if code in _UNSPACED else " ")
             labels.append([*_prompt(tokenizer, code, has_timestamps(text)), *_encode(tokenizer, text)])
         except RowError as fault:
-            encoded.faults[position] = fault
+            faults[position] = fault
             labels.append([])
-    encoded.ids = pa.array(labels, IDS)
-    return encoded
+    return labels, faults
 
 
 def _own_or_stored(table: pa.Table, name: str) -> list[Any]:
