@@ -17,11 +17,17 @@ SCORING_RULES = "nfkc,tags,lower,punctuation"
 
 
 def load_model(name: str, tokenizer: transformers.PreTrainedTokenizerBase) -> transformers.PreTrainedModel:
-    if transformers.AutoConfig.from_pretrained(name).is_encoder_decoder:
+    mismatch = hfspeech.HfspeechError(f"The corpus has another model's labels. Prepare it with --model {name}.")
+    if transformers.AutoConfig.from_pretrained(name).model_type == "whisper":
         model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name, dtype="float32")
+        last_of_prompt = tokenizer.get_vocab().get("<|notimestamps|>", -1)  # differs between generations of Whisper
+        if last_of_prompt != getattr(model.generation_config, "no_timestamps_token_id", last_of_prompt):
+            raise mismatch
         if tokenizer.task:  # so that `pipeline` prompts the model as it was trained
             model.generation_config.update(task=tokenizer.task, language=tokenizer.language, forced_decoder_ids=None)
         return model
+    if not isinstance(tokenizer, transformers.Wav2Vec2CTCTokenizer):
+        raise mismatch
     model = transformers.AutoModelForCTC.from_pretrained(
         name,
         dtype="float32",

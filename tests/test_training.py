@@ -199,15 +199,40 @@ def test_our_batch_gives_the_loss_of_the_models_own_processor(name, hub_model, t
             model(**theirs).loss.item(), rel=1e-5
         )
 
-    def trainer(**options):
-        arguments = transformers.TrainingArguments(
-            tmp_path / "run", max_steps=2, per_device_train_batch_size=1, save_strategy="no", use_cpu=True, **options
-        )
-        return transformers.Trainer(model, arguments, train_dataset=load(out), data_collator=Collator(processor))
-
-    assert np.isfinite(trainer(remove_unused_columns=False).train().training_loss)
+    arguments = transformers.TrainingArguments(tmp_path / "run", use_cpu=True)
+    trainer = transformers.Trainer(model, arguments, train_dataset=load(out), data_collator=Collator(processor))
     with pytest.raises(HfspeechError, match="remove_unused_columns=False"):
-        trainer().train()
+        trainer.train()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("openai/whisper-tiny", {"language": "en"}), ("facebook/wav2vec2-base-960h", {"unit": "char"})],
+)
+def test_the_fine_tuning_script_saves_a_changed_model_that_a_pipeline_loads(name, options, hub_model, tmp_path, out):
+    needs("torch", "accelerate", "jiwer")
+    from transformers import AutoModel, pipeline
+
+    records = sample_records()[:3]
+    splits = {"train": write_jsonl(tmp_path / "a", records[1:]), "test": write_jsonl(tmp_path / "b", records[:1])}
+    hfspeech.prepare(splits, out, model=hub_model(name), workers=1, **options)
+    run = script("finetune.py", out, "--model", name, "--out", tmp_path / "model", "--steps", 2, "--batch-size", 1)
+    assert re.findall(r"^test (\w+): WER \d+\.\d{3}, CER \d+\.\d{3}$", run.stdout, re.MULTILINE) == ["before", "after"]
+
+    recognise = pipeline("automatic-speech-recognition", model=str(tmp_path / "model"))
+    before, after = (
+        model.encoder.layer_norm.bias for model in (AutoModel.from_pretrained(name), recognise.model.base_model)
+    )
+    assert after.isfinite().all()
+    assert not after.equal(before)
+    if "whisper" in name:
+        assert recognise.model.generation_config.language == "en"
+        return
+    samples, rate = soundfile.read(records[0]["audio_filepath"], dtype="float32")
+    heard = recognise(samples, return_timestamps="word")
+    assert [word["text"] for word in heard["chunks"]] == heard["text"].split()
+    assert all(0 <= word["timestamp"][0] < word["timestamp"][1] <= len(samples) / rate for word in heard["chunks"])
+    assert "another model's labels" in script("finetune.py", out, "--model", hub_model("openai/whisper-tiny")).stderr
 
 
 def test_a_short_training_run_learns_and_works_in_a_pipeline(corpora, tmp_path, out, monkeypatch):
