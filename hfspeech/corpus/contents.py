@@ -14,6 +14,7 @@ from hfspeech.corpus.statistics import Statistics
 from hfspeech.features.cmvn import cmvn_to_dict
 from hfspeech.features.extractor import extractor_for
 from hfspeech.files import read_json, write_json, write_text
+from hfspeech.models.saving import save_for_model
 from hfspeech.recipe.files import recipe_text
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.result import Scan
@@ -30,6 +31,8 @@ def write_contents(folder: Path, recipe: Recipe, scan: Scan, statistics: Statist
     clear(folder)
     save_tokenizer(folder, scan, statistics)
     _save_processor(folder, recipe, statistics)
+    if recipe.model.family:
+        save_for_model(folder, recipe.model.family, tokenizer_is_ours=isinstance(scan.job.tokenizer, SpeechTokenizer))
     write_text(folder / "recipe.yaml", recipe_text(recipe.saved))
     if recipe.rows.exclude:
         write_text(folder / "exclude.txt", "".join(f"{name}\n" for name in scan.plan.excluded))

@@ -21,6 +21,7 @@ GENERATOR = "hfspeech"
 PROCESSOR_FILES = (
     *("vocab.txt", "tones.txt", "spm.model", "tokenizer.json", "tokenizer_config.json", "added_tokens.json"),
     *("vocab.json", "merges.txt", "normalizer.json", "cmvn.json", "speaker_cmvn.json", "processor_config.json"),
+    *("model_config.json", "spm_char.model"),
 )
 OTHER_FILES = ("recipe.yaml", "rejects.jsonl", "exclude.txt", "report.html", "durations.png")
 

@@ -10,6 +10,7 @@ from hfspeech.errors import HfspeechError, RunError, warn
 from hfspeech.files import PathLike
 from hfspeech.plan.planner import make_plan
 from hfspeech.pool import RESUME, Pool
+from hfspeech.progress import tell
 from hfspeech.recipe.options import Options
 from hfspeech.recipe.resolver import Request
 
@@ -56,6 +57,8 @@ def prepare(
 def _prepare(request: Request, workspace: Workspace, pool: Pool, overwrite: bool) -> Summary:
     recipe = request.resolve()  # what is wrong with the options shows here, before any reading
     card.check_metadata(recipe.saved)
+    for line in recipe.model.lines:
+        tell(line)
     plan = make_plan(recipe.rows, workspace.plan, pool)
     recipe = request.resolve(plan.holdings)
     for warning in recipe.warnings:

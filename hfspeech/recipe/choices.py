@@ -59,7 +59,7 @@ class Choices:
     """
 
     def __init__(self, flags: Values, recipe: Values, remembered: Values) -> None:
-        self.flags = flags
+        self.flags, self.remembered = flags, remembered
         self.given = recipe | flags
         self.values = {name: option.default for name, option in OPTIONS.items()} | remembered | self.given
         self.warnings: list[str] = []

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypedDict, get_type_hints
 from hfspeech.recipe import values
 from hfspeech.recipe.values import count, length, names, one_of, switch, text
 
-INPUT, TEXT, FEATURES, ROWS, CARD = "Input", "Text", "Features", "Training rows", "Card"
+INPUT, MODEL, TEXT, FEATURES, ROWS, CARD = "Input", "Model", "Text", "Features", "Training rows", "Card"
 
 _Text = str | None
 _Path = str | os.PathLike[str] | None
@@ -58,6 +58,14 @@ class Options(TypedDict, total=False):
     limit: Annotated[int | None, Option(INPUT, "N", count, "For a trial: read only the first N rows of each split.")]
     append: Annotated[bool | None, Option(
         INPUT, None, switch, "Add the inputs to the finished corpus, under its own recipe.", False, prepare_only=True)]
+
+    model: Annotated[_Path, Option(
+        MODEL, "NAME_OR_DIR", text, "Take the rate, inputs, tokenizer and limits from this model. Flags overrule it.",
+        is_path=True)]
+    task: Annotated[_Text, Option(
+        MODEL, "TASK", one_of("transcribe", "translate"), "For Whisper: transcribe (default) or translate.")]
+    timestamps: Annotated[bool | None, Option(
+        MODEL, None, switch, "For Whisper: put the times of each row's segments in its labels.", False)]
 
     normalize: Annotated[str | Sequence[str | Mapping[str, str]] | None, Option(
         TEXT, "RULE,...", values.rules,
@@ -119,7 +127,7 @@ class Options(TypedDict, total=False):
     max_output_input_ratio: Annotated[float | None, Option(ROWS, "N", length, "Most tokens for each unit of input.")]
     ctc_subsampling: Annotated[int | str | None, Option(
         ROWS, "RULE", values.of_type(int | str),
-        "Reject what CTC cannot align: a factor, or a rule such as espnet, wenet or icefall.")]
+        "Reject what CTC cannot align: a factor, or a rule such as espnet, icefall, wav2vec2 or w2v-bert.")]
     drop: Annotated[_Names, Option(
         ROWS, "KIND,...", names, "Reject the rows with these findings of check.", [], prepare_only=True)]
     exclude: Annotated[_Path, Option(

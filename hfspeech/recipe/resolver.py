@@ -17,7 +17,8 @@ from hfspeech.recipe.appending import options_to_append
 from hfspeech.recipe.choices import Choices, Values, parse_options
 from hfspeech.recipe.files import read_recipe, saved_options
 from hfspeech.recipe.rows import resolve_rows
-from hfspeech.recipe.text import ToLearn, resolve_tokenizer
+from hfspeech.recipe.text import ToLearn
+from hfspeech.recipe.model import ForModel, resolve_model
 from hfspeech.recipe.values import CMVN_MODES
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.lengths import Bounds, CtcFeasible
@@ -31,6 +32,7 @@ class Recipe:
     keep_audio: bool
     added: list[AddedColumn]
     tokenizer: Tokenizer | ToLearn | None  # None for audio without transcripts
+    model: ForModel
     extends_vocabulary: bool
     stores_language: bool  # if any row has one
     aligned: bool  # rows need their phones' durations
@@ -81,7 +83,8 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
     if not choices["append"]:
         choices.have_no_effect("extend_vocab", "without --append")
         choices["extend_vocab"] = False
-    tokenizer = resolve_tokenizer(choices, holdings.has_phones)
+    model = resolve_model(choices, holdings)
+    tokenizer = model.tokenizer
     front_end = _front_end(choices, holdings.stored_width)
     aligned = choices["unit"] == "phone"
     if aligned and (choices["speed_perturb"] or not front_end.has_features):
@@ -92,19 +95,20 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
     return Recipe(
         front_end=front_end,
         cmvn=_cmvn(choices, front_end, tokenizer),
-        rows=resolve_rows(choices, manifests, uses_language=stores_language),
+        rows=resolve_rows(choices, manifests, model.fields, uses_language=stores_language or model.uses_language),
         keep_audio=choices["keep_audio"],
         added=added_stages(choices["add"], front_end, {}),
         tokenizer=tokenizer,
+        model=model,
         extends_vocabulary=choices["extend_vocab"],
         stores_language=stores_language,
         aligned=aligned,
         filters=_filters(choices),
         drop=choices["drop"],
         dtype=choices["dtype"],
-        saved=saved_options(choices.values),
-        card_only=["license"] if choices["tokenizer"] and not choices["unit"] else ["license", "language"],
-        files=_files(choices),
+        saved=saved_options(choices.values) | model.saved,
+        card_only=["license"] if model.uses_language or (choices["tokenizer"] and not choices["unit"]) else ["license", "language"],
+        files=_files(choices) + model.files,
         warnings=choices.warnings,
     )
 

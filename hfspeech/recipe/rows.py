@@ -13,7 +13,7 @@ from hfspeech.recipe.choices import Choices, Values
 from hfspeech.recipe.options import OPTIONS, ROWS, flag
 
 
-def resolve_rows(choices: Choices, manifests: Any, *, uses_language: bool) -> RowRecipe:
+def resolve_rows(choices: Choices, manifests: Any, model_fields: list[str], *, uses_language: bool) -> RowRecipe:
     if not choices["split"]:
         choices.have_no_effect("split_by", "without --split")
     for_training = [name for name, option in OPTIONS.items() if option.group == ROWS and choices[name]]
@@ -21,7 +21,7 @@ def resolve_rows(choices: Choices, manifests: Any, *, uses_language: bool) -> Ro
         inputs=_inputs(choices, manifests),
         limit=choices["limit"],
         keep_columns=choices["keep_columns"],
-        other_fields=["transcribed_by"],
+        other_fields=["transcribed_by", *model_fields],
         language=language_code(choices["language"][0]) if len(choices["language"]) == 1 else None,
         uses_language=uses_language,
         names_corpus=bool(choices["inputs"]),

@@ -18,6 +18,7 @@ from hfspeech.manifests.rows import carried_name
 from hfspeech.plan.planner import Plan
 from hfspeech.plan.sharding import Shard
 from hfspeech.recipe.resolver import Recipe
+from hfspeech.scan.for_model import fit_to_rows
 from hfspeech.scan.learning import learn_tokenizer
 from hfspeech.stages.alignment import Align
 from hfspeech.stages.audio import Condition, Decode, KeepAudio, Measure
@@ -38,6 +39,7 @@ def stages(recipe: Recipe, tokenizer: Tokenizer | None, added: list[AddedColumn]
         outputs.append(KeepAudio(front_end))
     if recipe.aligned:
         outputs.append(Align(front_end))
+    outputs += recipe.model.stages
     if stores:
         outputs += added
     if stores and recipe.stores_language:
@@ -73,6 +75,7 @@ class Job:
 def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     """Learn what the text can teach, and list the stages and the columns."""
     recipe = replace(recipe, stores_language=recipe.stores_language and plan.has_language)
+    recipe = fit_to_rows(recipe, plan)
     tokenizer = learn_tokenizer(recipe.tokenizer, plan)
     added = [replace(stage, learned=stage.learn(plan.rows())) for stage in recipe.added]
     listed = stages(recipe, tokenizer, added, stores=stores)
