@@ -1,0 +1,57 @@
+"""A CTC model from the Hub, run over a recording of any length in overlapping windows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hfspeech.errors import RowError
+from hfspeech.recordings import models
+from hfspeech.recordings.emissions import Alphabet, Emissions
+from hfspeech.recordings.options import ENGLISH_ALIGNER
+from hfspeech.recordings.sound import Heard, Sound
+
+_WINDOW_SECONDS = 15
+_CONTEXT_SECONDS = 1  # on each side of a window: heard, but its frames are dropped
+_PROBE_SECONDS = 0.32  # a whole number of frames of 10, 20, 40 or 80 ms
+
+
+class AcousticModel:
+    def __init__(self, name: str, device: str | None = None) -> None:
+        self._device = models.choose_device(device)
+        from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
+
+        with models.loading(name, "a CTC model", ENGLISH_ALIGNER):
+            model = AutoModelForCTC.from_pretrained(name, trust_remote_code=False)
+            self._extractor = AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
+            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        self._model = model.to(self._device).eval()
+        self._rate = self._extractor.sampling_rate
+        # Measured, as the configurations of some models misstate it.
+        probe = np.zeros(round(_PROBE_SECONDS * self._rate), np.float32)
+        short, long = self._logits(probe), self._logits(np.tile(probe, 2))
+        self.frame_seconds = _PROBE_SECONDS / (len(long) - len(short))
+        self.vocabulary = {token: index for token, index in tokenizer.get_vocab().items() if index < long.shape[1]}
+        self.alphabet = Alphabet(self.vocabulary, getattr(tokenizer, "word_delimiter_token", None))
+
+    def emissions(self, sound: Sound, heard: Heard) -> Emissions:
+        windows = self.windows(sound, heard)
+        return Emissions.joined([self.alphabet.emissions(logits, self.frame_seconds) for logits in windows])
+
+    def windows(self, sound: Sound, heard: Heard) -> Iterator[np.ndarray]:
+        """`(frames, vocabulary)` logits. Windows begin on whole frames, so that times do not drift."""
+        frames, context = round(_WINDOW_SECONDS / self.frame_seconds), round(_CONTEXT_SECONDS / self.frame_seconds)
+        for start in sound.starts(frames * self.frame_seconds, heard):
+            before = context if start else 0
+            end = start + (frames + context) * self.frame_seconds
+            logits = self._logits(sound.read(start - before * self.frame_seconds, end, self._rate))
+            if not np.isfinite(logits).all():
+                raise RowError("non_finite", f"the aligner's scores from {start:.0f} s are not numbers")
+            yield logits[before : before + frames]
+
+    def _logits(self, samples: np.ndarray) -> np.ndarray:
+        import torch
+
+        samples = np.pad(samples, (0, max(0, self._rate // 10 - len(samples))))  # too short for the convolutions
+        inputs = self._extractor(samples, sampling_rate=self._rate, return_tensors="pt")
+        with torch.inference_mode():
+            return self._model(**inputs.to(self._device, self._model.dtype)).logits[0].float().cpu().numpy()

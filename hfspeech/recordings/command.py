@@ -1,0 +1,83 @@
+"""`hfspeech segment`. What it needs to run is imported inside, so that --help stays fast."""
+
+import shlex
+from typing import TYPE_CHECKING
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from hfspeech.errors import RunError
+from hfspeech.recordings.options import ENGLISH_ALIGNER, Options, check_workers
+from hfspeech.terminal import plain
+
+if TYPE_CHECKING:
+    from hfspeech.recordings.summary import Summary
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option("--out", required=True, metavar="FILE.jsonl", help="The manifest to write.")
+@click.option(
+    "--aligner",
+    metavar="MODEL",
+    help=f"A CTC model for untimed text; for English, {ENGLISH_ALIGNER} by default. If given, it corrects subtitles.",
+)
+@click.option("--transcribe", metavar="MODEL", help="A recogniser, to label the audio that has no text.")
+@click.option("--language", metavar="CODE", help="The recordings' language, such as de.")
+@click.option("--min-duration", default=Options.min_duration, metavar="S", help="Fewest seconds in a row. Default: 0.")
+@click.option("--max-duration", default=Options.max_duration, metavar="S", help="Most seconds in a row. Default: 30.")
+@click.option(
+    "--min-confidence",
+    default=Options.min_confidence,
+    metavar="SHARE",
+    help="Leave out aligned sentences under this, from 0 to 1. Default: 0.3.",
+)
+@click.option("--device", metavar="NAME", help="Such as cpu or cuda:1. Default: a GPU, if there is one.")
+@click.option("--workers", default=1, metavar="N", help="Recordings at once. Default: 1, as a model uses every core.")
+def segment(
+    inputs: tuple[str, ...],
+    out: str,
+    aligner: str | None,
+    transcribe: str | None,
+    language: str | None,
+    min_duration: float,
+    max_duration: float,
+    min_confidence: float,
+    device: str | None,
+    workers: int,
+) -> None:
+    """Cut long recordings into a manifest for `prepare`.
+
+    An INPUT is an audio or subtitle file, a folder of them, or a manifest. If interrupted, run it again to go on.
+    """
+    options = Options(aligner, transcribe, language, min_duration, max_duration, min_confidence)
+    check_workers(workers)
+    from hfspeech.recordings.summary import Summary
+    from hfspeech.recordings.writing import rejects_path, write_manifest
+
+    summary = Summary()
+    write_manifest(inputs, out, options, device=device, workers=workers, on_outcome=summary.add)
+    console = Console(soft_wrap=True)
+    console.print(_table(summary))
+    if summary.reasons:
+        console.print(plain(f"Left out, each listed in {rejects_path(out)}:"))
+    for reason, count in summary.reasons.most_common():
+        console.print(f"{count:>7,}", plain(reason, "bold"), plain(f" {summary.examples[reason]}"[:300], "dim"))
+    if not summary.rows:
+        raise RunError(f"No row was kept. {next(iter(summary.examples.values()), 'The input is empty').rstrip('.')}.")
+    if summary.unlabelled_rows:
+        console.print(f"Rows without text: {summary.unlabelled_rows:,}. Write it in, or pass --transcribe MODEL.")
+    console.print(plain(f"Next: hfspeech prepare {shlex.quote(out)} --out corpus"))
+
+
+def _table(summary: "Summary") -> Table:
+    table = Table("Text", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in ("Recordings", "Rows", "Hours in", "Hours kept", "Text placed"):
+        table.add_column(title, justify="right")
+    for kind, totals in summary.totals.items():
+        hours = (f"{seconds / 3600:,.3f}" for seconds in (totals.seconds_in, totals.seconds_kept))
+        placed = f"{totals.letters_kept / totals.letters_in:.1%}" if totals.letters_in else "-"
+        table.add_row(kind, f"{totals.recordings:,}", f"{totals.rows:,}", *hours, placed)
+    return table

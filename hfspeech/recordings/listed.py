@@ -1,0 +1,54 @@
+"""The rows of manifests and datasets, as recordings."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from hfspeech.audio.decode import AudioReader
+from hfspeech.errors import RowError
+from hfspeech.manifests.reading import read_chunks, read_options
+from hfspeech.recordings.recording import Recording
+from hfspeech.recordings.sound import Audio
+
+_LABELS = {"speaker": "speaker", "language": "language", "transcribed_by": "transcribed_by", "manifest_split": "split"}
+_USED = {*_LABELS, "id", "source", "text", "audio", "audio_path", "offset", "duration", "channel", "unsupported"}
+_USED |= {"start_sample", "stop_sample", "features_path", "alignment_error", "phone_ends", "marks_long_pauses"}
+
+
+def listed_recordings(manifests: Iterable[object]) -> Iterator[Recording]:
+    """One for each row, broken or not. A manifest is an absolute path or a dataset."""
+    with AudioReader() as reader:
+        for table, faults in read_chunks(manifests, read_options(None, None, None, None)):
+            for position, row in enumerate(table.to_pylist()):
+                name = row["id"] or row["source"]
+                try:
+                    if position in faults:
+                        raise faults[position]
+                    audio = _audio(row, reader)
+                except RowError as fault:
+                    yield Recording.broken(name, row["source"], fault)
+                    continue
+                labels = {label: row[key] for key, label in _LABELS.items() if row.get(key) is not None}
+                others = {key: value for key, value in row.items() if key not in _USED and _is_json(value)}
+                yield Recording(name, row["source"], audio, row["text"].strip(), labels=labels, other_fields=others)
+
+
+def _audio(row: dict[str, Any], reader: AudioReader) -> Audio:
+    source = (row.get("audio") or {}).get("bytes") or row["audio_path"]
+    if source is None and row.get("unsupported"):
+        raise RowError("unsupported_audio", row["unsupported"])
+    if source is None:
+        raise RowError("missing_audio", "the row names no audio")
+    if row.get("start_sample") is None:
+        return Audio(source, row["offset"], row["duration"], row["channel"])
+    samples, rate = reader.header(source)
+    stop = samples if row.get("stop_sample") is None else row["stop_sample"]
+    return Audio(source, row["start_sample"] / rate, (stop - row["start_sample"]) / rate, row["channel"])
+
+
+def _is_json(value: object) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return value is not None

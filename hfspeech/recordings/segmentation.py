@@ -1,0 +1,111 @@
+"""`hfspeech.segment`."""
+
+from collections.abc import Callable
+
+import datasets
+import pyarrow as pa
+
+from hfspeech import tables
+from hfspeech.audio import waveform
+from hfspeech.audio.decode import AudioReader
+from hfspeech.errors import warn
+from hfspeech.files import PathLike
+from hfspeech.recordings.options import Options, check_workers
+from hfspeech.recordings.recording import Outcome, Recording, Reject, Row
+from hfspeech.recordings.running import outcomes
+from hfspeech.recordings.segmenter import Segmenter
+from hfspeech.recordings.sources import Inputs, find_recordings
+from hfspeech.recordings.summary import Summary
+from hfspeech.recordings.writing import write_manifest
+
+_COLUMNS = {
+    "id": pa.string(),
+    "text": pa.string(),
+    "speaker": pa.string(),
+    "duration": pa.float64(),
+    "audio_path": pa.string(),
+    "offset": pa.float64(),
+    "channel": pa.int64(),
+}
+
+
+def segment(
+    source: Inputs,
+    *,
+    out: PathLike | None = None,
+    aligner: str | None = None,
+    transcribe: str | None = None,
+    language: str | None = None,
+    min_duration: float = Options.min_duration,
+    max_duration: float = Options.max_duration,
+    min_confidence: float = Options.min_confidence,
+    device: str | None = None,
+    workers: int = 1,
+    on_reject: Callable[[Reject], object] | None = None,
+) -> datasets.Dataset:
+    """Cut long recordings into rows: by their timed text, by aligning their untimed text, or at their pauses.
+
+    Args:
+        source: Audio or subtitle files, folders, manifests or a dataset; one, or a list.
+        out: A `.jsonl` manifest to write as well. With it, an interrupted call goes on from the finished recordings.
+        aligner: A CTC model for untimed text; English has a default. If given, it corrects timed text too.
+        transcribe: A recogniser, to label the recordings that have no text.
+        language: The recordings' language, such as `"de"`.
+        min_duration, max_duration: The bounds of a row, in seconds.
+        min_confidence: Aligned sentences under this, from 0 to 1, are left out.
+        device: Such as `"cpu"`. By default a GPU, if there is one.
+        workers: How many recordings to work on at once.
+        on_reject: Receives each thing left out, as a dict with `id`, `source`, `reason` and `detail`.
+
+    Returns:
+        A dataset in memory, with `id`, `text`, `speaker`, `duration`, `audio_path`, `offset` and `channel` as from
+        `read_manifest`. Where known it has `language`, `confidence`, `transcribed_by`, and `segments` and `words`,
+        which are lists of `{"text", "start", "end"}` in seconds from the row's start. Audio that was embedded is
+        cut, and is in `audio`.
+
+    Example:
+        >>> rows = hfspeech.segment("audiobook/", max_duration=20)
+        >>> hfspeech.prepare(rows, "corpus")
+    """
+    names = [None if model is None else str(model) for model in (aligner, transcribe)]  # a model may be a folder
+    options = Options(names[0], names[1], language, min_duration, max_duration, min_confidence)
+    check_workers(workers)
+    rows: list[Row] = []
+    summary = Summary()
+
+    def collect(recording: Recording, outcome: Outcome) -> None:
+        summary.add(recording, outcome)
+        with AudioReader() as reader:
+            rows.extend(_with_audio(row, recording, reader) for row in outcome.rows)
+        for reject in outcome.rejects if on_reject else ():
+            on_reject(reject)
+
+    if out is None:
+        for recording, outcome in outcomes(list(find_recordings(source, options)), Segmenter(options, device), workers):
+            collect(recording, outcome)
+    else:
+        write_manifest(source, out, options, device=device, workers=workers, on_outcome=collect)
+    if summary.reasons and out is None and on_reject is None:
+        counts = ", ".join(f"{count} {reason}" for reason, count in summary.reasons.most_common())
+        warn(f"Left out: {counts}. Pass on_reject= to receive each.")
+    return _as_dataset(rows)
+
+
+def _with_audio(row: Row, recording: Recording, reader: AudioReader) -> Row:
+    audio = recording.audio
+    if isinstance(audio.source, str):
+        return row | {"audio_path": audio.source}
+    content = audio.source
+    if row["id"] != recording.id or audio.offset is not None or audio.channel is not None:
+        clip = reader.read(content, offset=row["offset"], duration=row["duration"], channel=audio.channel)
+        content = waveform.encode(clip.samples, clip.rate)
+    return row | {"audio": {"bytes": content, "path": None}, "offset": None, "channel": None}
+
+
+def _as_dataset(rows: list[Row]) -> datasets.Dataset:
+    columns = {name: pa.array([row.get(name) for row in rows], kind) for name, kind in _COLUMNS.items()}
+    for name in dict.fromkeys(name for row in rows for name in row if name not in columns):
+        values = [row.get(name) for row in rows]
+        columns[name] = pa.array(values, tables.AUDIO) if name == "audio" else tables.infer_column(values)
+    dataset = datasets.Dataset(pa.table(columns))
+    return dataset.cast_column("audio", datasets.Audio(decode=False)) if "audio" in columns else dataset

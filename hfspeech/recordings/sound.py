@@ -1,0 +1,58 @@
+"""A recording's audio, read a block at a time so that its length does not matter."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hfspeech.audio import waveform
+from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS, AudioReader, Clip, Source
+from hfspeech.errors import RowError
+
+Heard = Callable[[float], None]  # is told, as work goes on, what share of a recording is done
+
+
+@dataclass(frozen=True)
+class Audio:
+    """Where a recording is: a file or its content, or a part of one."""
+
+    source: Source
+    offset: float | None = None
+    duration: float | None = None  # counts only with an offset
+    channel: int | None = None
+
+
+class Sound:
+    """Times are in seconds from the start of `audio`."""
+
+    def __init__(self, audio: Audio, reader: AudioReader) -> None:
+        self._audio, self._reader = audio, reader
+        samples, rate = reader.header(audio.source)
+        self.offset = audio.offset or 0.0
+        rest = samples / rate - self.offset
+        stated = rest if audio.offset is None or audio.duration is None else audio.duration
+        if not samples:
+            raise RowError("too_short", "the audio is empty")
+        if self.offset < 0 or min(stated, rest) <= 0 or stated > rest + MAX_OVERSHOOT_SECONDS:
+            end = self.offset + stated
+            raise RowError("bad_segment", f"{self.offset:g} to {end:g} s is not within the {samples / rate:.3f} s")
+        self.seconds = min(stated, rest)
+
+    def clip(self, start: float, end: float) -> Clip:
+        duration = min(end, self.seconds) - start
+        return self._reader.read(
+            self._audio.source, offset=self.offset + start, duration=duration, channel=self._audio.channel
+        )
+
+    def read(self, start: float, end: float, rate: int) -> np.ndarray:
+        """`(samples,)` float32 at `rate` Hz."""
+        clip = self.clip(start, end)
+        return waveform.resample(clip.samples, clip.rate, rate)
+
+    def starts(self, block_seconds: float, heard: Heard) -> Iterator[float]:
+        """Where each block begins. A last one of under a millisecond is left out."""
+        count = max(1, math.ceil((self.seconds - 0.001) / block_seconds))
+        for index in range(count):
+            yield index * block_seconds
+            heard((index + 1) / count)
