@@ -29,7 +29,9 @@ def _hashes(letters: np.ndarray) -> np.ndarray:
 def _matches(heard: np.ndarray, written: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In the order heard. One position's matches come last first, so that a rising chain takes only one of them."""
     order = np.argsort(written, kind="stable")
-    first, stop = (np.searchsorted(written[order], heard, side) for side in ("left", "right"))
+    distinct, of_heard = np.unique(heard, return_inverse=True)  # sorted keys are looked up far faster
+    first = np.searchsorted(written[order], distinct, "left")[of_heard]
+    stop = np.searchsorted(written[order], distinct, "right")[of_heard]
     counts = np.where(stop - first <= _MOST_OCCURRENCES, stop - first, 0)
     in_heard = np.repeat(np.arange(len(heard)), counts)
     nth = np.arange(len(in_heard)) - np.repeat(np.cumsum(counts) - counts, counts)

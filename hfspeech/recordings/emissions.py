@@ -46,15 +46,11 @@ class Alphabet:
     """A model's letters, without case. Its blank, its space and its punctuation all count as the blank."""
 
     def __init__(self, vocabulary: Mapping[str, int], space: str | None = "|") -> None:
-        by_letter: dict[str, list[int]] = {}
-        for token, index in sorted(vocabulary.items()):
-            if _LETTER.fullmatch(token):
-                by_letter.setdefault(token.lower(), []).append(index)
-        if sum(bool(_SUBWORD.fullmatch(token)) for token in vocabulary) >= len(by_letter):
+        letters = {index: token.lower() for token, index in vocabulary.items() if _LETTER.fullmatch(token)}
+        if sum(bool(_SUBWORD.fullmatch(token)) for token in vocabulary) >= len(letters):
             raise HfspeechError("The aligner does not spell with single letters. Choose a CTC model that does.")
-        self._columns = {letter: FIRST_LETTER + index for index, letter in enumerate(by_letter)}
-        self._letter_ids = [index for ids in by_letter.values() for index in ids]
-        self._letter_starts = np.cumsum([0, *map(len, by_letter.values())])[:-1]
+        self._columns = {letter: column for column, letter in enumerate(sorted({*letters.values()}), FIRST_LETTER)}
+        self._column_of_id = {index: self._columns[letter] for index, letter in letters.items()}
         self._space_id = vocabulary.get(space or "", -1)
 
     def spell(self, word: str) -> tuple[list[int], int]:
@@ -69,10 +65,14 @@ class Alphabet:
 
     def emissions(self, logits: np.ndarray, frame_seconds: float) -> Emissions:
         """From `(frames, vocabulary)` logits or log-probabilities."""
-        losses = np.minimum(logits.max(axis=1, keepdims=True) - logits, WRONG_LETTER)
-        letters = np.minimum.reduceat(losses[:, self._letter_ids], self._letter_starts, axis=1)
-        blank = np.delete(losses, self._letter_ids, axis=1).min(axis=1)
-        heard = np.where(blank > 0, FIRST_LETTER + letters.argmin(axis=1), BLANK).astype(np.int32)
-        costs = np.column_stack([blank, (blank > 0) * _OTHER_SPEECH, (blank > 0) * _WILDCARD, letters])
-        spaces = logits.argmax(axis=1) == self._space_id
-        return Emissions(np.rint(costs * STEPS_PER_NAT).astype(np.uint8), heard, spaces, frame_seconds)
+        columns = np.array([self._column_of_id.get(index, BLANK) for index in range(logits.shape[1])], np.int32)
+        best = logits.argmax(axis=1)
+        losses = np.minimum(np.take_along_axis(logits, best[:, None], 1) - logits, WRONG_LETTER)
+        steps = np.rint(losses * STEPS_PER_NAT).astype(np.uint8)
+        costs = np.full((len(logits), FIRST_LETTER + len(self._columns)), WRONG_LETTER * STEPS_PER_NAT, np.uint8)
+        for index, column in enumerate(columns):
+            np.minimum(costs[:, column], steps[:, index], out=costs[:, column])
+        heard = columns[best]
+        costs[:, OTHER_SPEECH] = (heard != BLANK) * round(_OTHER_SPEECH * STEPS_PER_NAT)
+        costs[:, WILDCARD] = (heard != BLANK) * round(_WILDCARD * STEPS_PER_NAT)
+        return Emissions(costs, heard, best == self._space_id, frame_seconds)

@@ -20,7 +20,7 @@ _SKIPPED_LETTER = 1.0
 _SKIPPED_WILDCARD = 17.0
 
 _WHOLE_SEARCH_CELLS = 20_000_000  # frames times states: about a minute and a half of speech needs no anchors
-_BAND_SECONDS, _BAND_WORDS = 2.0, 4  # a frame may be in any word between the anchors this far before and after it
+_BAND_SECONDS, _BAND_WORDS = 1.0, 4  # a frame may be in any word between the anchors this far before and after it
 _REACH_SECONDS, _REACH_LETTERS = 30.0, 400  # speech and text further than this from every anchor are not searched
 
 

@@ -85,13 +85,16 @@ def _advance(
         for word in range(stop[step] - 1, first[step] - 1, -1):
             gap = gaps[word]
             for state in range(gaps[word + 1] - 1, gap + 1, -1):
-                best, back = scores[state], 0
-                if scores[state - 1] < best:
-                    best, back = scores[state - 1], 1
+                # Unsigned, or Numba would spend time testing each index for being negative.
+                here, previous, second = np.uint64(state), np.uint64(state - 1), np.uint64(state - 2)
+                best, back = scores[here], 0
+                if scores[previous] < best:
+                    best, back = scores[previous], 1
                 # A letter may follow another directly. Blanks never differ, and the first has no letter to jump from.
-                if state > gap + 2 and columns[state] != columns[state - 2] and scores[state - 2] < best:
-                    best, back = scores[state - 2], 2
-                scores[state], pointers[base + state] = best + frame_costs[columns[state]], back
+                if (state > gap + 2) & (columns[here] != columns[second]) & (scores[second] < best):
+                    best, back = scores[second], 2
+                scores[here] = best + frame_costs[np.uint64(columns[here])]
+                pointers[np.uint64(base + state)] = back
 
             last_blank = scores[gap - 1] if word else _UNREACHED
             last_letter = scores[gap - 2] if word else _UNREACHED
