@@ -55,13 +55,14 @@ def as_book(lines):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Mr. J. Smith paid $3.50. “Why?” she\nasked. So did I. Well…", ["Mr. J. Smith paid $3.50.", "“Why?” she asked.", "So did I.", "Well…"]),
+        ("Mr. J. Smith paid $3.50. So did I. Well…", ["Mr. J. Smith paid $3.50.", "So did I.", "Well…"]),
+        ("“Why?” she\nasked. “No!”", ["“Why?” she asked.", "“No!”"]),
         ("CHAPTER I\r\n\r\n* * *\r\n\r\nA line—of verse,\r\nAnd more", ["CHAPTER I", "A line—of verse, And more"]),
         ("« Oui ! » Il part. — Non.", ["« Oui ! »", "Il part. —", "Non."]),
         ("他说：「你好。」我用 iPhone。", ["他说：「你好。」", "我用 iPhone。"]),
         ("no capitals here. none at all", ["no capitals here.", "none at all"]),
     ],
-)  # fmt: skip
+)
 def test_sentences_end_where_a_reader_would_end_them(text, expected):
     marked = "".join(word.text + "\n" * word.ends_sentence for word in split_words(text))
     assert [line.strip() for line in marked.splitlines()] == expected
@@ -93,7 +94,9 @@ def test_speech_and_text_may_each_have_what_the_other_lacks(count):
         *[("empty_text", "")] * 2,
     ]
     assert rows(pieces)[0] == as_book(lines[:3])  # no row reaches across the speech that is skipped
-    assert pieces[3].words[0].start == pytest.approx(say("." + " .".join(spoken[: -len(lines) + 3]) + " .")[1], abs=0.05)
+    assert pieces[3].words[0].start == pytest.approx(
+        say("." + " .".join(spoken[: -len(lines) + 3]) + " .")[1], abs=0.05
+    )
 
 
 def test_a_book_with_no_punctuation_is_parted_where_the_speech_departs_from_it():
@@ -124,7 +127,9 @@ def test_a_word_heard_longer_than_it_is_written_is_not_cut_through():
 def test_a_faint_letter_after_a_pause_does_not_lengthen_the_word_before_it():
     logits = 12.0 * np.eye(len(VOCABULARY))[[VOCABULARY[letter] for letter in "WORDS|"] + [0] * 100]
     logits[70, VOCABULARY["H"]] = 12.5
-    (piece,), _ = align_sentences(spell(split_words("Words"), ALPHABET), ALPHABET.emissions(logits, FRAME), 2, Options())
+    (piece,), _ = align_sentences(
+        spell(split_words("Words"), ALPHABET), ALPHABET.emissions(logits, FRAME), 2, Options()
+    )
     assert piece.words[0].end < 0.2 and piece.end < 0.5
 
 
@@ -140,7 +145,9 @@ def test_confidence_is_the_mean_likelihood_of_the_letters():
     assert 0.3 < pieces[1].confidence < 0.4 < pieces[0].confidence  # about two letters of 15 cost 8 nats each
     pieces, omissions = align(text, spoken, min_confidence=0.5)
     assert texts(pieces) == ["Good morning."]
-    assert [(omission.reason, omission.text.strip()) for omission in omissions] == [("low_confidence", "Pleasant evening.")]
+    assert [(omission.reason, omission.text.strip()) for omission in omissions] == [
+        ("low_confidence", "Pleasant evening.")
+    ]
 
 
 @pytest.mark.parametrize("count", [6, 300])

@@ -1,10 +1,11 @@
 """A CTC model from the Hub, run over a recording of any length in overlapping windows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from hfspeech.errors import RowError
+from hfspeech.errors import HfspeechError, RowError
+from hfspeech.languages import language_code
 from hfspeech.recordings import models
 from hfspeech.recordings.emissions import Alphabet, Emissions
 from hfspeech.recordings.options import ENGLISH_ALIGNER
@@ -16,7 +17,7 @@ _PROBE_SECONDS = 0.32  # a whole number of frames of 10, 20, 40 or 80 ms
 
 
 class AcousticModel:
-    def __init__(self, name: str, device: str | None = None) -> None:
+    def __init__(self, name: str, language: str | None = None, device: str | None = None) -> None:
         self._device = models.choose_device(device)
         from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
@@ -24,6 +25,9 @@ class AcousticModel:
             model = AutoModelForCTC.from_pretrained(name, trust_remote_code=False)
             self._extractor = AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            if getattr(tokenizer, "target_lang", None) and language:  # MMS has letters and weights for each language
+                tokenizer.set_target_lang(_adapter_name(language, tokenizer.vocab))
+                model.load_adapter(tokenizer.target_lang, use_safetensors=True)
         self._model = model.to(self._device).eval()
         self._rate = self._extractor.sampling_rate
         # Measured, as the configurations of some models misstate it.
@@ -55,3 +59,13 @@ class AcousticModel:
         inputs = self._extractor(samples, sampling_rate=self._rate, return_tensors="pt")
         with torch.inference_mode():
             return self._model(**inputs.to(self._device, self._model.dtype)).logits[0].float().cpu().numpy()
+
+
+def _adapter_name(language: str, names: Collection[str]) -> str:
+    """`deu` for `de`. A language with several scripts has a name for each, such as `srp-script_latin`."""
+    code = language_code(language)
+    fitting = [language] if language in names else [name for name in names if language_code(name) == code]
+    if len(fitting) != 1:
+        remedy = f"Choose one with --language: {', '.join(fitting)}" if fitting else "Choose another --aligner"
+        raise HfspeechError(f"The aligner has {len(fitting)} adapters for the language {language!r}. {remedy}.")
+    return fitting[0]

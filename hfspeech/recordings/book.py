@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import regex
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー。、！？，；：「」『』（）《》]"
+_LONGEST_WORD = 100  # characters; the search is narrowed word by word
 _DASH = r"[—–]|-{2,}"
-_TOKEN = regex.compile(rf"(?:(?={_UNSPACED})\X|{_DASH}|(?:(?!{_UNSPACED}|{_DASH})\S)+) ?")
+_TOKEN = regex.compile(rf"(?:(?={_UNSPACED})\X|{_DASH}|(?:(?!{_UNSPACED}|{_DASH})\S){{1,{_LONGEST_WORD}}}) ?")
 _PARAGRAPH_BREAK = regex.compile(r"\n\s*\n")
 _SPOKEN = regex.compile(r"[\p{L}\p{N}\p{Sc}&%§+=]")
 _OPENING = regex.compile(r"[\p{Ps}¿¡]|« ")

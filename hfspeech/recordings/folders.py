@@ -39,7 +39,7 @@ def pair(files: Sequence[Path]) -> tuple[dict[Path, list[Path]], list[Path]]:
     audio_files = list(filter(is_audio, files))
     stems = {(audio.parent, audio.stem) for audio in audio_files}
     by_stem: dict[tuple[Path, str], list[Path]] = defaultdict(list)
-    unpaired = []
+    unpaired: list[Path] = []
     for path in files:
         if is_untimed(path) or timed.is_timed(path):
             names = [path.stem] if is_untimed(path) else timed.recording_stems(path)

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from hfspeech.audio.decode import AudioReader
 from hfspeech.errors import RowError
 from hfspeech.manifests.reading import read_chunks, read_options
 from hfspeech.recordings.recording import Recording
 from hfspeech.recordings.sound import Audio
+from hfspeech.stages.segments import Segment, segments
 
 _LABELS = {"speaker": "speaker", "language": "language", "transcribed_by": "transcribed_by", "manifest_split": "split"}
 _USED = {*_LABELS, "id", "source", "text", "audio", "audio_path", "offset", "duration", "channel", "unsupported"}
@@ -19,12 +19,12 @@ def listed_recordings(manifests: Iterable[object]) -> Iterator[Recording]:
     """One for each row, broken or not. A manifest is an absolute path or a dataset."""
     with AudioReader() as reader:
         for table, faults in read_chunks(manifests, read_options(None, None, None, None)):
-            for position, row in enumerate(table.to_pylist()):
+            for position, (row, segment) in enumerate(zip(table.to_pylist(), segments(table), strict=True)):
                 name = row["id"] or row["source"]
                 try:
                     if position in faults:
                         raise faults[position]
-                    audio = _audio(row, reader)
+                    audio = _audio(segment, reader)
                 except RowError as fault:
                     yield Recording.broken(name, row["source"], fault)
                     continue
@@ -33,17 +33,11 @@ def listed_recordings(manifests: Iterable[object]) -> Iterator[Recording]:
                 yield Recording(name, row["source"], audio, row["text"].strip(), labels=labels, other_fields=others)
 
 
-def _audio(row: dict[str, Any], reader: AudioReader) -> Audio:
-    source = (row.get("audio") or {}).get("bytes") or row["audio_path"]
-    if source is None and row.get("unsupported"):
-        raise RowError("unsupported_audio", row["unsupported"])
-    if source is None:
-        raise RowError("missing_audio", "the row names no audio")
-    if row.get("start_sample") is None:
-        return Audio(source, row["offset"], row["duration"], row["channel"])
-    samples, rate = reader.header(source)
-    stop = samples if row.get("stop_sample") is None else row["stop_sample"]
-    return Audio(source, row["start_sample"] / rate, (stop - row["start_sample"]) / rate, row["channel"])
+def _audio(segment: Segment, reader: AudioReader) -> Audio:
+    if segment.source is None:
+        segment.read(reader)  # raises, saying why there is no audio
+    segment = segment.in_seconds(reader)
+    return Audio(segment.source or "", segment.offset, segment.duration, segment.channel)
 
 
 def _is_json(value: object) -> bool:

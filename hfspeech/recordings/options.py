@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from hfspeech.errors import HfspeechError
+from hfspeech.languages import language_code
 from hfspeech.limits import MAX_UTTERANCE_SECONDS
 
 ENGLISH_ALIGNER = "facebook/wav2vec2-base-960h"
@@ -24,11 +25,12 @@ class Options:
         _require_within("--max-duration", self.max_duration, 1, MAX_UTTERANCE_SECONDS)
         _require_within("--min-duration", self.min_duration, 0, self.max_duration)
         _require_within("--min-confidence", self.min_confidence, 0, 1)
+        check_language(self.language)
 
     def aligner_name(self) -> str:
         if self.aligner:
             return self.aligner
-        if self.language is None or base_language(self.language) in ("en", "eng", "english"):
+        if language_code(self.language) in (None, "en"):
             return ENGLISH_ALIGNER
         raise HfspeechError(
             f"Only English has a default aligner. For --language {self.language}, name a CTC model of that language "
@@ -36,9 +38,9 @@ class Options:
         )
 
 
-def base_language(code: str) -> str:
-    """`"pt-BR"` is `"pt"`."""
-    return code.lower().replace("_", "-").partition("-")[0]
+def check_language(language: str | None) -> None:
+    if language is not None and language_code(language) is None:
+        raise HfspeechError(f"--language {language!r} names no language. Give one code, such as de.")
 
 
 def check_workers(workers: int) -> None:

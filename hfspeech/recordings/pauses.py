@@ -4,6 +4,7 @@ import importlib.metadata
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class SpeechDetector:
         try:
             # Found without importing the package, which would confine torch to one thread.
             path = importlib.metadata.distribution("silero-vad").locate_file(_MODEL)
-            model = path.read_bytes()
+            model = Path(str(path)).read_bytes()
         except (importlib.metadata.PackageNotFoundError, OSError):
             raise HfspeechError(f"Finding pauses needs silero-vad 6.3 or later. {install_hint('segment')}") from None
         settings = onnxruntime.SessionOptions()

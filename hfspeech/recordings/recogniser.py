@@ -2,7 +2,7 @@
 
 import threading
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ import regex
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import Clip
 from hfspeech.errors import HfspeechError, RowError
+from hfspeech.languages import language_code
 from hfspeech.recordings import models, pauses
-from hfspeech.recordings.options import Options, base_language
+from hfspeech.recordings.options import Options
 from hfspeech.recordings.pieces import pack
-from hfspeech.text.normalize import normalizer, wording
+from hfspeech.text.normalize import wording
 
 _WINDOW_SECONDS = 30.0  # Whisper's limit; it also bounds the memory of other models
 _GPU_BATCH = 8
@@ -22,8 +23,8 @@ _TOKENS_PER_SECOND, _SPARE_TOKENS, _MOST_TOKENS = 30, 20, 440  # Whisper has 448
 _LETTERS_PER_SECOND, _SPARE_LETTERS = 30, 15  # more than anyone says
 _LOOP_COMPRESSION = 2.4  # Whisper's own test for a loop
 _LOOP = regex.compile(r"(\D{2,}?)\1{7}")
-_ONLY_A_SOUND = regex.compile(r"\W*(?:\([^()]*\)\W*|\*[^*]*\*\W*)*")
-_without_tags = normalizer(["tags"])
+_SOUND = regex.compile(r"\([^()]*\)|\[[^\[\]]*\]|\*[^*]*\*")  # such as [Music]
+_CLOSEST_IN_WHISPER: dict[str | None, str] = {"nb": "no", "fil": "tl"}
 
 
 class Recogniser:
@@ -84,7 +85,7 @@ class Recogniser:
         with self._lock, models.quietly():
             results = self._pipeline(inputs, batch_size=self._batch_size, **settings)
         texts = [" ".join(result["text"].split()) for result in results]
-        return ["" if _ONLY_A_SOUND.fullmatch(_without_tags(text)) else text for text in texts]
+        return [text if wording(_SOUND.sub("", text)) else "" for text in texts]
 
     def _generation(self, seconds: float, language: str | None) -> dict[str, Any]:
         model = self._pipeline.model
@@ -95,18 +96,24 @@ class Recogniser:
         if getattr(model.generation_config, "is_multilingual", False):
             settings["task"] = "transcribe"
             if language:
-                settings["language"] = f"<|{base_language(language)}|>"
-                if settings["language"] not in model.generation_config.lang_to_id:
-                    raise HfspeechError(f"The recogniser has no language {language!r}. Give a code, such as de.")
+                settings["language"] = _language_token(language, model.generation_config.lang_to_id)
         return {"generate_kwargs": settings}
+
+
+def _language_token(language: str, tokens: Iterable[str]) -> str:
+    code = language_code(language)
+    for token in tokens:
+        if language_code(token.strip("<|>")) == _CLOSEST_IN_WHISPER.get(code, code):
+            return token
+    raise HfspeechError(f"The recogniser does not know the language {language!r}. Choose another model.")
 
 
 def is_made_up(text: str, seconds: float) -> bool:
     """Whether the text loops, or is more than could be said in the time."""
-    letters, encoded = wording(text), text.encode()
+    letters = wording(text)
     if len(letters) > _SPARE_LETTERS + _LETTERS_PER_SECOND * seconds or _LOOP.search(letters):
         return True
-    return len(text) > _LOOP_COMPRESSION * len(zlib.compress(encoded))
+    return len(text) > _LOOP_COMPRESSION * len(zlib.compress(text.encode()))
 
 
 def _seconds(clip: Clip) -> float:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from hfspeech.languages import language_code
 from hfspeech.manifests.timed.cues import Cue, Span
 from hfspeech.recordings.options import Options
 from hfspeech.recordings.pieces import Omission, Piece
@@ -42,7 +43,7 @@ def as_row(name: str, pieces: Sequence[Piece], recording: Recording, options: Op
     known = {
         "channel": recording.audio.channel,
         "speaker": pieces[0].speaker,
-        "language": options.language or (cue.language if cue else None),
+        "language": language_code(options.language) or (cue.language if cue else None),
         "transcribed_by": cue.transcribed_by if cue else None,
         "confidence": min(confidences, default=None),
         "segments": _relative((span for span in sentences if span.text), start, end) or None,

@@ -41,7 +41,7 @@ def find_path(emissions: Emissions, spellings: Sequence[Spelling], starts_senten
         words, band = _near_anchors(emissions, spellings)
     if len(words) and len(band.frames):
         follows_a_cut = np.diff(words, prepend=-1) > 1
-        graph = _graph([spellings[word] for word in words], starts_sentence[words] | follows_a_cut)
+        graph = _graph([spellings[word] for word in words.tolist()], starts_sentence[words] | follows_a_cut)
         states = best_path(emissions.costs, graph, band)
         word_of_state = np.repeat(np.append(words, NO_WORD), np.diff(graph.gaps))
         word_of_state[graph.gaps[:-1]] = NO_WORD

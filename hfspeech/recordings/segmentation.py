@@ -8,6 +8,7 @@ import pyarrow as pa
 from hfspeech import tables
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import AudioReader
+from hfspeech.columns import AUDIO_CELL
 from hfspeech.errors import warn
 from hfspeech.files import PathLike
 from hfspeech.recordings.options import Options, check_workers
@@ -77,8 +78,9 @@ def segment(
         summary.add(recording, outcome)
         with AudioReader() as reader:
             rows.extend(_with_audio(row, recording, reader) for row in outcome.rows)
-        for reject in outcome.rejects if on_reject else ():
-            on_reject(reject)
+        if on_reject:
+            for reject in outcome.rejects:
+                on_reject(reject)
 
     if out is None:
         for recording, outcome in outcomes(list(find_recordings(source, options)), Segmenter(options, device), workers):
@@ -106,6 +108,6 @@ def _as_dataset(rows: list[Row]) -> datasets.Dataset:
     columns = {name: pa.array([row.get(name) for row in rows], kind) for name, kind in _COLUMNS.items()}
     for name in dict.fromkeys(name for row in rows for name in row if name not in columns):
         values = [row.get(name) for row in rows]
-        columns[name] = pa.array(values, tables.AUDIO) if name == "audio" else tables.infer_column(values)
+        columns[name] = pa.array(values, AUDIO_CELL) if name == "audio" else tables.infer_column(values)
     dataset = datasets.Dataset(pa.table(columns))
     return dataset.cast_column("audio", datasets.Audio(decode=False)) if "audio" in columns else dataset

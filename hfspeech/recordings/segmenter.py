@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from hfspeech.audio.decode import AudioReader
 from hfspeech.errors import RowError
+from hfspeech.languages import language_code
 from hfspeech.recordings import captions, pauses, rows
 from hfspeech.recordings.acoustic import AcousticModel
 from hfspeech.recordings.book import Word, split_words
@@ -22,6 +23,7 @@ from hfspeech.recordings.sound import Heard, Sound
 
 _CHARACTERS_PER_SECOND = 60  # a short recording with more text than this is an excerpt, not a clip
 _TRANSCRIBED_AT_ONCE = 8
+_LOADED_ALIGNERS = 2  # a manifest may hold many languages
 
 
 class Segmenter:
@@ -30,7 +32,9 @@ class Segmenter:
     def __init__(self, options: Options, device: str | None = None) -> None:
         self._options = options
         self._loading = threading.Lock()
-        self._acoustic_model = functools.cache(lambda name: AcousticModel(name, device))
+        self._acoustic_model = functools.lru_cache(_LOADED_ALIGNERS)(
+            lambda name, language: AcousticModel(name, language, device)
+        )
         self._recogniser = functools.cache(lambda name: Recogniser(name, device))
         self._detector = functools.cache(pauses.SpeechDetector)
 
@@ -48,8 +52,10 @@ class Segmenter:
             return Outcome([], [reject], seconds, failure=fault.detail)
 
     def _segment(self, recording: Recording, sound: Sound, heard: Heard) -> Outcome:
-        options = replace(self._options, language=self._options.language or recording.labels.get("language"))
-        is_clip = not recording.cues and round(sound.seconds, 6) <= options.max_duration
+        options = replace(
+            self._options, language=self._options.language or language_code(recording.labels.get("language"))
+        )
+        is_clip = not (recording.cues or recording.shares_text) and round(sound.seconds, 6) <= options.max_duration
         is_clip = is_clip and len(recording.text) <= _CHARACTERS_PER_SECOND * max(sound.seconds, 1)
         recogniser = None if recording.cues or recording.text else options.transcribe
         if recording.cues:
@@ -102,7 +108,7 @@ class Segmenter:
         if not words:
             raise RowError("empty_text", "the text has no words")
         with self._loading:
-            model = self._acoustic_model(options.aligner_name())
+            model = self._acoustic_model(options.aligner_name(), options.language)
         script = spell(words, model.alphabet)  # first, as it may refuse the text
         return script, model.emissions(sound, heard)
 

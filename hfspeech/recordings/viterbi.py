@@ -128,5 +128,5 @@ def _trace(gaps: np.ndarray, pointers: np.ndarray, bases: np.ndarray, state: int
         while pointers[bases[step] + state] == _HOP:
             state = gaps[np.searchsorted(gaps, state) - 1]
         path[step] = state
-        state -= np.int64(pointers[bases[step] + state])
+        state -= pointers[bases[step] + state]
     return state

@@ -8,8 +8,8 @@ import msgspec
 
 from hfspeech.errors import HfspeechError, ManifestError, RowError
 from hfspeech.files import read_json, read_text
+from hfspeech.languages import language_code
 from hfspeech.manifests.timed.cues import Cue, Entry, Span, checked
-from hfspeech.text.normalize import wording
 
 _OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:text|segments|word_segments|language|task|duration)"')
 
@@ -48,8 +48,7 @@ def read(path: Path) -> list[Entry]:
     document = read_json(path)
     if not isinstance(document, dict) or not isinstance(document.get("segments"), list):
         raise ManifestError(f"{path} has no list of `segments`. Is it Whisper's JSON?")
-    stated = wording(str(document.get("language")))
-    language = stated if re.fullmatch("[a-z]{2,3}", stated) else None
+    language = language_code(document.get("language"))
     program = "whisperx" if "word_segments" in document else "whisper"  # the file does not name the model
     entries: list[Entry] = []
     for number, fields in enumerate(document["segments"], 1):
