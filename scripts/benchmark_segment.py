@@ -294,12 +294,18 @@ def measure_scale(sets: dict[str, Speech], vocabulary: Vocabulary) -> None:
 
 
 def measure_pauses(sets: dict[str, Speech], _: Vocabulary) -> None:
-    """A cut is inside a word if it is over 30 ms from both its ends: the reference is no finer."""
-    print("| Speech | Noise | --max-duration | Cuts inside a word | Words wholly in a row |\n" + "|---" * 5 + "|")
+    """A cut is inside a word if it is over 30 ms from both its ends: the reference is no finer.
+
+    pocketsphinx counts some short pauses as part of a word. So those cuts are counted again at which the clean speech
+    is audible: within 30 dB of its mean level, for the 40 ms around the cut.
+    """
+    print(
+        "| Speech | Noise | --max-duration | Cuts inside a word | And audible | Words in a row |\n" + "|---" * 6 + "|"
+    )
     for name, speech in sets.items():
         words = word_times(speech)
         for decibels, longest in ((np.inf, 30), (10, 30), (10, 10)):
-            cuts, inside, covered = 0, 0, []
+            cuts, inside, audible, covered = 0, 0, 0, []
             for seed in range(1 if decibels == np.inf else 5):
                 noise = np.random.default_rng(seed).normal(size=len(speech.samples))
                 with tempfile.TemporaryDirectory() as folder:
@@ -309,12 +315,16 @@ def measure_pauses(sets: dict[str, Speech], _: Vocabulary) -> None:
                 spans = np.array([(row["offset"], row["offset"] + row["duration"]) for row in rows])
                 edges = np.unique(spans.round(3))[:, None]
                 cuts += len(edges)
-                inside += ((words[:, 0] + 0.03 < edges) & (edges < words[:, 1] - 0.03)).any(axis=1).sum()
+                for edge in edges[((words[:, 0] + 0.03 < edges) & (edges < words[:, 1] - 0.03)).any(axis=1), 0]:
+                    around = speech.samples[round((edge - 0.02) * RATE) : round((edge + 0.02) * RATE)]
+                    inside += 1
+                    audible += around.std() > speech.samples.std() * 10 ** (-30 / 20)
                 covered.append(
                     ((spans[:, :1] <= words[:, 0] + 0.03) & (words[:, 1] - 0.03 <= spans[:, 1:])).any(axis=0)
                 )
             level = "none" if decibels == np.inf else f"{decibels} dB"
-            print(f"| {name} | {level} | {longest} | {inside / cuts:.1%} of {cuts} | {np.mean(covered):.1%} |")
+            shares = f"{inside / cuts:.1%} of {cuts} | {audible / cuts:.1%} | {np.mean(covered):.1%}"
+            print(f"| {name} | {level} | {longest} | {shares} |")
 
 
 def main() -> None:
