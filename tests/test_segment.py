@@ -138,6 +138,19 @@ def test_subtitles_in_two_languages_need_one_to_be_chosen(talks):
     assert hfspeech.segment([talks / "a.wav", talks / "a.en.vtt"], language="de")["text"] == ["Hallo."]
 
 
+def test_held_out_recordings_stay_held_out(talks, manifest, out):
+    for split, pattern in (("train", "[ab].*"), ("test", "c.*")):
+        (talks / split).mkdir()
+        for path in list(talks.glob(pattern)):
+            path.rename(talks / split / path.name)
+    hfspeech.segment(talks, out=manifest)
+    hfspeech.prepare(manifest, out, features="none", workers=1)
+    assert [load(out, split)["id"] for split in ("train", "test")] == [
+        ["train/a-0001", "train/b-0001"],
+        ["test/c-0001"],
+    ]
+
+
 def test_a_bad_recording_costs_only_itself(talks, manifest):
     (talks / "a.wav").write_bytes(b"not audio")
     (talks / "b.vtt").write_bytes("é".encode("latin-1"))
@@ -228,6 +241,16 @@ def test_audio_with_no_text_is_cut_at_its_pauses_and_our_manifest_is_not_taken_f
         assert "--transcribe MODEL" in result.stdout
         assert_rows_are(read_jsonl(tmp_path / "rows.jsonl"), expected)
         assert [reject["reason"] for reject in read_jsonl(tmp_path / "rows.rejects.jsonl")] == ["silent"]
+
+
+def test_rows_of_manifests_keep_their_split_language_and_fields_and_no_local_path(reading, tmp_path, manifest):
+    (tmp_path / "train.csv").write_text(f"audio,id,language,topic\n{reading[0]},a,German,x\n")
+    (tmp_path / "test.csv").write_text(f"audio,id,start,end\n{reading[0]},b,1,3\n")
+    hfspeech.segment([tmp_path / "train.csv", tmp_path / "test.csv"], out=manifest)
+    first, second = ({key: row[key] for key in row if key != "audio_filepath"} for row in read_jsonl(manifest))
+    assert first.pop("duration") == pytest.approx(soundfile.info(reading[0]).duration)
+    assert first == {"id": "a", "offset": 0, "text": "", "language": "de", "split": "train", "topic": "x"}
+    assert second == {"id": "b", "offset": 1, "duration": 2, "text": "", "split": "test"}
 
 
 def test_embedded_audio_is_cut_in_python_and_refused_for_a_manifest(reading, manifest):

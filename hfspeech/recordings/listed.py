@@ -5,20 +5,34 @@ from collections.abc import Iterable, Iterator
 
 from hfspeech.audio.decode import AudioReader
 from hfspeech.errors import RowError
+from hfspeech.manifests.fields import LANGUAGE
 from hfspeech.manifests.reading import read_chunks, read_options
+from hfspeech.manifests.sources import Readable
 from hfspeech.recordings.recording import Recording
 from hfspeech.recordings.sound import Audio
 from hfspeech.stages.segments import Segment, segments
 
-_LABELS = {"speaker": "speaker", "language": "language", "transcribed_by": "transcribed_by", "manifest_split": "split"}
-_USED = {*_LABELS, "id", "source", "text", "audio", "audio_path", "offset", "duration", "channel", "unsupported"}
+_LABELS = {"speaker": "speaker", LANGUAGE: "language", "transcribed_by": "transcribed_by", "manifest_split": "split"}
+_USED = {
+    *_LABELS,
+    "language",
+    "id",
+    "source",
+    "text",
+    "audio",
+    "audio_path",
+    "offset",
+    "duration",
+    "channel",
+    "unsupported",
+}
 _USED |= {"start_sample", "stop_sample", "features_path", "alignment_error", "phone_ends", "marks_long_pauses"}
 
 
-def listed_recordings(manifests: Iterable[object]) -> Iterator[Recording]:
-    """One for each row, broken or not. A manifest is an absolute path or a dataset."""
+def listed_recordings(manifests: Iterable[Readable]) -> Iterator[Recording]:
+    """One for each row, broken or not."""
     with AudioReader() as reader:
-        for table, faults in read_chunks(manifests, read_options(None, None, None, None)):
+        for table, faults in read_chunks(manifests, read_options(None, None, None, None, needs_text=False)):
             for position, (row, segment) in enumerate(zip(table.to_pylist(), segments(table), strict=True)):
                 name = row["id"] or row["source"]
                 try:
@@ -29,7 +43,7 @@ def listed_recordings(manifests: Iterable[object]) -> Iterator[Recording]:
                     yield Recording.broken(name, row["source"], fault)
                     continue
                 labels = {label: row[key] for key, label in _LABELS.items() if row.get(key) is not None}
-                others = {key: value for key, value in row.items() if key not in _USED and _is_json(value)}
+                others = {key: value for key, value in row.items() if _is_worth_keeping(key, value)}
                 yield Recording(name, row["source"], audio, row["text"].strip(), labels=labels, other_fields=others)
 
 
@@ -40,9 +54,11 @@ def _audio(segment: Segment, reader: AudioReader) -> Audio:
     return Audio(segment.source or "", segment.offset, segment.duration, segment.channel)
 
 
-def _is_json(value: object) -> bool:
+def _is_worth_keeping(name: str, value: object) -> bool:
+    if name in _USED or name.startswith("@") or value is None:
+        return False
     try:
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
         return False
-    return value is not None
+    return True

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from hfspeech.errors import HfspeechError, ManifestError, warn
 from hfspeech.files import PathLike
+from hfspeech.manifests import split_names
 from hfspeech.manifests.discover import find_splits
 from hfspeech.manifests.reading import read_options
 from hfspeech.manifests.timed import reading as timed
@@ -29,17 +30,14 @@ _LISTS = (".jsonl", ".json", ".gz", ".csv", ".tsv", ".psv", ".txt", ".list", ".p
 
 
 def find_recordings(inputs: Inputs, options: Options) -> Iterator[Recording]:
-    """In order, each with an id of its own."""
-    if not isinstance(inputs, list | tuple):
-        inputs = [inputs]
-    if not inputs:
+    """Loose recordings, then the rows of manifests. Each has an id of its own."""
+    if isinstance(inputs, list | tuple) and not inputs:
         raise HfspeechError("No recording was given. Pass at least one file or folder.")
-    finder, copies = _Finder(options), Counter[str]()
-    for recording in (recording for source in inputs for recording in finder.recordings(source)):
+    copies = Counter[str]()
+    for recording in _in_manifests(inputs) if isinstance(inputs, Mapping) else _Finder(options).recordings(inputs):
         copies[recording.id] += 1
-        yield (
-            recording if copies[recording.id] == 1 else replace(recording, id=f"{recording.id}#{copies[recording.id]}")
-        )
+        count = copies[recording.id]
+        yield recording if count == 1 else replace(recording, id=f"{recording.id}#{count}")
 
 
 class _Finder:
@@ -48,14 +46,22 @@ class _Finder:
         self._listing = functools.cache(lambda folder: sorted(folder.iterdir()))
         self._named: set[Path] = set()  # `talk.*` names a recording twice
 
-    def recordings(self, source: Inputs) -> Iterable[Recording]:
-        if isinstance(source, str | os.PathLike):
-            path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 - a link's own folder is meant
-            if path.is_dir():
-                return self._in_folder(path)
-            if path.is_file() and (found := self._of_file(path)) is not None:
-                return found
-        return _in_manifests(source)
+    def recordings(self, inputs: Inputs) -> Iterator[Recording]:
+        manifests = []
+        for source in inputs if isinstance(inputs, list | tuple) else [inputs]:
+            found = self._at(source) if isinstance(source, str | os.PathLike) else None
+            if found is None:
+                manifests.append(source)
+            else:
+                yield from found
+        if manifests:  # together, as their names then tell their splits
+            yield from _in_manifests(manifests)
+
+    def _at(self, source: PathLike) -> Iterable[Recording] | None:
+        path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 - a link's own folder is the one meant
+        if path.is_dir():
+            return self._in_folder(path)
+        return self._of_file(path) if path.is_file() else None
 
     def _of_file(self, path: Path) -> Iterable[Recording] | None:
         """None for a manifest."""
@@ -89,7 +95,18 @@ class _Finder:
                 warn(f"Taking the audio in {folder} as having no text. {error}")
         if not texts and not has_own_texts:
             raise ManifestError(f"Found no audio in {folder}. Check the path.")
-        return folders.from_files(texts, unpaired, folder, self._options.language)
+        return _with_splits(list(folders.from_files(texts, unpaired, folder, self._options.language)))
+
+
+def _with_splits(recordings: list[Recording]) -> list[Recording]:
+    """Recordings in folders such as `train/` and `test/` keep their split."""
+    tops = [recording.id.partition("/")[0] if "/" in recording.id else "" for recording in recordings]
+    if not all(map(split_names.begins_as_split, tops)):
+        return recordings
+    return [
+        replace(recording, labels={"split": split_names.split_in(top)})
+        for recording, top in zip(recordings, tops, strict=True)
+    ]
 
 
 def _without_earlier_results(files: list[Path]) -> list[Path]:
@@ -102,8 +119,9 @@ def _without_earlier_results(files: list[Path]) -> list[Path]:
 def _in_manifests(source: Inputs, allowed: Sequence[Path] | None = None) -> Iterator[Recording]:
     """Raises at once if there is no manifest; the rows are read later."""
     splits = find_splits(source, read_options(None, None, None, None))
-    paths = [path for found in splits.values() for path in found if isinstance(path, Path) and path.is_file()]
-    if allowed is not None and not set(paths) <= set(allowed):
+    found = (manifest for manifests in splits.values() for manifest in manifests)
+    paths = {manifest if isinstance(manifest, Path) else manifest.manifest.path for manifest in found}
+    if allowed is not None and not set(filter(Path.is_file, paths)) <= set(allowed):
         raise ManifestError("Its only manifest is an earlier result of `segment`.")
     return (
         replace(recording, labels={**recording.labels, "split": split}) if [*splits] != ["train"] else recording
