@@ -9,6 +9,8 @@ from .features.cmvn_files import load_cmvn as load_cmvn
 from .features.extractor import SpeechFeatureExtractor as SpeechFeatureExtractor
 from .processor import SpeechProcessor as SpeechProcessor
 from .processor import load_processor as load_processor
+from .recordings.segmentation import segment as segment
+from .recordings.transcription import transcribe as transcribe
 from .steps.functions import add_columns as add_columns
 from .steps.functions import add_features as add_features
 from .steps.functions import add_labels as add_labels

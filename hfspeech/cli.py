@@ -11,6 +11,7 @@ import click
 import hfspeech
 from hfspeech import terminal
 from hfspeech.recipe.options import OPTIONS, flags_of
+from hfspeech.recordings.command import segment
 
 _RUN = "Run"
 
@@ -117,6 +118,9 @@ def push(**options: Any) -> None:
 def export(**options: Any) -> None:
     """Write a corpus in another toolkit's layout."""
     print(f"Exported to {hfspeech.export(**options)}. Features are as stored: any CMVN is already applied.")
+
+
+app.add_command(segment)
 
 
 def main() -> None:

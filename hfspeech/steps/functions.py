@@ -75,7 +75,7 @@ def add_features(
         stages.append(KeepAudio(front_end))
     if is_aligned(list(features_of(dataset))):
         stages.append(Align(front_end))
-    audio_state = functools.partial(_file_stamps, audio_column=audio_column)
+    audio_state = functools.partial(file_stamps, audio_column=audio_column)
     return Step(stages, num_proc, on_reject, audio_state=audio_state)(dataset)
 
 
@@ -114,7 +114,7 @@ def add_columns(
     added = [replace(stage, learned=stage.learn(_tables(dataset, training_only=False))) for stage in added]
     step = Step(added, num_proc, on_reject)
     if any(stage.needs == "audio" for stage in added):
-        audio_state = functools.partial(_file_stamps, audio_column=audio_column)
+        audio_state = functools.partial(file_stamps, audio_column=audio_column)
         stages: list[Stage] = [Decode(audio_column=audio_column), Condition(front_end), *added]
         step = replace(step, stages=stages, audio_state=audio_state)
     dataset = step(dataset)
@@ -198,7 +198,7 @@ def _statistics(dataset: AnyDataset, name: str, max_rows: int | None) -> Cmvn:
     return totals[EVERYONE]
 
 
-def _file_stamps(dataset: Dataset, audio_column: str | None) -> str:
+def file_stamps(dataset: Dataset, audio_column: str | None) -> str:
     """Hash the size and time of the rows' files, so that one replaced in place is not answered from the cache."""
     digest = xxhash.xxh3_128()
     names = audio_columns(dataset.column_names, audio_column)
