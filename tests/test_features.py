@@ -133,6 +133,14 @@ def test_presets_match_torch(corpora, preset, top, epsilon):
     assert_allclose(ours(samples, preset), np.log(np.maximum(mels, 1e-5)).T, atol=1e-3)
 
 
+def test_the_speecht5_preset_is_that_models_extractor():
+    from transformers import SpeechT5FeatureExtractor
+
+    samples = soundfile.read(sample_records()[0]["audio_filepath"], dtype="float32")[0]
+    theirs = SpeechT5FeatureExtractor()(audio_target=samples, sampling_rate=16000)["input_values"][0]
+    assert_allclose(ours(samples, "speecht5"), theirs, atol=1e-3)
+
+
 @pytest.mark.parametrize("case", golden_cases("level/scalars.json"))
 def test_golden_level_scalars(golden, case):
     assert getattr(hfspeech.level, case["function"])(case["input"]) == pytest.approx(

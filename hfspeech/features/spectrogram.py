@@ -2,10 +2,12 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from hfspeech.features.framing import Framing
 
 if TYPE_CHECKING:
     from hfspeech.features.kernel import Plan
@@ -31,8 +33,12 @@ class KaldiFeatures:
     def min_samples(self) -> int:
         return self.sampling_rate // 40
 
+    @property
+    def framing(self) -> Framing:
+        return Framing(1 << (self.min_samples - 1).bit_length(), self.min_samples, self.hop)
+
     def num_frames(self, num_samples: int) -> int:
-        return max(0, 1 + (num_samples - self.min_samples) // self.hop)
+        return self.framing.num_frames(num_samples)
 
     def compute(self, samples: np.ndarray) -> np.ndarray:
         from hfspeech.features.kernel import log_mel
@@ -49,38 +55,67 @@ class MelPreset:
     """A synthesis model family's log-mel: periodic Hann window, reflected edges, Slaney filters over magnitudes."""
 
     sampling_rate: int
-    fft_size: int
-    window_size: int
-    hop: int
-    band: tuple[float, float]
-    padding: int
-    magnitude_epsilon: float
-    floor: float
-    log_base: float
-    cmvn: str  # what the family trains with
-    trains_on_audio: bool
+    n_fft: int = 1024
+    win_length: int = 1024
+    hop_length: int = 256
     num_mel_bins: int = 80
+    fmin: float = 80
+    fmax: float | None = 7600  # None is half the rate
+    centred: bool = True  # frame i is centred on sample i * hop; otherwise on the middle of hop i
+    magnitude_epsilon: float = 0.0
+    floor: float = 1e-10
+    log_base: float = 10
+    cmvn: str = "global"  # what the family trains with
+    trains_on_audio: bool = False
+
+    @property
+    def hop(self) -> int:
+        return self.hop_length
+
+    @property
+    def band(self) -> tuple[float, float]:
+        return self.fmin, self.sampling_rate / 2 if self.fmax is None else self.fmax
+
+    @property
+    def framing(self) -> Framing:
+        padding = self.n_fft // 2 if self.centred else (self.n_fft - self.hop) // 2
+        return Framing(self.n_fft, self.win_length, self.hop, padding, span=self.n_fft)
 
     @property
     def min_samples(self) -> int:
-        return self.padding + 1  # enough to reflect
+        return self.framing.min_samples
 
     def num_frames(self, num_samples: int) -> int:
-        return 0 if num_samples < self.min_samples else 1 + (num_samples + 2 * self.padding - self.fft_size) // self.hop
+        return self.framing.num_frames(num_samples)
 
     def compute(self, samples: np.ndarray) -> np.ndarray:
         from hfspeech.features.kernel import log_mel
 
-        # A window shorter than the FFT sits in its middle, so it reaches less far into the padding.
-        reach = self.padding - (self.fft_size - self.window_size) // 2
-        return log_mel(np.pad(samples, reach, mode="reflect"), _preset_plan(self))
+        if self.n_fft.bit_count() == 1:
+            return log_mel(self.framing.pad(samples), _preset_plan(self))
+        # The kernel's FFT takes powers of two only.
+        spectra, filters = self.framing.power_spectra(samples), slaney_filters(self).T
+        mels = np.concatenate([np.sqrt(power + self.magnitude_epsilon) @ filters for power in spectra])
+        return (np.log(np.maximum(mels, self.floor)) / math.log(self.log_base)).astype(np.float32)
 
 
+_HIFIGAN = MelPreset(
+    22050,
+    fmin=0,
+    fmax=8000,
+    centred=False,
+    magnitude_epsilon=1e-9,
+    floor=1e-5,
+    log_base=math.e,
+    cmvn="none",
+    trains_on_audio=True,
+)
 PRESETS = {
-    "parakeet": MelPreset(24000, 2048, 1200, 300, (80, 7600), 1024, 0.0, 1e-10, 10, "global", False),
-    "parallel-wavegan": MelPreset(22050, 1024, 1024, 256, (80, 7600), 512, 0.0, 1e-10, 10, "global", True),
-    "hifigan": MelPreset(22050, 1024, 1024, 256, (0, 8000), 384, 1e-9, 1e-5, math.e, "none", True),
-    "vits": MelPreset(22050, 1024, 1024, 256, (0, 11025), 384, 1e-6, 1e-5, math.e, "none", True),
+    "parakeet": MelPreset(24000, n_fft=2048, win_length=1200, hop_length=300),
+    "parallel-wavegan": MelPreset(22050, trains_on_audio=True),
+    "hifigan": _HIFIGAN,
+    "vits": replace(_HIFIGAN, fmax=None, magnitude_epsilon=1e-6),
+    "speecht5": MelPreset(16000, cmvn="none"),
 }
 
 
@@ -95,7 +130,7 @@ def _kaldi_plan(settings: KaldiFeatures) -> "Plan":
     from hfspeech.features.kernel import make_plan
 
     length, nyquist = settings.min_samples, settings.sampling_rate / 2
-    fft_size = 1 << (length - 1).bit_length()
+    fft_size = settings.framing.n_fft
     # The mel scale's constant factor cancels, as the triangles are linear in mel.
     edges = np.linspace(math.log1p(20 / 700), math.log1p(nyquist / 700), settings.num_mel_bins + 2)
     filters = _triangles(edges, np.log1p(np.linspace(0, nyquist, fft_size // 2 + 1) / 700))
@@ -116,18 +151,24 @@ def _cepstrum_matrix(bins: int) -> np.ndarray:
 
 
 @functools.cache
-def _preset_plan(preset: MelPreset) -> "Plan":
-    from hfspeech.features.kernel import make_plan
-
+def slaney_filters(preset: MelPreset) -> np.ndarray:
+    """`(bins, n_fft // 2 + 1)`: triangles of equal area."""
     # Slaney's scale is linear up to 1 kHz, which is mel 15, and logarithmic above.
     per_mel = math.log(6.4) / 27
     low, high = (3 * hz / 200 if hz < 1000 else 15 + math.log(hz / 1000) / per_mel for hz in preset.band)
     mels = np.linspace(low, high, preset.num_mel_bins + 2)
     edges = np.where(mels < 15, 200 * mels / 3, 1000 * np.exp((mels - 15) * per_mel))
-    filters = _triangles(edges, np.linspace(0, preset.sampling_rate / 2, preset.fft_size // 2 + 1))
+    frequencies = np.arange(preset.n_fft // 2 + 1) * (preset.sampling_rate / preset.n_fft)
+    return _triangles(edges, frequencies) * (2 / (edges[2:] - edges[:-2]))[:, None]
+
+
+@functools.cache
+def _preset_plan(preset: MelPreset) -> "Plan":
+    from hfspeech.features.kernel import make_plan
+
     return make_plan(
-        np.hanning(preset.window_size + 1)[:-1],
-        filters * (2 / (edges[2:] - edges[:-2]))[:, None],
+        preset.framing.hann,
+        slaney_filters(preset),
         hop=preset.hop,
         floor=preset.floor,
         magnitude_epsilon=preset.magnitude_epsilon,

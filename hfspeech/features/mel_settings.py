@@ -1,0 +1,59 @@
+"""A user's own mel settings over a preset. Each is honoured or refused."""
+
+import dataclasses
+from collections.abc import Mapping
+from numbers import Integral, Real
+
+from hfspeech.errors import HfspeechError
+from hfspeech.features.spectrogram import PRESETS, MelPreset, slaney_filters
+
+MEL_SETTINGS = ("n_fft", "win_length", "hop_length", "fmin", "fmax")
+_FEWEST_SAMPLES = 16  # the kernel reads a window in tiles of this many
+_MOST_SAMPLES = 16384
+
+
+def flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def checked_number(setting: str, value: object) -> float:
+    """One of `MEL_SETTINGS` as a plain number, which can be saved."""
+    if setting in ("fmin", "fmax"):
+        if isinstance(value, Real) and float(value) >= 0:
+            return float(value)
+        raise HfspeechError(f"{flag(setting)} is a frequency in Hz, 0 or more, not {value!r}.")
+    if isinstance(value, Integral) and _FEWEST_SAMPLES <= int(value) <= _MOST_SAMPLES:
+        return int(value)
+    raise HfspeechError(
+        f"{flag(setting)} is a whole number of samples from {_FEWEST_SAMPLES} to {_MOST_SAMPLES}, not {value!r}."
+    )
+
+
+def adjusted_preset(name: str, sampling_rate: int, num_mel_bins: int, settings: Mapping[str, float]) -> MelPreset:
+    """The preset with these values in place of its own. The rest stay as they are, in samples and in Hz."""
+    changes: dict = {"sampling_rate": sampling_rate, "num_mel_bins": num_mel_bins, **settings}
+    preset = dataclasses.replace(PRESETS[name], **changes)
+    low, high = preset.band
+    if preset.win_length > preset.n_fft:
+        raise HfspeechError(
+            f"A window of {preset.win_length} samples does not fit an FFT of {preset.n_fft}. "
+            "Lower --win-length, or raise --n-fft."
+        )
+    if preset.hop_length > preset.win_length:
+        raise HfspeechError(
+            f"A hop of {preset.hop_length} samples would skip audio between windows of {preset.win_length}. "
+            "Lower --hop-length, or raise --win-length."
+        )
+    if high > sampling_rate / 2:
+        raise HfspeechError(
+            f"The mel filters reach {high:g} Hz, but audio at {sampling_rate} Hz ends at {sampling_rate / 2:g}. "
+            "Lower --fmax, or raise --sampling-rate."
+        )
+    if low >= high:
+        raise HfspeechError(f"The mel filters would run from {low:g} Hz to {high:g}. Set --fmin below --fmax.")
+    if empty := int((~slaney_filters(preset).any(axis=1)).sum()):
+        raise HfspeechError(
+            f"{empty} of {num_mel_bins} mel filters fall between the frequencies of an FFT of {preset.n_fft}, and "
+            "would hold nothing. Lower --num-mel-bins, or raise --n-fft."
+        )
+    return preset
