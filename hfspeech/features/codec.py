@@ -1,0 +1,114 @@
+"""Neural audio codecs from transformers: a waveform to the discrete codes that speech models train on."""
+
+import functools
+import os
+import threading
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hfspeech.errors import HfspeechError, import_extra, warn
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+_CODEBOOK_COUNT = {"mimi": "num_quantizers", "encodec": "num_quantizers", "dac": "n_codebooks"}  # in each config
+_LOCK = threading.Lock()  # torch's thread count is process-wide, and threads must not each load a model
+
+
+@dataclass(frozen=True)
+class Codec:
+    """Names a codec and holds no weights, so it is cheap to send to a worker. Each process loads the model once."""
+
+    model: str  # a name on the Hub, or a folder
+    codebooks: int
+    sampling_rate: int
+
+    @classmethod
+    def named(cls, model: str, codebooks: int | None = None) -> "Codec":
+        """Checked against the model's configuration. By default every codebook is kept."""
+        import_extra("torch", "train", "A codec")
+        from transformers import AutoConfig
+
+        try:
+            config = AutoConfig.from_pretrained(model, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise _unloadable(model, error) from None
+        if config.model_type not in _CODEBOOK_COUNT:
+            raise HfspeechError(f"{model} is a {config.model_type} model. --codec takes Mimi, EnCodec or DAC.")
+        if config.model_type == "encodec" and (config.normalize or config.chunk_length_s):
+            raise HfspeechError(
+                f"{model} scales or chunks its input, so its codes alone do not give the audio back. "
+                "Use an EnCodec that does neither, such as facebook/encodec_24khz."
+            )
+        if getattr(config, "audio_channels", 1) != 1:
+            raise HfspeechError(f"{model} encodes stereo, but a corpus is mono. Use a codec for one channel.")
+        most = getattr(config, _CODEBOOK_COUNT[config.model_type])
+        if codebooks is not None and not 1 <= codebooks <= most:
+            raise HfspeechError(f"{model} has {most} codebooks. Pass --codebooks from 1 to {most}, not {codebooks}.")
+        return cls(model, codebooks or most, config.sampling_rate)
+
+    def encode(self, samples: np.ndarray) -> np.ndarray:
+        """`(samples,)` float32 at the codec's rate to `(frames, codebooks)` int32.
+
+        Clips go through one at a time, because the padding of a batch would change their last codes.
+        """
+        torch = import_extra("torch", "train", "A codec")
+        with _LOCK:
+            threads = torch.get_num_threads()
+            # With more, sums would depend on their number, and a forked worker would wait for its parent's threads.
+            torch.set_num_threads(1)
+            try:
+                model = _load(self.model, os.getpid())
+                with torch.inference_mode():
+                    codes = _encode(model, samples, self.codebooks)
+            finally:
+                torch.set_num_threads(threads)
+        return np.ascontiguousarray(codes[: self.codebooks].T, np.int32)
+
+
+def _encode(model: "PreTrainedModel", samples: np.ndarray, codebooks: int) -> np.ndarray:
+    """`(codebooks or more, frames)`. Each codebook refines those before it, so later ones can be cut off."""
+    import torch
+
+    config = model.config
+    if config.model_type == "dac":  # its feature extractor fills the last frame; the other models do so themselves
+        samples = np.pad(samples, (0, -len(samples) % config.hop_length))
+    clip = torch.tensor(samples, device=model.device)[None, None]
+    match config.model_type:
+        case "mimi":
+            codes = model.encode(clip, num_quantizers=max(codebooks, config.num_semantic_quantizers)).audio_codes[0]
+        case "encodec":
+            codes = model.encode(clip, bandwidth=config.target_bandwidths[-1]).audio_codes[0, 0]
+        case _:
+            codes = model.encode(clip, n_quantizers=codebooks).audio_codes[0]
+    return codes.cpu().numpy()
+
+
+@functools.lru_cache(maxsize=1)
+def _load(name: str, process_id: int) -> "PreTrainedModel":
+    """`process_id` keeps a forked worker from using its parent's copy, which may be on a GPU."""
+    import torch
+    from safetensors import SafetensorError
+    from transformers import AutoModel
+
+    try:
+        model, report = AutoModel.from_pretrained(
+            name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        )
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise _unloadable(name, error) from None
+    if report["missing_keys"]:  # transformers would fill them with random numbers
+        raise HfspeechError(f"The codec {name} lacks weights such as {min(report['missing_keys'])}. Save it again.")
+    if torch.cuda.is_available():
+        try:
+            return model.to("cuda")
+        except RuntimeError as error:  # it is full, or the parent had used it before forking
+            warn(f"The codec runs on the CPU, as this process cannot use the GPU: {error}")
+    return model.to("cpu")
+
+
+def _unloadable(name: str, error: Exception) -> HfspeechError:
+    cause = str(error).partition("\n")[0]
+    return HfspeechError(f"Cannot load the codec {name!r}: {cause} Give a folder, or a name such as kyutai/mimi.")
