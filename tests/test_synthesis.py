@@ -82,6 +82,16 @@ def test_bad_token_tables_are_refused(table, tmp_path):
         EspeakTokenizer(tmp_path / "tokens.txt")
 
 
+def test_icefalls_names_for_the_table(tmp_path):
+    (tmp_path / "tokens.txt").write_text("_ 0\n^ 1\n$ 2\n 3\na 5\n")
+    tokenizer = EspeakTokenizer(tokens=tmp_path / "tokens.txt")
+    tokenizer.save_pretrained(tmp_path / "saved")
+    assert tokenizer.token2id == {"_": 0, "^": 1, "$": 2, " ": 3, "a": 5}
+    assert AutoTokenizer.from_pretrained(tmp_path / "saved").token2id["a"] == 5
+    with pytest.raises(HfspeechError, match="Pass one of them"):
+        EspeakTokenizer(tmp_path / "tokens.txt", tokens=tmp_path / "tokens.txt")
+
+
 def test_the_cleaner_none_keeps_case_and_script():
     espeak = needs("piper_phonemize", "text_unidecode")
     for lang, text in (("en-us", "Give it to us."), ("de", "Schöne Grüße, 21 Bären.")):
@@ -187,6 +197,19 @@ def test_bakers_convention_truncates_boundaries_and_splits_tones(tmp_path):
     phones, row = aligned(tmp_path, "000001.interval", [("sil", 0.25), ("ang3", 0.575), ("sp1", 1.0)], tones=True)
     assert (phones, row["tone_ids"], row["duration_labels"]) == ("sil ang sp", [2, 5, 2], [20, 25, 36])
     assert hfspeech.load_processor(tmp_path / "out")(text="sil ang3 sp")["tone_ids"] == [2, 5, 2]
+
+
+def test_tones_are_split_off_padded_with_their_phones_and_decoded():
+    tokenizer, texts = PhoneTokenizer(["sil", "uo"], list("012345")), ["sil uo3 uo1", "uo5"]
+    assert dict(tokenizer("sil uo3")) == {"input_ids": [2, 3], "attention_mask": [1, 1], "tone_ids": [2, 5]}
+    assert tokenizer.decode([2, 3], tone_ids=[2, 5]) == "sil uo3"
+    assert tokenizer(texts, truncation=True, max_length=2)["tone_ids"] == [[2, 5], [7]]
+    for batch in (tokenizer(texts, padding=True, return_tensors="np"), tokenizer.pad(tokenizer(texts))):
+        assert_array_equal(batch["tone_ids"], [[2, 5, 3], [7, 0, 0]])
+        assert tokenizer.batch_decode(batch["input_ids"], tone_ids=batch["tone_ids"], skip_special_tokens=True) == texts
+    assert "tone_ids" not in PhoneTokenizer(["uo3"])("uo3")
+    with pytest.raises(HfspeechError, match="one tone for each phone"):
+        tokenizer.decode([2, 3], tone_ids=[2])
 
 
 def test_the_aligners_convention_names_pauses_and_keeps_phones_whole(tmp_path):

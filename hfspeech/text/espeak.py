@@ -12,13 +12,12 @@ import pyarrow as pa
 
 from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError, RowError, import_extra
-from hfspeech.files import PathLike, read_json, read_lines
+from hfspeech.files import PathLike
 from hfspeech.text import english
 from hfspeech.text.base import IDS, Encoded, SpeechTokenizer, as_lines
+from hfspeech.text.espeak_tables import EOS, PAD, SOS, by_id, read_table, read_voice
 
-_PAD, _SOS, _EOS = "_", "^", "$"
 _STANDARD_SIZE = 157  # the phonemiser's fork appends two symbols that trained models do not have
-_MAX_ID = 100_000
 _ESPEAK_LOCK = threading.Lock()  # espeak's voice is process-wide
 
 logger = logging.getLogger(__name__)
@@ -31,6 +30,7 @@ class EspeakTokenizer(SpeechTokenizer):
     `vocab_file` is icefall's `tokens.txt`, a Piper voice's `.onnx.json`, or None for the standard table. The defaults
     are icefall's: `lang="en-us"`, `cleaner="icefall"`, blanks but no start or end. A Piper voice brings its own
     `lang`, `cleaner="none"`, and all three. Phonemising needs the `tts` extra, which bundles GPL code.
+    As in icefall, `tokens` is another name for `vocab_file`, and `token2id` maps each symbol to its id.
     """
 
     _label_column = "phone_ids"
@@ -39,6 +39,7 @@ class EspeakTokenizer(SpeechTokenizer):
         self,
         vocab_file: PathLike | None = None,
         *,
+        tokens: PathLike | None = None,
         lang: str | None = None,
         cleaner: str | None = None,
         intersperse_blank: bool = True,
@@ -47,16 +48,19 @@ class EspeakTokenizer(SpeechTokenizer):
         aliases: dict[str, list[int]] | None = None,
         **kwargs: Any,
     ) -> None:
+        if tokens is not None and vocab_file is not None:
+            raise HfspeechError("`tokens` and `vocab_file` both name the token table. Pass one of them.")
+        vocab_file = vocab_file if tokens is None else tokens
         is_voice = vocab_file is not None and os.fspath(vocab_file).lower().endswith(".json")
         if vocab_file is None:
             table = {token: ids for token, ids in _phonemizer().get_espeak_map().items() if ids[0] < _STANDARD_SIZE}
         elif is_voice:
-            table, voice = _read_voice(vocab_file)
+            table, voice = read_voice(vocab_file)
             lang = lang or voice
         else:
-            table = _read_table(vocab_file)
+            table = read_table(vocab_file)
         self._table: dict[str, list[int]] = table | (aliases or {})
-        tokens = _by_id(self._table, vocab_file)
+        symbols = by_id(self._table, vocab_file)
         self.lang = lang or "en-us"
         self.cleaner = cleaner or ("none" if is_voice else "icefall")
         if self.cleaner not in ("icefall", "none"):
@@ -64,12 +68,16 @@ class EspeakTokenizer(SpeechTokenizer):
         self.intersperse_blank = intersperse_blank
         self.add_sos, self.add_eos = (is_voice if flag is None else flag for flag in (add_sos, add_eos))
         # What `token id` lines cannot say of a Piper voice: symbols that share an id or have several.
-        self.aliases = {token: ids for token, ids in self._table.items() if [tokens[i] for i in ids] != [token]}
+        self.aliases = {token: ids for token, ids in self._table.items() if [symbols[i] for i in ids] != [token]}
         options = ("lang", "cleaner", "intersperse_blank", "add_sos", "add_eos", "aliases")
         kwargs |= {name: getattr(self, name) for name in options}
-        kwargs.update(pad_token=_PAD, bos_token=_SOS, eos_token=_EOS)
-        super().__init__(tokens, **kwargs)
-        self.pad_id, self.sos_id, self.eos_id, self.space_id = map(self._first_id, (_PAD, _SOS, _EOS, " "))
+        kwargs.update(pad_token=PAD, bos_token=SOS, eos_token=EOS)
+        super().__init__(symbols, **kwargs)
+        self.pad_id, self.sos_id, self.eos_id, self.space_id = map(self._first_id, (PAD, SOS, EOS, " "))
+
+    @property
+    def token2id(self) -> dict[str, int]:
+        return {token: ids[0] for token, ids in self._table.items() if len(ids) == 1}
 
     def texts_to_token_ids(
         self,
@@ -136,7 +144,7 @@ class EspeakTokenizer(SpeechTokenizer):
         return [1] * self.add_sos + [0] * len(token_ids_0 + (token_ids_1 or [])) + [1] * self.add_eos
 
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
-        return "".join(token for token in tokens if token not in (_PAD, _SOS, _EOS))
+        return "".join(token for token in tokens if token not in (PAD, SOS, EOS))
 
     def _encode_column(self, texts: pa.Array) -> Encoded:
         rows, unknown, faults = [], Counter[str](), {}
@@ -162,42 +170,3 @@ def _warning_of_unknown(tokens: Sequence[str], table: dict[str, list[int]]) -> S
         if token not in table:
             logger.warning("Skipping %r, which is not in the token table", token)
     return tokens
-
-
-def _read_table(path: PathLike) -> dict[str, list[int]]:
-    table: dict[str, list[int]] = {}
-    for number, line in enumerate(read_lines(path), 1):
-        fields = line.split()
-        if len(fields) not in (1, 2) or not fields[-1].isdecimal() or len(fields[-1]) > 9:
-            raise HfspeechError(
-                f"{path}:{number}: expected `token id`, found {line[:40]!r}. Correct or delete the line."
-            )
-        token = fields[0] if len(fields) == 2 else " "
-        if token in table:
-            raise HfspeechError(f"{path}:{number}: {token!r} is listed twice. Delete one of the lines.")
-        table[token] = [int(fields[-1])]
-    return table
-
-
-def _read_voice(path: PathLike) -> tuple[dict[str, list[int]], str]:
-    voice = read_json(path)
-    try:
-        if not voice.get("phoneme_type", "espeak").lower().endswith("espeak"):
-            raise ValueError
-        table = {token: [int(index) for index in ids] for token, ids in voice["phoneme_id_map"].items() if ids}
-        replaced = voice.get("phoneme_map") or {}
-        table |= {token: [index for part in parts for index in table[part]] for token, parts in replaced.items()}
-        return table, str(voice["espeak"]["voice"])
-    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
-        raise HfspeechError(f"{path} is not the .onnx.json of a Piper voice that uses espeak phonemes.") from None
-
-
-def _by_id(table: dict[str, list[int]], path: PathLike | None) -> list[str]:
-    """Every id's token, with a placeholder for an id that has none of its own."""
-    if missing := [token for token in (_PAD, _SOS, _EOS, " ") if token not in table]:
-        raise HfspeechError(f"The token table {path} lacks {missing}: pad, start, end and space are all needed.")
-    used = [index for ids in table.values() for index in ids]
-    if min(used) < 0 or max(used) > _MAX_ID:
-        raise HfspeechError(f"The token table {path} has ids outside 0 to {_MAX_ID}.")
-    owners = {ids[0]: token for token, ids in reversed(table.items()) if len(ids) == 1}
-    return [owners.get(index, f"<unused{index}>") for index in range(max(used) + 1)]
