@@ -14,7 +14,7 @@ from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError, RowError, import_extra
 from hfspeech.files import PathLike
 from hfspeech.text import english
-from hfspeech.text.base import IDS, Encoded, SpeechTokenizer, as_lines
+from hfspeech.text.base import IDS, Encoded, SpeechTokenizer, as_lines, overrides_tokenizing
 from hfspeech.text.espeak_tables import EOS, PAD, SOS, by_id, read_table, read_voice
 
 _STANDARD_SIZE = 157  # the phonemiser's fork appends two symbols that trained models do not have
@@ -147,6 +147,8 @@ class EspeakTokenizer(SpeechTokenizer):
         return "".join(token for token in tokens if token not in (PAD, SOS, EOS))
 
     def _encode_column(self, texts: pa.Array) -> Encoded:
+        if overrides_tokenizing(self, EspeakTokenizer):
+            return Encoded(pa.array([self.encode(text) for text in texts.to_pylist()], IDS))
         rows, unknown, faults = [], Counter[str](), {}
         for row, text in enumerate(texts.to_pylist()):
             try:
