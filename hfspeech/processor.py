@@ -8,22 +8,25 @@ import numpy as np
 import pyarrow as pa
 from huggingface_hub import snapshot_download
 from transformers import BatchFeature, ProcessorMixin
+from transformers.utils import cached_file
 
-from hfspeech.added.registry import added_stages, normalizing
+from hfspeech.added.registry import added_stages, normalizing, with_conditioning
 from hfspeech.audio.decode import Clip
 from hfspeech.auto import registered
+from hfspeech.columns import DURATION_LABELS
 from hfspeech.errors import HfspeechError
+from hfspeech.features import codec_files
 from hfspeech.features.cmvn import Cmvn, check_width
 from hfspeech.features.extractor import SpeechFeatureExtractor, as_waveforms, extractor_for, front_end_of
 from hfspeech.files import PathLike, read_json
 from hfspeech.languages import language_code
 from hfspeech.padding import pad_column
-from hfspeech.stages.audio import Condition
 from hfspeech.stages.batch import Batch, run_stages
 from hfspeech.text.base import LABEL_PADDING
 from hfspeech.text.normalize import Rule, for_language, normalizer, parse_rules
-from hfspeech.text.phones import split_tones
 from hfspeech.text.stock import label_column
+
+_HUB_OPTIONS = ("subfolder", "revision", "token", "cache_dir", "local_files_only")
 
 
 @registered("AutoProcessor")
@@ -65,7 +68,17 @@ class SpeechProcessor(ProcessorMixin):
                     f"preprocessor_config.json and processor_config.json in {separate.parent} disagree on "
                     f"{', '.join(differing)}. Delete the first, and save the whole processor."
                 )
+        extractor = processor.feature_extractor
+        if codec_files.AUDIO_CODES in extractor.added and not codec_files.codec_model(extractor.added):
+            where = {name: kwargs[name] for name in _HUB_OPTIONS if name in kwargs}
+            config, _ = (cached_file(pretrained_model_name_or_path, name, **where) for name in codec_files.COPIES)
+            extractor.added = codec_files.with_codec_model(extractor.added, str(Path(config).absolute().parent))
         return processor
+
+    def save_pretrained(self, save_directory: PathLike, *args: Any, **kwargs: Any) -> Any:
+        saved = super().save_pretrained(save_directory, *args, **kwargs)
+        codec_files.copy_local_codec(self.feature_extractor.added, Path(save_directory))
+        return saved
 
     def __call__(
         self,
@@ -75,6 +88,7 @@ class SpeechProcessor(ProcessorMixin):
         sampling_rate: int | None = None,
         speaker: str | Sequence[str] | None = None,
         language: str | None = None,
+        duration_labels: Sequence[int] | Sequence[Sequence[int]] | None = None,
         cmvn: Cmvn | Mapping[str, Any] | None = None,
         return_tensors: str | None = None,
         **audio_options: Any,
@@ -84,6 +98,7 @@ class SpeechProcessor(ProcessorMixin):
         One text gives one list of ids. With `return_tensors` they are a batch, and `labels` are padded with -100.
         `language` is the text's, for a corpus of several.
         A corpus's added columns come too, always as a batch: `speaker_id` for `speaker`, the others for audio.
+        `pitch` and `energy` have a value for each frame or, given each clip's `duration_labels`, for each phone.
         """
         if audio is None and text is None and speaker is None:
             raise HfspeechError("Pass audio=, text= or both.")
@@ -97,35 +112,46 @@ class SpeechProcessor(ProcessorMixin):
                     outputs[column] = np.array([row + [filler] * (width - len(row)) for row in rows], np.int64)
                 else:
                     outputs[column] = rows[0] if isinstance(text, str) else rows
-        outputs |= self._added_columns(audio, sampling_rate, [speaker] if isinstance(speaker, str) else speaker)
+        if speaker is not None:
+            speakers = Batch(pa.table({"speaker": [speaker] if isinstance(speaker, str) else speaker}))
+            outputs |= self._added_columns("speaker", speakers)
+        if audio is not None and self.feature_extractor.added:
+            rate = sampling_rate or self.feature_extractor.sampling_rate
+            outputs |= self._added_columns("audio", _batch_of(as_waveforms(audio), rate, duration_labels))
         return BatchFeature(outputs, tensor_type=return_tensors)
 
-    def _added_columns(self, audio: Any, rate: int | None, speakers: Sequence[str] | None) -> dict[str, np.ndarray]:
+    def _added_columns(self, given: str, batch: Batch) -> dict[str, np.ndarray]:
+        """Those that need what is `given`, which the batch holds."""
         front_end, learned = front_end_of(self.feature_extractor), self.feature_extractor.added
+        added = [stage for stage in added_stages(learned, front_end, learned) if stage.needs == given]
+        stages = with_conditioning(added, front_end) if added and given == "audio" else added
+        batch = run_stages([*stages, *normalizing(added)], batch)
+        if batch.rejects:
+            names = ", ".join(stage.column.name for stage in added)
+            raise HfspeechError(f"Cannot compute {names}: {batch.rejects[0]['detail']}.")
         outputs: dict[str, np.ndarray] = {}
-        for added in added_stages(learned, front_end, learned):
-            if added.needs == "speaker" and speakers is not None:
-                batch = Batch(pa.table({"speaker": speakers}))
-            elif added.needs == "audio" and audio is not None:
-                clips = [Clip(samples, rate or front_end.sampling_rate, 1) for samples in as_waveforms(audio)]
-                batch = Condition(front_end)(Batch(pa.table({"id": [""] * len(clips)}), clips=clips))
-            else:
-                continue
-            batch = run_stages([added, *normalizing([added])], batch)
-            if batch.rejects:
-                raise HfspeechError(f"Cannot compute {added.column.name}: {batch.rejects[0]['detail']}.")
-            outputs |= pad_column(added.column, batch.table[added.column.name].to_pylist())
+        for stage in added:
+            outputs |= pad_column(stage.column, batch.table[stage.column.name].to_pylist())
         return outputs
 
     def _encode(self, texts: Sequence[str], language: str | None) -> dict[str, list[list[int]]]:
-        if getattr(self.tokenizer, "tone_list", None):
-            pairs = [split_tones(text.split()) for text in texts]
-            return {
-                "phone_ids": [self.tokenizer.phones_to_ids(phones) for phones, _ in pairs],
-                "tone_ids": [self.tokenizer.tones_to_ids(tones) for _, tones in pairs],
-            }
-        normalized = list(map(normalizer(for_language(self.text_rules, language_code(language))), texts))
-        return {label_column(self.tokenizer): self.tokenizer(normalized)["input_ids"]}
+        has_tones = bool(getattr(self.tokenizer, "tone_list", None))
+        if not has_tones or self.tokenizer.g2p:  # otherwise the texts are phones, which the rules are not meant for
+            texts = list(map(normalizer(for_language(self.text_rules, language_code(language))), texts))
+        encoded = self.tokenizer(list(texts))
+        ids = {label_column(self.tokenizer): encoded["input_ids"]}
+        return ids | {"tone_ids": encoded["tone_ids"]} if has_tones else ids
+
+
+def _batch_of(waveforms: list[np.ndarray], rate: int, durations: Sequence[Any] | None) -> Batch:
+    batch = Batch(pa.table({"id": [""] * len(waveforms)}), clips=[Clip(samples, rate, 1) for samples in waveforms])
+    if durations is None:
+        return batch
+    rows = durations if len(durations) and np.ndim(durations[0]) else [durations]
+    if len(rows) != len(waveforms):
+        raise HfspeechError(f"There are {len(waveforms)} clips, but duration_labels for {len(rows)}.")
+    frames = [[int(count) for count in row] for row in rows]
+    return batch.with_columns({DURATION_LABELS.name: pa.array(frames, DURATION_LABELS.type)})
 
 
 @registered("AutoProcessor")
@@ -147,7 +173,7 @@ def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
     causes = []
     for repo_type in () if folder.is_dir() else ("model", "dataset"):
         try:
-            small_files = ["*.json", "*.txt", "spm.model"]
+            small_files = ["*.json", "*.txt", "spm.model", codec_files.COPIED_WEIGHTS]
             folder = Path(snapshot_download(str(name), repo_type=repo_type, allow_patterns=small_files, **hub_options))
         except (OSError, ValueError) as error:
             causes.append(str(error).partition("\n")[0])

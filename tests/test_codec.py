@@ -1,11 +1,16 @@
 """Codes from small random codecs, against each model's own `encode`."""
 
+import shutil
+
 import numpy as np
 import pytest
+import soundfile
+import soxr
 import transformers
 from numpy.testing import assert_array_equal
-from support import needs, noise
+from support import contents, load, needs, noise, write_jsonl, write_noise
 
+import hfspeech
 from hfspeech import HfspeechError
 from hfspeech.features.codec import Codec
 
@@ -77,3 +82,39 @@ def test_missing_weights_are_not_made_up(tmp_path):
     model.config.save_pretrained(tmp_path)
     with pytest.raises(HfspeechError, match="lacks weights"):
         Codec.named(str(tmp_path)).encode(noise(0.1))
+
+
+@pytest.fixture
+def clips(tmp_path):
+    paths = [write_noise(tmp_path / f"{seed}.wav", seconds, 22050, seed) for seed, seconds in enumerate((0.9, 0.31))]
+    return write_jsonl(tmp_path / "train.jsonl", [{"wav": path, "text": "a"} for path in paths])
+
+
+@pytest.mark.parametrize("options", [{}, {"features": "fbank", "sampling_rate": 8000}], ids=["alone", "with fbank"])
+def test_a_corpus_holds_each_source_clips_codes_and_its_own_copy_of_the_codec(options, clips, tmp_path, out):
+    model = small_codec("mimi", tmp_path / "codec")
+    sources = [soundfile.read(tmp_path / f"{seed}.wav", dtype="float32")[0] for seed in range(2)]
+    # Running the model first is the test of forking: a worker must not wait for this process's threads.
+    expected = [own_codes(model, soxr.resample(samples, 22050, 24000))[:, :3].tolist() for samples in sources]
+    summary = hfspeech.prepare(clips, out, codec=tmp_path / "codec", codebooks=3, workers=2, **options)
+    shutil.rmtree(tmp_path / "codec")
+    assert list(load(out)["audio_codes"]) == expected
+    assert ("audio" in summary["columns"], "input_features" in summary["columns"]) == (not options, bool(options))
+    assert [name for name, content in contents(out).items() if str(tmp_path).encode() in content] == []
+
+    hfspeech.load_processor(out).save_pretrained(tmp_path / "saved")
+    processor = transformers.AutoProcessor.from_pretrained(tmp_path / "saved")
+    for batch in (
+        processor(audio=sources, sampling_rate=22050),
+        hfspeech.Collator(processor, return_tensors="np")(list(load(out))),
+    ):
+        rows = zip(batch["audio_codes"], batch["audio_codes_mask"], strict=True)
+        assert [codes[mask == 1].tolist() for codes, mask in rows] == expected
+    stepped = hfspeech.add_columns(hfspeech.read_manifest(clips), "audio_codes", processor.feature_extractor)
+    assert list(stepped["audio_codes"]) == expected
+    assert hfspeech.prepare(clips, tmp_path / "again", config=out / "recipe.yaml")["build"] == summary["build"]
+
+
+def test_codes_need_a_codec(clips, out):
+    with pytest.raises(HfspeechError, match="--codec MODEL"):
+        hfspeech.prepare(clips, out, add="audio_codes")

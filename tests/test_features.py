@@ -93,7 +93,7 @@ def test_one_frame_with_utterance_cmvn_is_finite_and_less_is_an_error():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("vits", 16000), "22050 Hz"),
+        (("hifigan", 8000), "Lower --fmax"),
         (("mel",), "Choose from"),
         (("fbank", 10**7), "limits"),
         (("mfcc", 8000, 5), "13 to"),

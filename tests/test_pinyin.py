@@ -3,9 +3,12 @@
 import pickle
 
 import pytest
-from support import needs
+import soundfile
+from numpy.testing import assert_allclose
+from support import cli, load, needs, reasons, write_jsonl, write_noise
 from transformers import AutoTokenizer
 
+import hfspeech
 from hfspeech import HfspeechError, PhoneTokenizer
 from hfspeech.text import pinyin
 from hfspeech.text.mandarin import clauses
@@ -92,3 +95,28 @@ def test_the_g2p_is_saved_with_the_tokenizer(tmp_path):
         assert loaded.decode(encoded["input_ids"], tone_ids=encoded["tone_ids"]) == "sil n i2 h ao3 sil"
     PhoneTokenizer(["a"]).save_pretrained(tmp_path / "plain")
     assert "g2p" not in (tmp_path / "plain/tokenizer_config.json").read_text()
+
+
+def test_prepare_and_add_labels_read_the_text_and_reject_what_they_cannot(tmp_path, out):
+    texts = {"good": "[笑]买2个", "latin": "买iPad", "mute": "……"}
+    rows = [{"id": name, "wav": write_noise(tmp_path / "a.wav"), "text": text} for name, text in texts.items()]
+    manifest = write_jsonl(tmp_path / "train.jsonl", rows)
+    hfspeech.prepare(manifest, out, g2p="pinyin", normalize="tags")
+    processor, row = hfspeech.load_processor(out), load(out)[0]
+    assert reasons(out) == {"latin": "bad_text", "mute": "empty_text"}
+    assert processor.tokenizer.decode(row["phone_ids"], tone_ids=row["tone_ids"]) == "sil m ai2 l iang3 g e4 sil"
+    normalized = hfspeech.normalize_text(hfspeech.read_manifest(manifest), "tags")
+    for found in (processor(text=texts["good"]), hfspeech.add_labels(normalized, processor.tokenizer, on_reject=id)[0]):
+        assert (found["phone_ids"], found["tone_ids"]) == (row["phone_ids"], row["tone_ids"])
+
+
+def test_real_mandarin_clips_are_reproduced_by_the_processor(corpora, out):
+    assert cli("prepare", corpora / "mandarin", "--g2p", "pinyin", "--features", "parakeet", "--out", out).status == 0
+    processor, rows = hfspeech.load_processor(out), load(out)
+    assert len(rows) == 10
+    for row, source in zip(rows, hfspeech.read_manifest(corpora / "mandarin"), strict=True):
+        samples, rate = soundfile.read(source["audio_path"])
+        found = processor(audio=samples, sampling_rate=rate, text=source["text"])
+        assert (found["phone_ids"], found["tone_ids"]) == (row["phone_ids"], row["tone_ids"])
+        assert_allclose(found["input_features"][0], row["input_features"], atol=1e-5)
+        assert sum(tone != 2 for tone in row["tone_ids"]) == len(source["text"])  # one toned final for each character

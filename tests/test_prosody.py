@@ -6,8 +6,12 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from support import needs, noise
+from support import SAMPLE, load, needs, noise, reasons, sample_records, write_jsonl
+from textgrids import write_grid
 
+import hfspeech
+from hfspeech import HfspeechError, SpeechFeatureExtractor
+from hfspeech.features.cmvn import cmvn_from_dict
 from hfspeech.features.prosody import energy, log_pitch, phone_means
 from hfspeech.features.spectrogram import PRESETS, KaldiFeatures
 
@@ -68,3 +72,58 @@ def test_a_phones_value_is_the_mean_of_its_frames_or_zero(durations):
     values = np.random.default_rng(0).uniform(1, 2, sum(durations))
     parts = np.split(values, np.cumsum(durations)[:-1])
     assert_allclose(phone_means(values, durations), [part.mean() if len(part) else 0 for part in parts])
+
+
+def source_of(row):
+    samples, rate = soundfile.read(SAMPLE / "audio" / f"{row['id']}.flac")
+    return {"audio": samples, "sampling_rate": rate}
+
+
+def test_frame_values_are_normalised_by_the_training_split_and_reproduced(tmp_path, out):
+    needs("parselmouth")
+    soundfile.write(tmp_path / "hush.wav", np.zeros(8000), 16000)
+    rows = [row | {"id": f"synthetic-train-{index:02}"} for index, row in enumerate(sample_records()[:5])]
+    hush = {"id": "hush", "audio_filepath": tmp_path / "hush.wav", "text": "a"}
+    splits = {"train": [*rows[:3], hush], "test": rows[3:]}
+    manifests = {split: write_jsonl(tmp_path / f"{split}.jsonl", listed) for split, listed in splits.items()}
+    hfspeech.prepare(manifests, out, features="hifigan", add="pitch,energy", trim_silence=True)
+    processor = hfspeech.load_processor(out)
+    assert reasons(out) == {"hush": "unvoiced"}
+
+    extractor = SpeechFeatureExtractor("hifigan", trim_silence=True)
+    stepped = hfspeech.add_columns(hfspeech.read_manifest(manifests["train"]), "pitch,energy", extractor, on_reject=id)
+    for name in ("pitch", "energy"):
+        training = np.concatenate(load(out)[name])
+        assert_allclose([training.mean(), training.std()], [0, 1], atol=1e-5)
+        assert_allclose(np.concatenate(stepped[name]), training, atol=1e-5)
+        for row in [*load(out), *load(out, "test")]:
+            assert len(row[name]) == row["length"]
+            assert processor(**source_of(row))[name][0].tolist() == row[name]
+
+
+def test_aligned_rows_get_one_value_for_each_phone(tmp_path, out):
+    needs("parselmouth")
+    samples = voice(np.repeat([100, 200, 150], 12000), 24000) * np.repeat([1, 1, 0.25], 12000)
+    soundfile.write(tmp_path / "a.wav", samples, 24000, subtype="FLOAT")
+    write_grid(tmp_path / "a.TextGrid", "phones", [("a", 0.5), ("t", 0.501), ("i", 1.0), ("u", 1.5)])
+    hfspeech.prepare(tmp_path / "a.wav", out, unit="phone", features="parakeet", add=["pitch", "energy"])
+    processor, row = hfspeech.load_processor(out), load(out)[0]
+    assert row["duration_labels"] == [40, 0, 40, 41]
+
+    def raw(name):
+        statistics = cmvn_from_dict(processor.feature_extractor.added[name]["statistics"])
+        return statistics.invert(np.c_[row[name]]).ravel()
+
+    assert_allclose(np.exp(raw("pitch")), [100, 1, 200, 150], rtol=0.02)
+    assert_allclose(raw("energy") / raw("energy")[0], [1, 0, 1, 0.25], atol=0.04)
+    found = processor(audio=samples, sampling_rate=24000, duration_labels=row["duration_labels"])
+    stepped = hfspeech.add_columns(hfspeech.read_manifest(tmp_path / "a.wav"), ["pitch"], processor.feature_extractor)
+    assert found["pitch"][0].tolist() == stepped[0]["pitch"] == row["pitch"]
+    assert found["energy"][0].tolist() == row["energy"]
+    with pytest.raises(HfspeechError, match="do not fit 121 frames"):
+        processor(audio=samples, sampling_rate=24000, duration_labels=[40, 40])
+
+
+def test_prosody_needs_frames(out):
+    with pytest.raises(HfspeechError, match="--features none"):
+        hfspeech.prepare(SAMPLE, out, features="none", add="energy")

@@ -2,6 +2,7 @@ import json
 import pickle
 import runpy
 import sys
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -9,7 +10,6 @@ import pytest
 import soundfile
 import soxr
 from numpy.testing import assert_allclose, assert_array_equal
-from praatio import textgrid
 from support import (
     ROOT,
     SAMPLE,
@@ -19,10 +19,12 @@ from support import (
     needs,
     read_jsonl,
     reasons,
+    sample_records,
     stored_audio,
     write_jsonl,
     write_noise,
 )
+from textgrids import write_grid
 from transformers import AutoTokenizer
 
 import hfspeech
@@ -174,17 +176,6 @@ def test_real_textgrids(corpora, name, out):
         assert tokenizer.decode(row["phone_ids"]).startswith(start)
 
 
-def write_grid(path, tier, intervals):
-    grid, starts = textgrid.Textgrid(), [0, *(end for _, end in intervals)]
-    grid.addTier(
-        textgrid.IntervalTier(
-            tier, [(start, end, label) for start, (label, end) in zip(starts, intervals, strict=False)]
-        )
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    grid.save(str(path), "long_textgrid", includeBlankSpaces=False)
-
-
 def aligned(tmp_path, tier, intervals, **options):
     write_noise(tmp_path / "in/a.wav", 1, 24000)
     write_grid(tmp_path / "in/a.TextGrid", tier, intervals)
@@ -264,3 +255,60 @@ def test_a_parakeet_dump_gives_the_references_ids_and_features(golden, out):
         ]
         assert_allclose(row["input_features"], np.load(folder / "expected/main" / expected["feats"]), atol=1e-6)
         assert row["duration"] == pytest.approx(expected["num_frames"] * 300 / 24000)
+
+
+def test_a_parakeet_dumps_frames_are_12_and_a_half_milliseconds_unless_told_otherwise(tmp_path):
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).normal(size=(80, 80)))
+    row = {"utt_id": "a", "feats": "a.npy", "phones": ["sil", "a"], "durations": [30, 50]}
+    dump = write_jsonl(tmp_path / "metadata.jsonl", [row])
+    told = {"features": "stored", "sampling_rate": 22050, "hop_length": 256}
+    for name, options, seconds in (("usual", {}, 1.0), ("told", told, 80 * 256 / 22050)):
+        hfspeech.prepare(dump, tmp_path / name, **options)
+        extractor = hfspeech.load_processor(tmp_path / name).feature_extractor
+        assert load(tmp_path / name)[0]["duration"] == 80 * extractor.hop_length / extractor.sampling_rate == seconds
+    with pytest.raises(HfspeechError, match="no audio"):
+        hfspeech.prepare(dump, tmp_path / "refused", features="parakeet", add="energy")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"text": "sil n i2 h ao3"},
+        {"text": "你好", "phones": "sil n i2 h ao3"},
+        {"phones": ["sil", "n", "i", "h", "ao"], "tones": [0, 0, 2, 0, 3]},
+    ],
+)
+def test_phones_without_durations(fields, tmp_path, out):
+    manifest = write_jsonl(tmp_path / "train.jsonl", [{"wav": write_noise(tmp_path / "a.wav"), **fields}])
+    with pytest.warns(UserWarning, match="no duration_labels"):
+        hfspeech.prepare(manifest, out, unit="phone", tones=True, features="none")
+    processor, row = hfspeech.load_processor(out), load(out)[0]
+    assert "duration_labels" not in row
+    assert row["text"] == fields.get("text", "sil n i2 h ao3")
+    assert processor.tokenizer.decode(row["phone_ids"], tone_ids=row["tone_ids"]) == "sil n i2 h ao3"
+    assert dict(processor(text="sil n i2 h ao3")) == {name: row[name] for name in ("phone_ids", "tone_ids")}
+
+
+@pytest.mark.parametrize("text", ["The kettle is on.", "我 的 书", "seven"])
+def test_words_are_not_taken_for_phones(text, tmp_path, out):
+    write_noise(tmp_path / "in/a.wav")
+    (tmp_path / "in/a.txt").write_text(text, "utf-8")
+    with pytest.raises(HfspeechError, match="look like words"):
+        hfspeech.prepare(tmp_path / "in", out, unit="phone")
+
+
+def test_what_espeak_misreads_draws_a_warning_with_the_flag_that_mends_it(tmp_path):
+    needs("piper_phonemize")
+    texts = ["GIVE IT TO US", "ITS BONUS", "The US is far."]
+    manifest = write_jsonl(tmp_path / "m", [row | {"text": t} for row, t in zip(sample_records(), texts, strict=False)])
+    with pytest.warns(UserWarning, match=r"up to 1 of the transcripts.*--normalize lower"):
+        hfspeech.prepare(manifest, tmp_path / "capitals", unit="espeak")
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        hfspeech.prepare(manifest, tmp_path / "lower", unit="espeak", normalize="lower")
+    spoken = {name: EspeakTokenizer().decode(load(tmp_path / name)[0]["phone_ids"]) for name in ("capitals", "lower")}
+    assert "aɪtˈiː" in spoken["capitals"] and "aɪtˈiː" not in spoken["lower"]
+
+    mandarin = EspeakTokenizer(lang="cmn", cleaner="none")
+    assert mandarin("妈") == mandarin("骂")
+    with pytest.warns(UserWarning, match="tones 1 and 4.*--g2p pinyin"):
+        hfspeech.check(manifest, voice="cmn")

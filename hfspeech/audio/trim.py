@@ -7,7 +7,7 @@ MARGIN_SECONDS = 0.1  # kept on each side, for breaths and the weak edges of con
 _STRETCH_SECONDS = 0.02
 
 
-def sounding_span(samples: np.ndarray, sampling_rate: int) -> tuple[int, int]:
+def sounding_span(samples: np.ndarray, sampling_rate: float) -> tuple[int, int]:
     """The start and stop, in samples, of all but the leading and trailing silence. A silent clip is left whole."""
     size = round(_STRETCH_SECONDS * sampling_rate)
     if len(samples) <= size:

@@ -4,14 +4,16 @@ import functools
 import os
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hfspeech.errors import HfspeechError, import_extra, warn
+from hfspeech.features.codec_files import COPIED_CONFIG, VARIANT, holds_copy, local_files
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedModel
+    from transformers import PreTrainedConfig, PreTrainedModel
 
 _CODEBOOK_COUNT = {"mimi": "num_quantizers", "encodec": "num_quantizers", "dac": "n_codebooks"}  # in each config
 _LOCK = threading.Lock()  # torch's thread count is process-wide, and threads must not each load a model
@@ -21,7 +23,7 @@ _LOCK = threading.Lock()  # torch's thread count is process-wide, and threads mu
 class Codec:
     """Names a codec and holds no weights, so it is cheap to send to a worker. Each process loads the model once."""
 
-    model: str  # a name on the Hub, or a folder
+    model: str  # a name on the Hub, or a folder's absolute path
     codebooks: int
     sampling_rate: int
 
@@ -29,12 +31,9 @@ class Codec:
     def named(cls, model: str, codebooks: int | None = None) -> "Codec":
         """Checked against the model's configuration. By default every codebook is kept."""
         import_extra("torch", "train", "A codec")
-        from transformers import AutoConfig
-
-        try:
-            config = AutoConfig.from_pretrained(model, trust_remote_code=False)
-        except (OSError, ValueError) as error:
-            raise _unloadable(model, error) from None
+        folder = Path(model).expanduser()
+        model = str(folder.absolute()) if folder.is_dir() else model
+        config = _config(model)
         if config.model_type not in _CODEBOOK_COUNT:
             raise HfspeechError(f"{model} is a {config.model_type} model. --codec takes Mimi, EnCodec or DAC.")
         if config.model_type == "encodec" and (config.normalize or config.chunk_length_s):
@@ -60,7 +59,7 @@ class Codec:
             # With more, sums would depend on their number, and a forked worker would wait for its parent's threads.
             torch.set_num_threads(1)
             try:
-                model = _load(self.model, os.getpid())
+                model = _load(self.model, os.getpid(), *(path.stat().st_mtime_ns for path in local_files(self.model)))
                 with torch.inference_mode():
                     codes = _encode(model, samples, self.codebooks)
             finally:
@@ -86,19 +85,41 @@ def _encode(model: "PreTrainedModel", samples: np.ndarray, codebooks: int) -> np
     return codes.cpu().numpy()
 
 
+def _config(name: str) -> "PreTrainedConfig":
+    from transformers import AutoConfig
+
+    try:
+        source = Path(name, COPIED_CONFIG) if holds_copy(name) else name
+        return AutoConfig.from_pretrained(source, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise _unloadable(name, error) from None
+
+
 @functools.lru_cache(maxsize=1)
-def _load(name: str, process_id: int) -> "PreTrainedModel":
-    """`process_id` keeps a forked worker from using its parent's copy, which may be on a GPU."""
+def _load(name: str, *cache_key: int) -> "PreTrainedModel":
+    """`cache_key` is the process, as a parent's copy on a GPU is no use to its fork, and the times of local files."""
     import torch
     from safetensors import SafetensorError
     from transformers import AutoModel
+    from transformers.utils import logging
 
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()  # every worker would draw one across ours
     try:
         model, report = AutoModel.from_pretrained(
-            name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+            name,
+            config=_config(name),
+            variant=VARIANT if holds_copy(name) else None,
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
         )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise _unloadable(name, error) from None
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()
     if report["missing_keys"]:  # transformers would fill them with random numbers
         raise HfspeechError(f"The codec {name} lacks weights such as {min(report['missing_keys'])}. Save it again.")
     if torch.cuda.is_available():

@@ -1,6 +1,8 @@
 """The feature extractor: a front end and its statistics, as a transformers object."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -10,19 +12,29 @@ from hfspeech.audio import waveform
 from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.cmvn import Cmvn, check_width, cmvn_from_dict, cmvn_of, cmvn_to_dict
+from hfspeech.features.codec_files import without_local_path
 from hfspeech.features.front_end import FrontEnd, make_front_end
+from hfspeech.features.mel_settings import MEL_SETTINGS
 from hfspeech.limits import MAX_CHANNELS
 from hfspeech.version import FORMAT_VERSION, check_format_version
+
+# transformers saves any unknown keyword. One of these is another library's name for a setting, and would do nothing.
+_LIKE_A_SETTING = re.compile(
+    r"fft|(?:^|_)(?:mels?|hop|win|window|frame|freq|sr|sample)(?:_|$)|f_?m(?:in|ax)|dither|preemph"
+)
 
 
 @registered("AutoFeatureExtractor")
 class SpeechFeatureExtractor(SequenceFeatureExtractor):
-    """Resamples, levels, computes features and normalises them.
+    """Trims, resamples, levels, computes features and normalises them.
 
     `feature_type` is `fbank` or `mfcc` (Kaldi's); a synthesis preset (`parakeet`, `parallel-wavegan`, `hifigan`,
-    `vits`), which sets the rate and the bins; `none` for the waveform itself; or `stored` for features that another
-    toolkit computed. `level` is `peak:DB`, `rms:DB` or `lufs:DB`. `cmvn` is statistics, `"utterance"`, or `"speaker"`
-    to have them passed with each call. `added` holds what was learned for each added column, by its name.
+    `vits`, `speecht5`); `none` for the waveform itself; or `stored` for features that another toolkit computed.
+    `level` is `peak:DB`, `rms:DB` or `lufs:DB`. `cmvn` is statistics, `"utterance"`, or `"speaker"` to have them passed
+    with each call. `added` holds what was learned for each added column, by its name.
+
+    Over a preset go your own `sampling_rate`, `num_mel_bins`, `n_fft`, `win_length`, `hop_length` (all three in
+    samples), `fmin` and `fmax` (in Hz), as in `SpeechFeatureExtractor("hifigan", 24000, 100, fmax=12000)`.
     """
 
     model_input_names = ["input_features", "attention_mask"]  # noqa: RUF012 - declared by the base class
@@ -33,6 +45,12 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         sampling_rate: int | None = None,
         num_mel_bins: int | None = None,
         *,
+        n_fft: int | None = None,
+        win_length: int | None = None,
+        hop_length: int | None = None,
+        fmin: float | None = None,
+        fmax: float | None = None,
+        trim_silence: bool = False,
         level: str | None = None,
         cmvn: Cmvn | Mapping[str, Any] | str | None = None,
         added: Mapping[str, dict[str, Any]] | None = None,
@@ -40,7 +58,14 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         **kwargs: Any,
     ) -> None:
         check_format_version(format_version, "This feature extractor")
-        front_end = make_front_end(feature_type, sampling_rate, num_mel_bins, level)
+        if unknown := [name for name in kwargs if _LIKE_A_SETTING.search(name)]:
+            raise HfspeechError(
+                f"There is no setting {unknown[0]!r}. Use sampling_rate, num_mel_bins, {', '.join(MEL_SETTINGS)}."
+            )
+        settings = {"n_fft": n_fft, "win_length": win_length, "hop_length": hop_length, "fmin": fmin, "fmax": fmax}
+        front_end = make_front_end(
+            feature_type, sampling_rate, num_mel_bins, level, trim_silence=trim_silence, mel_settings=settings
+        )
         if (saved := kwargs.pop("feature_size", front_end.width)) != front_end.width:
             raise HfspeechError(
                 f"feature_size is {saved}, but {feature_type} with this num_mel_bins gives {front_end.width}."
@@ -48,6 +73,7 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         kwargs.pop("feature_extractor_type", None)
         super().__init__(front_end.width, front_end.sampling_rate, kwargs.pop("padding_value", 0.0), **kwargs)
         self.feature_type, self.num_mel_bins, self.level = feature_type, front_end.num_mel_bins, level
+        self.trim_silence, self.mel_settings = front_end.trim_silence, front_end.mel_settings
         self.format_version = FORMAT_VERSION
         self.cmvn = self._checked(cmvn)
         self.added = dict(added or {})
@@ -65,6 +91,12 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
     def hop_length(self) -> int:
         """Samples from one frame to the next."""
         return front_end_of(self).hop_length
+
+    def __getattr__(self, name: str) -> Any:
+        """A preset's `n_fft`, `win_length`, `fmin` and `fmax`, as they are in force."""
+        if name in MEL_SETTINGS and (preset := front_end_of(self).preset):
+            return preset.band[1] if name == "fmax" else getattr(preset, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __call__(
         self,
@@ -98,19 +130,26 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
 
     def to_dict(self) -> dict[str, Any]:
         saved = super().to_dict() | {"cmvn": cmvn_to_dict(self.cmvn) if isinstance(self.cmvn, Cmvn) else self.cmvn}
-        if not self.added:
-            del saved["added"]
-        return saved
+        saved["added"] = without_local_path(self.added)
+        saved |= saved.pop("mel_settings")
+        return {name: value for name, value in saved.items() if value or name not in ("added", "trim_silence")}
+
+    @classmethod
+    def from_dict(cls, feature_extractor_dict: dict[str, Any], **kwargs: Any) -> Any:
+        # transformers would drop a keyword of from_pretrained for a setting that was not saved.
+        overruled = {name: kwargs.pop(name) for name in (*MEL_SETTINGS, "trim_silence") if name in kwargs}
+        return super().from_dict(feature_extractor_dict | overruled, **kwargs)
 
 
 def front_end_of(extractor: SpeechFeatureExtractor) -> FrontEnd:
-    return FrontEnd(extractor.feature_type, extractor.sampling_rate, extractor.num_mel_bins, extractor.level)
+    return FrontEnd(**{setting.name: getattr(extractor, setting.name) for setting in fields(FrontEnd)})
 
 
 def extractor_for(
     front_end: FrontEnd, cmvn: Cmvn | str | None, added: Mapping[str, dict[str, Any]]
 ) -> SpeechFeatureExtractor:
-    return SpeechFeatureExtractor(**vars(front_end), cmvn=cmvn, added=added)
+    settings = {name: value for name, value in vars(front_end).items() if name != "mel_settings"}
+    return SpeechFeatureExtractor(**settings, **front_end.mel_settings, cmvn=cmvn, added=added)
 
 
 def require_statistics(cmvn: Cmvn | str | None) -> None:

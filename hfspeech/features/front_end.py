@@ -1,11 +1,15 @@
 """From a waveform to features. The stages and `SpeechFeatureExtractor` both call this."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from hfspeech.audio import waveform
+from hfspeech.audio.trim import sounding_span
 from hfspeech.errors import HfspeechError, RowError
+from hfspeech.features.mel_settings import check_preset, checked_settings
 from hfspeech.features.spectrogram import NUM_CEPSTRA, PRESETS, KaldiFeatures, MelPreset
 from hfspeech.limits import MAX_MEL_BINS
 
@@ -20,6 +24,8 @@ class FrontEnd:
     sampling_rate: int
     num_mel_bins: int
     level: str | None
+    trim_silence: bool = False
+    mel_settings: Mapping[str, Any] = field(default_factory=dict, hash=False)  # those that the user gave
 
     @property
     def has_features(self) -> bool:
@@ -37,7 +43,11 @@ class FrontEnd:
 
     @property
     def preset(self) -> MelPreset | None:
-        return PRESETS.get(self.feature_type)
+        """With the user's values in place of its own. The rest stay as they are, in samples and in Hz."""
+        preset = PRESETS.get(self.feature_type)
+        return preset and replace(
+            preset, sampling_rate=self.sampling_rate, num_mel_bins=self.num_mel_bins, **self.mel_settings
+        )
 
     @property
     def trains_on_audio(self) -> bool:
@@ -61,12 +71,25 @@ class FrontEnd:
 
     @property
     def hop_length(self) -> int:
-        return self.spectrogram.hop if self.has_features else 1
+        return self.mel_settings.get("hop_length", self.spectrogram.hop) if self.has_features else 1
 
-    def condition(self, samples: np.ndarray, rate: float) -> np.ndarray:
-        """Resample and level. This is the waveform that features are computed from, and that a corpus keeps."""
-        samples = waveform.resample(samples, rate, self.sampling_rate)
-        return waveform.set_level(samples, self.sampling_rate, self.level) if self.level else samples
+    def trim(self, samples: np.ndarray, rate: float) -> tuple[np.ndarray, int]:
+        """The samples that are kept, and how many frames were cut off before them.
+
+        The cut falls on a whole frame, so that the frames which remain are those that an alignment counted.
+        """
+        if not self.trim_silence:
+            return samples, 0
+        start, stop = sounding_span(samples, rate)
+        hop = self.hop_length * rate / self.sampling_rate
+        frames = int(start / hop)
+        return samples[round(frames * hop) : stop], frames
+
+    def condition(self, samples: np.ndarray, rate: float, new_rate: int | None = None) -> np.ndarray:
+        """Trim, resample and level. This is the waveform that features are computed from, and that a corpus keeps."""
+        new_rate = new_rate or self.sampling_rate
+        samples = waveform.resample(self.trim(samples, rate)[0], rate, new_rate)
+        return waveform.set_level(samples, new_rate, self.level) if self.level else samples
 
     def num_frames(self, num_samples: int) -> int:
         """A row's `length`. Raises if there is not even one frame."""
@@ -78,19 +101,19 @@ class FrontEnd:
 
 
 def make_front_end(
-    feature_type: str, sampling_rate: int | None = None, num_mel_bins: int | None = None, level: str | None = None
+    feature_type: str,
+    sampling_rate: int | None = None,
+    num_mel_bins: int | None = None,
+    level: str | None = None,
+    *,
+    trim_silence: bool = False,
+    mel_settings: Mapping[str, object] | None = None,
 ) -> FrontEnd:
     """Check the settings, and fill in the type's own defaults."""
     if feature_type not in FEATURE_TYPES:
         raise HfspeechError(f"Unknown features {feature_type!r}. Choose from: {', '.join(FEATURE_TYPES)}.")
-    if preset := PRESETS.get(feature_type):
-        if sampling_rate not in (None, preset.sampling_rate) or num_mel_bins not in (None, preset.num_mel_bins):
-            raise HfspeechError(
-                f"The preset {feature_type} is defined at {preset.sampling_rate} Hz with {preset.num_mel_bins} "
-                "bins. Leave out the sampling rate and the number of bins."
-            )
-        sampling_rate = preset.sampling_rate
-    sampling_rate = 16000 if sampling_rate is None else sampling_rate
+    if sampling_rate is None:
+        sampling_rate = PRESETS[feature_type].sampling_rate if feature_type in PRESETS else 16000
     waveform.check_rate(sampling_rate)
     fewest, usual = (NUM_CEPSTRA, 23) if feature_type == "mfcc" else (1, 80)
     num_mel_bins = usual if num_mel_bins is None else num_mel_bins
@@ -98,4 +121,10 @@ def make_front_end(
         raise HfspeechError(f"{feature_type} takes {fewest} to {MAX_MEL_BINS} mel bins, not {num_mel_bins}.")
     if level is not None:
         waveform.parse_level(level)
-    return FrontEnd(feature_type, int(sampling_rate), int(num_mel_bins), level)
+    if trim_silence and feature_type == "stored":
+        raise HfspeechError("Stored features have no audio to trim. Leave out --trim-silence.")
+    settings = checked_settings(feature_type, mel_settings or {})
+    front_end = FrontEnd(feature_type, int(sampling_rate), int(num_mel_bins), level, bool(trim_silence), settings)
+    if preset := front_end.preset:
+        check_preset(preset)
+    return front_end

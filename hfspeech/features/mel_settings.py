@@ -1,6 +1,5 @@
 """A user's own mel settings over a preset. Each is honoured or refused."""
 
-import dataclasses
 from collections.abc import Mapping
 from numbers import Integral, Real
 
@@ -12,27 +11,38 @@ _FEWEST_SAMPLES = 16  # the kernel reads a window in tiles of this many
 _MOST_SAMPLES = 16384
 
 
-def flag(setting: str) -> str:
+def _flag(setting: str) -> str:
     return "--" + setting.replace("_", "-")
 
 
-def checked_number(setting: str, value: object) -> float:
-    """One of `MEL_SETTINGS` as a plain number, which can be saved."""
+def checked_settings(feature_type: str, settings: Mapping[str, object]) -> dict[str, float]:
+    """Those that are not None, as plain numbers that can be saved."""
+    checked = {name: _checked_number(name, value) for name, value in settings.items() if value is not None}
+    # Stored features are not computed here, but their hop gives the rows' durations.
+    taken = MEL_SETTINGS if feature_type in PRESETS else ("hop_length",) if feature_type == "stored" else ()
+    if refused := [name for name in checked if name not in taken]:
+        raise HfspeechError(
+            f"{_flag(refused[0])} does not apply to --features {feature_type}. Leave it out, or choose a preset to "
+            f"adjust: {', '.join(PRESETS)}."
+        )
+    return checked
+
+
+def _checked_number(setting: str, value: object) -> float:
     if setting in ("fmin", "fmax"):
         if isinstance(value, Real) and float(value) >= 0:
             return float(value)
-        raise HfspeechError(f"{flag(setting)} is a frequency in Hz, 0 or more, not {value!r}.")
+        raise HfspeechError(f"{_flag(setting)} is a frequency in Hz, 0 or more, not {value!r}.")
     if isinstance(value, Integral) and _FEWEST_SAMPLES <= int(value) <= _MOST_SAMPLES:
         return int(value)
     raise HfspeechError(
-        f"{flag(setting)} is a whole number of samples from {_FEWEST_SAMPLES} to {_MOST_SAMPLES}, not {value!r}."
+        f"{_flag(setting)} is a whole number of samples from {_FEWEST_SAMPLES} to {_MOST_SAMPLES}, not {value!r}."
     )
 
 
-def adjusted_preset(name: str, sampling_rate: int, num_mel_bins: int, settings: Mapping[str, float]) -> MelPreset:
-    """The preset with these values in place of its own. The rest stay as they are, in samples and in Hz."""
-    changes: dict = {"sampling_rate": sampling_rate, "num_mel_bins": num_mel_bins, **settings}
-    preset = dataclasses.replace(PRESETS[name], **changes)
+def check_preset(preset: MelPreset) -> None:
+    """Refuse values that do not go together."""
+    sampling_rate, num_mel_bins = preset.sampling_rate, preset.num_mel_bins
     low, high = preset.band
     if preset.win_length > preset.n_fft:
         raise HfspeechError(
@@ -56,4 +66,3 @@ def adjusted_preset(name: str, sampling_rate: int, num_mel_bins: int, settings: 
             f"{empty} of {num_mel_bins} mel filters fall between the frequencies of an FFT of {preset.n_fft}, and "
             "would hold nothing. Lower --num-mel-bins, or raise --n-fft."
         )
-    return preset

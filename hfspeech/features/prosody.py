@@ -6,10 +6,9 @@ from types import ModuleType
 
 import numpy as np
 
-from hfspeech.errors import import_extra
+from hfspeech.errors import RowError, import_extra
 from hfspeech.features.framing import Framing
 
-PROSODY = ("pitch", "energy")
 # Hz: the checkpoints' 80 to 400, with a semitone to spare, as Praat misses a pitch at the very ends of its range.
 LOWEST_PITCH, HIGHEST_PITCH = 75.0, 425.0
 _PRAAT_WINDOW_SECONDS = 3 / LOWEST_PITCH
@@ -21,7 +20,7 @@ def praat() -> ModuleType:
 
 
 def log_pitch(samples: np.ndarray, sampling_rate: int, framing: Framing) -> np.ndarray:
-    """`(frames,)` float64: ln Hz at each frame's centre, or all NaN if nothing is voiced.
+    """`(frames,)` float64: ln Hz at each frame's centre. A clip with no voiced frame is an error.
 
     Unvoiced stretches are bridged linearly in Hz, and the first and last voiced values are held to the edges.
     """
@@ -33,7 +32,7 @@ def log_pitch(samples: np.ndarray, sampling_rate: int, framing: Framing) -> np.n
     hertz = track.selected_array["frequency"]
     voiced = hertz > 0
     if not voiced.any():
-        return np.full(len(centres), np.nan)
+        raise RowError("unvoiced", f"no frame has a pitch from {LOWEST_PITCH:g} to {HIGHEST_PITCH:g} Hz")
     return np.log(np.interp(centres, track.xs()[voiced], hertz[voiced]))
 
 

@@ -10,9 +10,11 @@ from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS
 from hfspeech.columns import DURATION_LABELS
 from hfspeech.errors import RowError
 from hfspeech.features.front_end import FrontEnd
+from hfspeech.stages.audio import FRAMES_CUT, UNTRIMMED
 from hfspeech.stages.batch import Batch
 
-_NEEDED = ("duration", "length", "phones", "durations", "phone_ends", "marks_long_pauses", "alignment_error")
+_ALIGNMENT = ("phones", "durations", "phone_ends", "marks_long_pauses", "alignment_error")
+_NEEDED = ("duration", "length", UNTRIMMED, FRAMES_CUT, *_ALIGNMENT)
 _LONG_PAUSE_FRAMES = 14
 
 
@@ -36,9 +38,22 @@ class Align:
         return batch.with_columns({"phones": phones, DURATION_LABELS.name: frames})
 
 
-def _align(alignment: dict[str, Any], front_end: FrontEnd) -> tuple[list[str], list[int]]:
-    """The phones, and their lengths in frames, which sum to the row's `length`."""
-    seconds, length = alignment["duration"], alignment["length"]
+def _align(row: dict[str, Any], front_end: FrontEnd) -> tuple[list[str], list[int]]:
+    """The phones, and their lengths in frames, which sum to the row's `length`.
+
+    Trimming takes frames from the phones that held them, and never removes a phone.
+    """
+    if row.get(UNTRIMMED) is None:
+        return _count_frames(row, row["duration"], row["length"], front_end)
+    whole_length = front_end.num_frames(round(row[UNTRIMMED] * front_end.sampling_rate))
+    phones, frames = _count_frames(row, row[UNTRIMMED], whole_length, front_end)
+    inner_edges = np.clip(np.cumsum(frames[:-1], dtype=int) - row[FRAMES_CUT], 0, row["length"])
+    return phones, np.diff([0, *inner_edges, row["length"]]).tolist()
+
+
+def _count_frames(
+    alignment: dict[str, Any], seconds: float, length: int, front_end: FrontEnd
+) -> tuple[list[str], list[int]]:
     phones, ends, frames = alignment.get("phones"), alignment.get("phone_ends"), alignment.get("durations") or []
     if not phones or not (ends or frames):
         raise RowError("bad_alignment", alignment.get("alignment_error") or "the row has no aligned phones")

@@ -62,7 +62,9 @@ class PhoneTokenizer(SpeechTokenizer):
         if g2p not in (None, "pinyin"):
             raise HfspeechError(f"Unknown g2p {g2p!r}. The only one is pinyin; for other languages use --unit espeak.")
         if g2p and vocab_file is None and not kwargs.get("name_or_path"):
-            vocab_file, tones_file = pinyin.PHONES, tones_file or pinyin.TONES
+            vocab_file = pinyin.PHONES
+        if g2p and tones_file is None:
+            tones_file = pinyin.TONES
         if vocab_file is None:
             raise HfspeechError("A PhoneTokenizer needs its vocab.txt, a list of phones with one on each line.")
         self.g2p = g2p
@@ -108,7 +110,7 @@ class PhoneTokenizer(SpeechTokenizer):
             return [str(self.decode(phones, *args, tone_ids=tones, **kwargs)) for phones, tones in rows]
         of_tones, decode_phone = PhoneTokenizer(self.tone_list), super().decode
         pairs = [
-            (phone, of_tones.decode([int(tone_id)]))
+            (phone, str(of_tones.decode([int(tone_id)])))
             for phone_id, tone_id in zip(token_ids, tone_ids, strict=True)
             if (phone := decode_phone([int(phone_id)], *args, **kwargs))  # empty for what is to be skipped
         ]
