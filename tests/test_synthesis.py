@@ -255,6 +255,7 @@ def test_a_parakeet_dump_gives_the_references_ids_and_features(golden, out):
         ]
         assert_allclose(row["input_features"], np.load(folder / "expected/main" / expected["feats"]), atol=1e-6)
         assert row["duration"] == pytest.approx(expected["num_frames"] * 300 / 24000)
+        assert hfspeech.load_processor(out)(text=row["text"])["tone_ids"] == expected["tones"]
 
 
 def test_a_parakeet_dumps_frames_are_12_and_a_half_milliseconds_unless_told_otherwise(tmp_path):

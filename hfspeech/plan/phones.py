@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.manifests.rows import carried_name
-from hfspeech.text.phones import join_tones
+from hfspeech.text.tones import as_transcript
 
 LISTED_FIELDS = ("phones", "tones")  # of any manifest: a list, or symbols between spaces
 TIMES = {"phone_ends", "durations"}
@@ -22,7 +22,9 @@ def with_listed_phones(table: pa.Table) -> pa.Table:
         if any(symbols):
             table = tables.put(table, **{name: pa.array(symbols, pa.list_(pa.string()))})
     rows = zip(table["text"].to_pylist(), tables.values(table, "phones"), tables.values(table, "tones"), strict=True)
-    return tables.put(table, text=pa.array([text or _spelled(phones, tones) for text, phones, tones in rows]))
+    return tables.put(
+        table, text=pa.array([text or as_transcript(phones or [], tones) for text, phones, tones in rows])
+    )
 
 
 def filled_columns(table: pa.Table) -> set[str]:
@@ -40,9 +42,3 @@ def _symbols(listed: object) -> list[str] | None:
     if listed is None:
         return None
     return [str(symbol) for symbol in listed] if isinstance(listed, list) else str(listed).split()
-
-
-def _spelled(phones: list[str] | None, tones: list[str] | None) -> str:
-    if phones and tones and len(phones) == len(tones):
-        phones = join_tones(phones, tones)
-    return " ".join(phones or ())

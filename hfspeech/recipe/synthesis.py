@@ -1,6 +1,7 @@
 """Resolving the options that serve speech synthesis: frames, trimming, prosody, codecs and pinyin."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from hfspeech.added.base import AddedColumn
 from hfspeech.added.registry import added_stages
@@ -12,7 +13,9 @@ from hfspeech.features.prosody import praat
 from hfspeech.features.spectrogram import PRESETS
 from hfspeech.plan.rows import Holdings
 from hfspeech.recipe.choices import Choices
-from hfspeech.text.phones import PhoneTokenizer
+
+if TYPE_CHECKING:
+    from hfspeech.text.phones import PhoneTokenizer
 
 
 def resolve_codec(choices: Choices) -> Codec | None:
@@ -50,7 +53,9 @@ def resolve_added(choices: Choices, front_end: FrontEnd, codec: Codec | None) ->
     return added_stages([*choices["add"], AUDIO_CODES], front_end, {AUDIO_CODES: asdict(codec)})
 
 
-def g2p_tokenizer(choices: Choices) -> PhoneTokenizer:
+def g2p_tokenizer(choices: Choices) -> "PhoneTokenizer":
+    from hfspeech.text.phones import PhoneTokenizer
+
     tokenizer = PhoneTokenizer(choices["vocab"], choices["tones_vocab"], g2p=choices["g2p"])
     tokenizer.tokenize("一")  # fails now if the extra is missing
     return tokenizer

@@ -1,8 +1,7 @@
 """Phones and tones to ids, by Parakeet's rule."""
 
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,10 @@ from hfspeech.errors import HfspeechError, RowError
 from hfspeech.files import read_lines
 from hfspeech.text import pinyin
 from hfspeech.text.base import SpeechTokenizer, Vocabulary, as_lines
+from hfspeech.text.tones import join_tones, split_tones
 from hfspeech.text.vocabulary import UNK
 
 _PAD = "<pad>"
-_TONED = re.compile(r"(\w+)([0-5])")
-
-
-def split_tones(labels: Iterable[str]) -> tuple[list[str], list[str]]:
-    """`["ang3", "sil"]` gives `(["ang", "sil"], ["3", "0"])`."""
-    pairs = [match.groups() if (match := _TONED.fullmatch(label)) else (label, "0") for label in labels]
-    return [phone for phone, _ in pairs], [tone for _, tone in pairs]
-
-
-def join_tones(phones: Iterable[str], tones: Iterable[str]) -> list[str]:
-    """The reverse of `split_tones`."""
-    return [phone if tone in ("0", _PAD) else phone + tone for phone, tone in zip(phones, tones, strict=True)]
 
 
 def _symbols(source: Vocabulary) -> list[str]:
@@ -110,7 +98,7 @@ class PhoneTokenizer(SpeechTokenizer):
             return [str(self.decode(phones, *args, tone_ids=tones, **kwargs)) for phones, tones in rows]
         of_tones, decode_phone = PhoneTokenizer(self.tone_list), super().decode
         pairs = [
-            (phone, str(of_tones.decode([int(tone_id)])))
+            (str(phone), str(of_tones.decode([int(tone_id)], skip_special_tokens=True)) or "0")
             for phone_id, tone_id in zip(token_ids, tone_ids, strict=True)
             if (phone := decode_phone([int(phone_id)], *args, **kwargs))  # empty for what is to be skipped
         ]
