@@ -93,7 +93,7 @@ def test_one_frame_with_utterance_cmvn_is_finite_and_less_is_an_error():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("vits", 16000), "22050 Hz"),
+        (("hifigan", 8000), "Lower --fmax"),
         (("mel",), "Choose from"),
         (("fbank", 10**7), "limits"),
         (("mfcc", 8000, 5), "13 to"),
@@ -131,6 +131,14 @@ def test_presets_match_torch(corpora, preset, top, epsilon):
         librosa.filters.mel(sr=22050, n_fft=1024, n_mels=80, fmax=top) @ (spectrum.abs() ** 2 + epsilon).sqrt().numpy()
     )
     assert_allclose(ours(samples, preset), np.log(np.maximum(mels, 1e-5)).T, atol=1e-3)
+
+
+def test_the_speecht5_preset_is_that_models_extractor():
+    from transformers import SpeechT5FeatureExtractor
+
+    samples = soundfile.read(sample_records()[0]["audio_filepath"], dtype="float32")[0]
+    theirs = SpeechT5FeatureExtractor()(audio_target=samples, sampling_rate=16000)["input_values"][0]
+    assert_allclose(ours(samples, "speecht5"), theirs, atol=1e-3)
 
 
 @pytest.mark.parametrize("case", golden_cases("level/scalars.json"))
