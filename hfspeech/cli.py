@@ -100,6 +100,7 @@ def check(as_json: bool, **options: Any) -> None:
 @app.command()
 @click.argument("corpus", metavar="DIR")
 @click.argument("repo_id", metavar="OWNER/NAME")
+@click.option("--force", is_flag=True, help="Also replace files in the repos that hfspeech did not put there.")
 @click.option("--public", is_flag=True, help="Create the repos public. Default: private.")
 def push(**options: Any) -> None:
     """Upload a corpus to the Hub.
@@ -113,7 +114,7 @@ def push(**options: Any) -> None:
 
 @app.command()
 @click.argument("corpus", metavar="DIR")
-@click.option("--to", required=True, metavar="FORMAT", help="kaldi, nemo, lhotse or paddlespeech.")
+@click.option("--to", required=True, metavar="FORMAT", help="kaldi, nemo, lhotse, paddlespeech, piper or parakeet.")
 @click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
 def export(**options: Any) -> None:
     """Write a corpus in another toolkit's layout."""

@@ -54,12 +54,18 @@ def test_the_hub_page(follow, hub, tmp_path):
 
 
 def test_the_synthesis_page(follow, corpora, tmp_path):
-    needs("piper_phonemize")
+    needs("piper_phonemize", "pypinyin")
+    (tmp_path / "mandarin").symlink_to(corpora / "mandarin")
     (tmp_path / "LJSpeech-1.1").symlink_to(corpora / "ljspeech")
     (tmp_path / "aligned").mkdir()
     for name in ("mary.wav", "mary.TextGrid"):
         (tmp_path / "aligned" / name).symlink_to(corpora / "textgrid" / name)
     follow(DOCS / "synthesis.md")
+
+
+def test_the_synthesis_features_page(follow):
+    needs("parselmouth")
+    follow(DOCS / "synthesis-features.md")
 
 
 def test_the_training_page(follow):

@@ -23,6 +23,7 @@ class AddedColumn:
 
     column: ClassVar[Column]
     needs: ClassVar[str] = "audio"  # the conditioned clips, or the name of a column
+    before_conditioning: ClassVar[bool] = False  # it takes the clips as they were decoded
 
     @property
     def adds(self) -> tuple[Column, ...]:

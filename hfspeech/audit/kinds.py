@@ -21,7 +21,8 @@ ERRORS = {
     "bad_features": "Make these feature files again, all with the same settings.",
     "empty_text": "If the transcripts' column has an unusual name, pass --column text=NAME. If there are none, "
     "hfspeech segment --transcribe MODEL writes them, and --unit none does without.",
-    "bad_text": "Spell the number out, or use --cleaner none.",
+    "bad_text": "Write out in words what cannot be read aloud; or, for espeak, use --cleaner none.",
+    "unvoiced": "Listen to these clips: they hold no voiced speech. To keep them, take pitch out of --add.",
     "unknown_token": "Add the tokens to the vocabulary, or leave out --vocab to have one learned.",
     "bad_alignment": "Align these rows again; if the TextGrids lie elsewhere, pass --alignments DIR.",
     "no_speaker": "Pass --column speaker=NAME, or do without --cmvn speaker and --add speaker_id.",

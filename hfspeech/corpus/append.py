@@ -20,7 +20,9 @@ from hfspeech.corpus.rerun import fingerprint
 from hfspeech.corpus.statistics import Statistics, take_statistics
 from hfspeech.corpus.writer import write_shards, writing_at_once
 from hfspeech.errors import HfspeechError, warn
+from hfspeech.features.codec_files import without_local_path
 from hfspeech.files import read_json, write_text
+from hfspeech.models.saving import OUR_SECTION
 from hfspeech.plan.planner import make_plan
 from hfspeech.pool import Pool
 from hfspeech.recipe.resolver import Recipe, Request
@@ -77,7 +79,7 @@ def _fitted(recipe: Recipe, corpus: Corpus) -> Recipe:
         recipe,
         rows=replace(recipe.rows, names_corpus="corpus" in corpus.own_columns, uses_language=True),
         stores_language="language" in corpus.own_columns,
-        added=[replace(stage, learned=corpus.learned[stage.column.name]) for stage in recipe.added],
+        added=[replace(stage, learned=corpus.learned[stage.column.name] | stage.learned) for stage in recipe.added],
     )
 
 
@@ -92,9 +94,9 @@ def _write_contents(
     contents.clear(folder)
     if len(scan.job.tokenizer or ()) != old["vocab_size"] or recipe.extends_vocabulary:
         contents.save_tokenizer(folder, scan, statistics)
-    if statistics.added != corpus.learned:
+    if (added := without_local_path(statistics.added)) != corpus.learned:
         config = read_json(corpus.folder / "processor_config.json")
-        config["feature_extractor"]["added"] = statistics.added
+        config.get(OUR_SECTION, config)["feature_extractor"]["added"] = added
         contents.write_processor_config(folder, config)
     shutil.copyfile(corpus.folder / "rejects.jsonl", folder / "rejects.jsonl")
     contents.append_rejects(folder, scan)

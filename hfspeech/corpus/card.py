@@ -11,6 +11,7 @@ import yaml
 
 from hfspeech.columns import STANDARD
 from hfspeech.corpus.folder import Summary
+from hfspeech.corpus.licences import check_licence
 from hfspeech.errors import HfspeechError
 from hfspeech.files import write_json, write_text
 from hfspeech.languages import language_code
@@ -28,8 +29,8 @@ _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M
 
 def check_metadata(settings: Values) -> None:
     """The Hub would refuse these only at the push."""
-    if settings["license"] and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.+-]*", settings["license"]):
-        raise HfspeechError(f"--license {settings['license']!r} is not an identifier such as cc-by-4.0, mit or other.")
+    if settings["license"]:
+        check_licence(settings["license"])
     for language in settings["language"]:
         if not re.fullmatch(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8})*|multilingual", language):
             raise HfspeechError(f"--language {language!r} is not a code such as en, yue or pt-BR.")

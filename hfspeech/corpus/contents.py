@@ -12,6 +12,7 @@ from hfspeech.corpus.folder import GENERATOR, Summary
 from hfspeech.corpus.rerun import fingerprint
 from hfspeech.corpus.statistics import Statistics
 from hfspeech.features.cmvn import cmvn_to_dict
+from hfspeech.features.codec_files import copy_local_codec
 from hfspeech.features.extractor import extractor_for
 from hfspeech.files import read_json, write_json, write_text
 from hfspeech.models.saving import save_for_model
@@ -97,6 +98,7 @@ def save_tokenizer(folder: Path, scan: Scan, statistics: Statistics) -> None:
 def _save_processor(folder: Path, recipe: Recipe, statistics: Statistics) -> None:
     """Write what SpeechProcessor.save_pretrained would, without importing it: with torch installed that takes 4 s."""
     extractor = extractor_for(recipe.front_end, statistics.features, statistics.added)
+    copy_local_codec(extractor.added, folder)
     rules = for_language(recipe.rows.text_rules, recipe.rows.language)
     config = {"feature_extractor": extractor.to_dict(), "text_rules": rules} | _PROCESSOR_CLASS
     if recipe.tokenizer is None:

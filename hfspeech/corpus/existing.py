@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from hfspeech import tables
 from hfspeech.added.base import Learned
 from hfspeech.corpus.folder import Summary, finished_summary
-from hfspeech.files import read_json
 from hfspeech.manifests.rows import carried_name
+from hfspeech.models.saving import our_processor_config
 from hfspeech.plan.perturbing import COPY_SUFFIX
 from hfspeech.plan.rows import Existing
 from hfspeech.recipe.choices import Values
@@ -54,7 +54,7 @@ def open_corpus(folder: Path) -> Corpus:
     types = pq.read_schema(folder / shards[0]).types  # the user's columns come last
     kept = pa.schema(zip(names, types[len(types) - len(names) :], strict=True))
     existing = Existing(next_shard, everything.select(["id", "text"]), kept, summary.get("inputs", []))
-    learned = read_json(folder / "processor_config.json")["feature_extractor"].get("added", {})
+    learned = our_processor_config(folder)["feature_extractor"].get("added", {})
     return Corpus(folder, summary, saved, learned, rows, existing)
 
 

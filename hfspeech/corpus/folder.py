@@ -12,6 +12,7 @@ from typing import Any
 import filelock
 
 from hfspeech.errors import HfspeechError
+from hfspeech.features import codec_files
 from hfspeech.files import PathLike, read_json, write_json, write_text
 from hfspeech.version import check_format_version
 
@@ -22,6 +23,7 @@ PROCESSOR_FILES = (
     *("vocab.txt", "tones.txt", "spm.model", "tokenizer.json", "tokenizer_config.json", "added_tokens.json"),
     *("vocab.json", "merges.txt", "normalizer.json", "cmvn.json", "speaker_cmvn.json", "processor_config.json"),
     *("model_config.json", "spm_char.model"),
+    *codec_files.COPIES,
 )
 OTHER_FILES = ("recipe.yaml", "rejects.jsonl", "exclude.txt", "report.html", "durations.png")
 

@@ -1,5 +1,6 @@
 """A command that finds a corpus in its folder: is there anything to do?"""
 
+import hashlib
 import json
 from collections import defaultdict
 from pathlib import Path
@@ -35,7 +36,11 @@ def fingerprint(recipe: Recipe, plan: Plan, version: str = __version__, changes:
     """A hash of all that the corpus depends on, or would with these changes to its saved options."""
     digest = xxhash.xxh3_128(f"{version}\n{recipe_text(recipe.saved | (changes or {}))}\n{plan.digest}".encode())
     for path in recipe.files:
-        digest.update(xxhash.xxh3_128_digest(read_bytes(path)))
+        if path.suffix == ".safetensors":  # a codec's weights are past the limit for a file that is read whole
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        else:
+            digest.update(xxhash.xxh3_128_digest(read_bytes(path)))
     return digest.hexdigest()
 
 
@@ -116,7 +121,7 @@ def _reasons_by_row(shard: Shard, lost: dict[tuple[str, str], str]) -> dict[int,
 
 
 def _decodes_any(front_end: FrontEnd, shard: Shard, rows: list[int]) -> bool:
-    stages = Decode(front_end.reads_stored_features), LoadFeatures(front_end)
+    stages = Decode(front_end.reads_stored_features, prefers_audio=front_end.reads_audio), LoadFeatures(front_end)
     with AudioReader() as reader:
         chosen = (table.filter(np.isin(table[ROW].to_numpy(), rows)) for table in tables.load_batches(shard.path))
         return any(len(run_stages(stages, Batch(table, reader)).table) for table in chosen)

@@ -14,7 +14,7 @@ from hfspeech import tables
 from hfspeech.columns import ROW_CORPUS, ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests.rows import carried_name
-from hfspeech.plan import identity, selection, sizing, splitting
+from hfspeech.plan import identity, phones, selection, sizing, splitting
 from hfspeech.plan.exclusions import exclude
 from hfspeech.plan.perturbing import IS_COPY, perturb
 from hfspeech.plan.reading import Spool, read_inputs
@@ -81,7 +81,11 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing | 
     selection.select_by_quota(chunks, recipe, pool)
 
     spool.sizer.calibrate(pool)
-    holdings = Holdings(spool.sizer.stored_width, "durations" in spool.schema.names)
+    holdings = Holdings(spool.sizer.stored_width, "durations" in spool.schema.names, bool(spool.filled & phones.TIMES))
+    if not holdings.has_times and all(
+        entry.reading.aligned and not entry.reading.alignments for entry in recipe.inputs
+    ):
+        spool.schema = phones.without_alignments(spool.schema, spool.filled)
     plan = Plan(spool.schema, holdings, spool.files, inputs, excluded, spool.has_language, is_known, digest=digest)
     _cut(plan, spool, recipe, training, carved, folder, existing.next_shard if existing else {})
     return plan

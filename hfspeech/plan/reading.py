@@ -18,6 +18,7 @@ from hfspeech.manifests.overview import Reading
 from hfspeech.manifests.reading import read_chunks
 from hfspeech.manifests.sources import Readable
 from hfspeech.manifests.split_names import is_shard
+from hfspeech.plan import phones
 from hfspeech.plan.rows import Input, RowRecipe
 from hfspeech.plan.sizing import Sizer
 from hfspeech.plan.spool import Chunk, losing
@@ -37,6 +38,7 @@ class Spool:
     sizer: Sizer = field(default_factory=Sizer)
     files: list[Path] = field(default_factory=list)  # the manifests
     has_language: bool = False
+    filled: set[str] = field(default_factory=set)  # the columns of phones and times that hold anything
     # These go by the input's position.
     readings: dict[int, list[Reading]] = field(default_factory=lambda: defaultdict(list))
     columns: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -50,6 +52,7 @@ class Spool:
         table = self.sizer.stamp(table)
         self.schema = tables.merge_schemas(self.schema, table.schema)
         self.has_language |= table[ROW_LANGUAGE].null_count < len(table)
+        self.filled |= phones.filled_columns(table)
         self.columns[chunk.input].update(table.column_names)
         identifying = [name for name in _IDENTIFYING if name in table.column_names]
         tables.feed_digest(self.hashes[chunk.input], table.select(identifying))
@@ -104,6 +107,8 @@ def _read_split(recipe: RowRecipe, by_input: dict[int, list[Readable]], spool: S
         spool.files += [source if isinstance(source, Path) else source.manifest.path for source in sources]
         for table, faults in read_chunks(sources, entry.reading, carry=carry, unique=True, on_reading=on_reading):
             table = _with_language(table, entry, recipe.language)
+            if entry.reading.aligned:
+                table = phones.with_listed_phones(table)
             if recipe.text_rules:
                 table = NormalizeText(recipe.text_rules)(Batch(table)).table
             yield position, losing(table, faults)

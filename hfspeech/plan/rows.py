@@ -57,6 +57,7 @@ class Holdings:
 
     stored_width: int | None = None  # set if the rows have stored features and no audio
     has_phones: bool = False  # with their durations
+    has_times: bool = False  # some row's phones have durations, or times from a TextGrid
 
 
 class InputRecord(TypedDict):

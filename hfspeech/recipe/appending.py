@@ -8,7 +8,7 @@ from hfspeech.recipe.files import read_recipe, read_saved_options
 from hfspeech.recipe.options import OPTIONS, flag
 
 _FREE = ("inputs", "format", "audio_root", "columns", "alignments", "language", "exclude", "drop", "extend_vocab")
-_FROM_FILES = ("tokenizer", "vocab", "spm_model", "tones_vocab", "voice")  # the corpus has its own copies
+_FROM_FILES = ("tokenizer", "vocab", "spm_model", "tones_vocab", "voice", "codec")  # the corpus has its own
 _DONE_ONCE = ("split", "split_by", "where", "max_hours", "max_per_speaker", "limit")
 _NEED_OLD_AUDIO = ("audio_leak", "text_leak", "speaker_leak", "duplicate_audio", "speaking_rate", "rare_character")
 

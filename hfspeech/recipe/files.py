@@ -103,6 +103,8 @@ def saved_options(values: Values) -> Values:
         saved["inputs"] = [{key: item for key, item in entry.items() if key not in local} for entry in values["inputs"]]
     if values["cmvn"] not in CMVN_MODES:
         saved["cmvn"] = "cmvn.json"
+    if values["codec"] and Path(values["codec"]).is_absolute():
+        saved["codec"] = "."
     from_files = values["vocab"] or values["spm_model"] or values["tones_vocab"]
     if from_files or (values["tokenizer"] and Path(values["tokenizer"]).exists()):
         saved |= {"tokenizer": ".", "vocab": None, "spm_model": None, "tones_vocab": None}

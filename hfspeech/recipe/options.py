@@ -93,12 +93,21 @@ class Options(TypedDict, total=False):
         TEXT, "NAME", one_of("none", "icefall"), "For espeak: none (default) or icefall.", "none")]
     tones: Annotated[bool | None, Option(TEXT, None, switch, "Split a final digit off each phone, as its tone.", False)]
     tones_vocab: Annotated[_Path, Option(TEXT, "FILE", text, "A list of tones. Default: 0 to 5.", is_path=True)]
+    g2p: Annotated[_Text, Option(TEXT, "NAME", one_of("pinyin"), "pinyin: Mandarin text to Baker's phones and tones.")]
 
     features: Annotated[_Text, Option(
         FEATURES, "TYPE", values.lower_case,
-        "fbank (default), mfcc, none for audio alone, or a preset: parakeet, parallel-wavegan, hifigan, vits.")]
+        "fbank (default), mfcc, none for audio alone, or a preset: parakeet, parallel-wavegan, hifigan, vits, "
+        "speecht5.")]
     sampling_rate: Annotated[int | None, Option(FEATURES, "HZ", count, "Default: 16000, or the preset's.")]
     num_mel_bins: Annotated[int | None, Option(FEATURES, "N", count, "Default: 80; 23 for mfcc.")]
+    n_fft: Annotated[int | None, Option(FEATURES, "N", count, "The FFT's size in samples, in place of the preset's.")]
+    win_length: Annotated[int | None, Option(FEATURES, "N", count, "The window in samples, in place of the preset's.")]
+    hop_length: Annotated[int | None, Option(FEATURES, "N", count, "The hop in samples, in place of the preset's.")]
+    fmin: Annotated[float | None, Option(FEATURES, "HZ", length, "Where the mels start, in place of the preset's.")]
+    fmax: Annotated[float | None, Option(FEATURES, "HZ", length, "Where the mels end, in place of the preset's.")]
+    trim_silence: Annotated[bool | None, Option(
+        FEATURES, None, switch, "Cut the silence at each clip's ends down to 0.1 s.", False, prepare_only=True)]
     keep_audio: Annotated[bool | None, Option(
         FEATURES, None, switch, "Also store the cut, resampled audio, as FLAC.", False, prepare_only=True)]
     dtype: Annotated[_Text, Option(
@@ -110,7 +119,12 @@ class Options(TypedDict, total=False):
     level: Annotated[_Text, Option(
         FEATURES, "KIND:DB", text, "Bring each clip to a level: peak:-1, rms:-20 or lufs:-23.", prepare_only=True)]
     add: Annotated[_Names, Option(
-        FEATURES, "COLUMN,...", names, "More columns to compute, such as speaker_id.", [], prepare_only=True)]
+        FEATURES, "COLUMN,...", names, "More columns to compute: speaker_id, pitch, energy.", [], prepare_only=True)]
+    codec: Annotated[_Path, Option(
+        FEATURES, "NAME_OR_DIR", text, "Store audio_codes from a Mimi, EnCodec or DAC model, such as kyutai/mimi.",
+        is_path=True, prepare_only=True)]
+    codebooks: Annotated[int | None, Option(
+        FEATURES, "N", count, "How many of the codec's codebooks to keep. Default: all.", prepare_only=True)]
 
     where: Annotated[_Names, Option(
         ROWS, "'FIELD OP VALUE'", values.conditions,

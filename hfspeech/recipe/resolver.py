@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from hfspeech.added.base import AddedColumn
-from hfspeech.added.registry import added_stages
 from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn import Cmvn
 from hfspeech.features.cmvn_files import load_cmvn
+from hfspeech.features.codec_files import local_files
 from hfspeech.features.front_end import FrontEnd, make_front_end
+from hfspeech.features.mel_settings import MEL_SETTINGS
 from hfspeech.files import PathLike
 from hfspeech.plan.rows import Holdings, RowRecipe
 from hfspeech.recipe.appending import options_to_append
 from hfspeech.recipe.choices import Choices, Values, parse_options
 from hfspeech.recipe.files import read_recipe, saved_options
-from hfspeech.recipe.rows import resolve_rows
-from hfspeech.recipe.text import ToLearn
 from hfspeech.recipe.model import ForModel, resolve_model
+from hfspeech.recipe.rows import resolve_rows
+from hfspeech.recipe.synthesis import resolve_added, resolve_codec, settle_stored_frames
+from hfspeech.recipe.text import ToLearn
 from hfspeech.recipe.values import CMVN_MODES
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.lengths import Bounds, CtcFeasible
@@ -83,10 +85,13 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
     if not choices["append"]:
         choices.have_no_effect("extend_vocab", "without --append")
         choices["extend_vocab"] = False
+    codec = resolve_codec(choices)
+    settle_stored_frames(choices, holdings)
     model = resolve_model(choices, holdings)
     tokenizer = model.tokenizer
     front_end = _front_end(choices, holdings.stored_width)
-    aligned = choices["unit"] == "phone"
+    has_grids = choices["alignments"] or any(entry.get("alignments") for entry in choices["inputs"])
+    aligned = choices["unit"] == "phone" and bool(holdings.has_times or has_grids)
     if aligned and (choices["speed_perturb"] or not front_end.has_features):
         raise HfspeechError(
             "Alignments are counted in the frames of unchanged audio. Leave out --speed-perturb and --features none."
@@ -97,7 +102,7 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
         cmvn=_cmvn(choices, front_end, tokenizer),
         rows=resolve_rows(choices, manifests, model.fields, uses_language=stores_language or model.uses_language),
         keep_audio=choices["keep_audio"],
-        added=added_stages(choices["add"], front_end, {}),
+        added=resolve_added(choices, front_end, codec),
         tokenizer=tokenizer,
         model=model,
         extends_vocabulary=choices["extend_vocab"],
@@ -107,7 +112,9 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
         drop=choices["drop"],
         dtype=choices["dtype"],
         saved=saved_options(choices.values) | model.saved,
-        card_only=["license"] if model.uses_language or (choices["tokenizer"] and not choices["unit"]) else ["license", "language"],
+        card_only=["license"]
+        if model.uses_language or (choices["tokenizer"] and not choices["unit"])
+        else ["license", "language"],
         files=_files(choices) + model.files,
         warnings=choices.warnings,
     )
@@ -123,7 +130,14 @@ def _front_end(choices: Choices, stored_width: int | None) -> FrontEnd:
                 "--speed-perturb, or give a manifest of the audio."
             )
     bins = stored_width or choices["num_mel_bins"]
-    front_end = make_front_end(choices["features"] or "fbank", choices["sampling_rate"], bins, choices["level"])
+    front_end = make_front_end(
+        choices["features"] or "fbank",
+        choices["sampling_rate"],
+        bins,
+        choices["level"],
+        trim_silence=choices["trim_silence"],
+        mel_settings={name: choices[name] for name in MEL_SETTINGS},
+    )
     if not front_end.has_features:
         choices.have_no_effect("num_mel_bins dtype", "with --features none")
     choices["features"] = front_end.feature_type
@@ -164,4 +178,4 @@ def _files(choices: Choices) -> list[Path]:
     if choices["tokenizer"]:
         folder = Path(choices["tokenizer"])
         files += sorted(path for pattern in ("*token*.json", "*.txt", "*.model") for path in folder.glob(pattern))
-    return files
+    return files + local_files(choices["codec"])

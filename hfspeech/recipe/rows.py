@@ -8,6 +8,7 @@ from hfspeech.manifests.discover import name_inputs
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.reading import read_options
 from hfspeech.plan.conditions import parse_condition
+from hfspeech.plan.phones import LISTED_FIELDS
 from hfspeech.plan.rows import Input, RowRecipe
 from hfspeech.recipe.choices import Choices, Values
 from hfspeech.recipe.options import OPTIONS, ROWS, flag
@@ -17,11 +18,12 @@ def resolve_rows(choices: Choices, manifests: Any, model_fields: list[str], *, u
     if not choices["split"]:
         choices.have_no_effect("split_by", "without --split")
     for_training = [name for name, option in OPTIONS.items() if option.group == ROWS and choices[name]]
+    phone_fields = LISTED_FIELDS if choices["unit"] == "phone" and not choices["g2p"] else ()
     return RowRecipe(
         inputs=_inputs(choices, manifests),
         limit=choices["limit"],
         keep_columns=choices["keep_columns"],
-        other_fields=["transcribed_by", *model_fields],
+        other_fields=["transcribed_by", *model_fields, *phone_fields],
         language=language_code(choices["language"][0]) if len(choices["language"]) == 1 else None,
         uses_language=uses_language,
         names_corpus=bool(choices["inputs"]),

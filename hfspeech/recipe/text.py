@@ -6,6 +6,7 @@ from typing import Any
 from hfspeech.errors import HfspeechError
 from hfspeech.recipe.choices import Choices
 from hfspeech.recipe.options import flag
+from hfspeech.recipe.synthesis import g2p_tokenizer
 from hfspeech.text import stock
 from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.espeak import EspeakTokenizer
@@ -22,6 +23,7 @@ UNITS: dict[str, Any] = {
 }
 # Options that mean something for one unit only, and so imply it.
 _UNIT_OF = {"spm_model": "spm", "vocab_size": "spm", "voice": "espeak", "tones": "phone", "tones_vocab": "phone"}
+_UNIT_OF |= {"g2p": "phone"}
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ def _for_unit(choices: Choices) -> Tokenizer | ToLearn | None:
         return None
     if unit == "espeak":
         return _espeak(choices)
+    if unit == "phone" and choices["g2p"]:
+        return g2p_tokenizer(choices)
     if unit == "phone":
         return ToLearn(unit, {name: choices[name] for name in ("vocab", "tones", "tones_vocab")})
     options = {"blank_token": choices["blank_token"]}

@@ -10,6 +10,7 @@ import tokenizers
 
 from hfspeech import columns
 from hfspeech.added.base import AddedColumn
+from hfspeech.added.registry import with_conditioning
 from hfspeech.audio.decode import Clip
 from hfspeech.columns import Column
 from hfspeech.features.cmvn import cmvn_of
@@ -20,8 +21,9 @@ from hfspeech.plan.sharding import Shard
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.for_model import fit_to_rows
 from hfspeech.scan.learning import learn_tokenizer
+from hfspeech.scan.transcripts import vet_transcripts
 from hfspeech.stages.alignment import Align
-from hfspeech.stages.audio import Condition, Decode, KeepAudio, Measure
+from hfspeech.stages.audio import Decode, KeepAudio, Measure
 from hfspeech.stages.batch import Batch, Stage, Store
 from hfspeech.stages.features import Features, LoadFeatures
 from hfspeech.stages.labels import Label
@@ -31,7 +33,8 @@ from hfspeech.text.encoding import Tokenizer, copy_to_verify
 def stages(recipe: Recipe, tokenizer: Tokenizer | None, added: list[AddedColumn], *, stores: bool) -> list[Stage]:
     """What is done to every row, in order. Without `stores`, the outputs that only a corpus needs are left out."""
     front_end = recipe.front_end
-    decode = Decode(front_end.reads_stored_features and not recipe.keep_audio, shows_local_paths=not stores)
+    spares_stored = front_end.reads_stored_features and not recipe.keep_audio
+    decode = Decode(spares_stored, prefers_audio=front_end.reads_audio, shows_local_paths=not stores)
     outputs: list[Stage] = [LoadFeatures(front_end)]
     if stores and front_end.has_features:
         outputs.append(Features(front_end))
@@ -40,14 +43,12 @@ def stages(recipe: Recipe, tokenizer: Tokenizer | None, added: list[AddedColumn]
     if recipe.aligned:
         outputs.append(Align(front_end))
     outputs += recipe.model.stages
-    if stores:
-        outputs += added
     if stores and recipe.stores_language:
         outputs.append(Store(columns.ROW_LANGUAGE, columns.LANGUAGE))
     if stores and recipe.rows.names_corpus:
         outputs.append(Store(columns.ROW_CORPUS, columns.CORPUS))
     label = [] if tokenizer is None else [Label(tokenizer)]
-    return [decode, Measure(), Condition(front_end), *outputs, *label]
+    return [decode, Measure(), *with_conditioning(added if stores else [], front_end, outputs), *label]
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     """Learn what the text can teach, and list the stages and the columns."""
     recipe = replace(recipe, stores_language=recipe.stores_language and plan.has_language)
     recipe = fit_to_rows(recipe, plan)
+    vet_transcripts(recipe, plan)
     tokenizer = learn_tokenizer(recipe.tokenizer, plan)
     added = [replace(stage, learned=stage.learn(plan.rows())) for stage in recipe.added]
     listed = stages(recipe, tokenizer, added, stores=stores)

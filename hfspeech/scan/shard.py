@@ -21,7 +21,7 @@ from hfspeech.plan.sharding import Shard
 from hfspeech.plan.spool import DETAIL, REASON
 from hfspeech.scan.job import Job
 from hfspeech.stages import statistics
-from hfspeech.stages.audio import SPEED, STATED
+from hfspeech.stages.audio import SPEED, STATED, UNTRIMMED
 from hfspeech.stages.batch import Batch, TokenCounts, run_stages
 from hfspeech.stages.labels import ids_of, token_counts
 from hfspeech.text import portable
@@ -108,6 +108,7 @@ def _measures(table: pa.Table, breakdowns: dict[str, str]) -> pa.Table:
     texts = table["text"].to_pylist()
     wordings = list(map(wording, texts))
     speeds = np.nan_to_num(tables.numbers(table, SPEED), nan=1.0)
+    trimmed_off = np.nan_to_num(tables.numbers(table, UNTRIMMED) - tables.numbers(table, "duration"))
     return tables.put(
         table.select([ROW, "id", "source", "speaker", "duration", "length"]),
         **{name: table[f"@{name}"] for name in Measures._fields},
@@ -116,7 +117,7 @@ def _measures(table: pa.Table, breakdowns: dict[str, str]) -> pa.Table:
             for name, column in breakdowns.items()
         },
         speed=speeds.astype(np.float32),
-        stated=(tables.numbers(table, STATED) / speeds).astype(np.float32),
+        stated=(tables.numbers(table, STATED) / speeds - trimmed_off).astype(np.float32),
         tokens=np.nan_to_num(token_counts(table)).astype(np.int32),
         letters=pa.array(map(len, wordings), pa.int32()),
         text_hash=pa.array(map(sentence_hash, wordings), pa.int64()),

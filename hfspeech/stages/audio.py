@@ -19,21 +19,29 @@ from hfspeech.stages.segments import Segment, segments
 
 SPEED = "@speed"  # the factor of a perturbed copy
 STATED = "@stated"  # the duration that the manifest gave
+UNTRIMMED = "@untrimmed"  # the duration before silence was trimmed
+FRAMES_CUT = "@frames_cut"  # from the start, by that trimming
 
 
 @dataclass(frozen=True)
 class Decode:
-    """Gives each row its clip. With `spares_stored`, a row that has a feature file is not decoded."""
+    """Gives each row its clip. With `spares_stored`, a row that has a feature file is not decoded.
+
+    With `prefers_audio` too, only a row that has nothing else is spared.
+    """
 
     spares_stored: bool = False
     audio_column: str | None = None
+    prefers_audio: bool = False
     shows_local_paths: bool = False  # in a reject's detail, which a corpus would save and push
     adds = ()
 
     def __call__(self, batch: Batch) -> Batch:
         def decode(segment: Segment, written: str | None) -> Clip | None:
+            if self.spares_stored and segment.features_path and not (self.prefers_audio and segment.source):
+                return None
             try:
-                return None if self.spares_stored and segment.features_path else segment.read(batch.reader)
+                return segment.read(batch.reader)
             except RowError as fault:
                 can_show = written and (self.shows_local_paths or not re.match(ABSOLUTE, written.replace("\\", "/")))
                 if fault.reason == "missing_audio" and segment.source and can_show:
@@ -63,12 +71,15 @@ class Measure:
 
 @dataclass(frozen=True)
 class Condition:
-    """Brings each clip to its speed, rate and level. `duration` becomes the decoded one, and `length` is added."""
+    """Trims each clip and brings it to its speed, rate and level. Sets `duration`, as decoded, and `length`."""
 
     front_end: FrontEnd
     adds = (DURATION, LENGTH)
 
     def __call__(self, batch: Batch) -> Batch:
+        front_end = self.front_end
+        if front_end.trim_silence:
+            return Condition(replace(front_end, trim_silence=False))(_trimmed(batch, front_end))
         speeds, stated = tables.values(batch.table, SPEED), tables.values(batch.table, "duration")
         batch, rows = batch.map_rows(self._condition, batch.clips, speeds, stated)
         return replace(batch, clips=[clip for clip, _, _ in rows]).with_columns(
@@ -87,6 +98,25 @@ class Condition:
         samples = self.front_end.condition(clip.samples, rate)
         conditioned = clip._replace(samples=samples, rate=self.front_end.sampling_rate)
         return conditioned, len(clip.samples) / rate, self.front_end.num_frames(len(samples))
+
+
+def _trimmed(batch: Batch, front_end: FrontEnd) -> Batch:
+    """The batch with shorter clips, and a record of what was cut."""
+
+    def trim(clip: Clip | None, speed: float | None) -> tuple[Clip, float, int]:
+        if clip is None:
+            raise RowError("missing_audio", "trimming needs audio, but the row names only stored features")
+        rate = clip.rate * (speed or 1.0)
+        samples, frames_cut = front_end.trim(clip.samples, rate)
+        return clip._replace(samples=samples), len(clip.samples) / rate, frames_cut
+
+    batch, rows = batch.map_rows(trim, batch.clips, tables.values(batch.table, SPEED))
+    return replace(batch, clips=[clip for clip, _, _ in rows]).with_columns(
+        {
+            UNTRIMMED: pa.array([seconds for _, seconds, _ in rows], pa.float64()),
+            FRAMES_CUT: pa.array([frames for _, _, frames in rows], pa.int64()),
+        }
+    )
 
 
 @dataclass(frozen=True)

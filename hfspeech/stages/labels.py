@@ -10,6 +10,7 @@ from hfspeech import tables
 from hfspeech.columns import LABELS, PHONE_IDS, TONE_IDS, Column
 from hfspeech.errors import RowError
 from hfspeech.stages.batch import Batch, TokenCounts
+from hfspeech.stages.g2p import with_pinyin_phones
 from hfspeech.stages.text_rules import texts_of
 from hfspeech.text.encoding import Tokenizer, encode_phones
 from hfspeech.text.phones import PhoneTokenizer, split_tones
@@ -32,6 +33,8 @@ class Label:
 
     def __call__(self, batch: Batch) -> Batch:
         if isinstance(self.tokenizer, PhoneTokenizer):
+            if self.tokenizer.g2p and "phones" not in batch.table.column_names:
+                batch = with_pinyin_phones(batch, texts_of(batch.table, self.text_column).to_pylist())
             rows = phones_and_tones(batch.table, TONE_IDS in self.adds, self.text_column)
             encoded, tone_ids = encode_phones(self.tokenizer, rows)
             empty = pc.equal(encoded.ids.value_lengths(), 0)

@@ -14,7 +14,7 @@ import xxhash
 from datasets import Dataset
 
 from hfspeech.added.base import STATISTICS
-from hfspeech.added.registry import added_stages, normalizing
+from hfspeech.added.registry import added_stages, normalizing, with_conditioning
 from hfspeech.audio import locations
 from hfspeech.columns import INPUT_FEATURES
 from hfspeech.errors import HfspeechError
@@ -65,7 +65,8 @@ def add_features(
         step = functools.partial(add_features, extractor=extractor, **options)  # type: ignore[arg-type]
         return type(dataset)({name: step(split) for name, split in dataset.items()})  # type: ignore[call-arg]
     front_end = front_end_of(extractor)
-    stages: list[Stage] = [Decode(front_end.reads_stored_features, audio_column), Condition(front_end)]
+    decode = Decode(front_end.reads_stored_features, audio_column, prefers_audio=front_end.reads_audio)
+    stages: list[Stage] = [decode, Condition(front_end)]
     if front_end.has_features:
         require_statistics(extractor.cmvn)
         stages += [LoadFeatures(front_end), Features(front_end)]
@@ -103,7 +104,7 @@ def add_columns(
     num_proc: int | None = None,
     on_reject: OnReject = None,
 ) -> AnyDataset:
-    """Add the columns that `prepare --add` would, such as `["speaker_id"]`.
+    """Add the columns that `prepare --add` would, such as `["pitch", "energy", "speaker_id"]`.
 
     What they need to learn, such as the list of speakers or a column's statistics, is kept in `extractor.added`, and
     is used again when it is there already. Statistics come from the training splits.
@@ -115,7 +116,10 @@ def add_columns(
     step = Step(added, num_proc, on_reject)
     if any(stage.needs == "audio" for stage in added):
         audio_state = functools.partial(file_stamps, audio_column=audio_column)
-        stages: list[Stage] = [Decode(audio_column=audio_column), Condition(front_end), *added]
+        splits = dataset.values() if isinstance(dataset, Mapping) else [dataset]
+        aligned = front_end.has_features and all(is_aligned(list(features_of(split))) for split in splits)
+        conditioned = with_conditioning(added, front_end, [Align(front_end)] if aligned else [])
+        stages: list[Stage] = [Decode(audio_column=audio_column), *conditioned]
         step = replace(step, stages=stages, audio_state=audio_state)
     dataset = step(dataset)
     for stage in added:

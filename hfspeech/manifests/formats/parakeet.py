@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hfspeech.manifests.manifest import Manifest, Record
+from hfspeech.text.tones import as_transcript
 
 _COLUMNS = {"feats": "features_path", "phones": "phones", "tones": "tones", "durations": "durations"}
 _COLUMNS |= {"num_frames": "num_frames", "num_phones": "num_tokens"}
@@ -16,6 +17,6 @@ def read(manifest: Manifest) -> Iterator[Record]:
     for source, record in manifest.json_records():
         if isinstance(record, dict):
             if isinstance(record.get("phones"), list):
-                record.setdefault("text", " ".join(map(str, record["phones"])))
+                record.setdefault("text", as_transcript(record["phones"], record.get("tones")))
             record = {f"@{_COLUMNS[key]}" if key in _COLUMNS else key: value for key, value in record.items()}
         yield source, record
