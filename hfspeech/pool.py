@@ -3,6 +3,7 @@
 import concurrent.futures as futures
 import contextlib
 import ctypes
+import gc
 import multiprocessing
 import os
 import platform
@@ -66,6 +67,8 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
             self._size = min(tasks, self._workers)
             stop, self._tell_to_stop = context.Pipe(duplex=False)
             self._local = futures.ProcessPoolExecutor(self._size, context, _start_worker, (stop,))
+            with _hidden_from_collector():
+                self._local.submit(int)  # which forks them all
         return self._local
 
     def results(
@@ -117,6 +120,18 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return dict(self.results(function, [arguments]))[0]
+
+
+@contextlib.contextmanager
+def _hidden_from_collector() -> Iterator[None]:
+    """A forked worker must not free its parent's garbage, which may wait for threads that only the parent has."""
+    was_frozen = gc.get_freeze_count() > 0
+    gc.freeze()
+    try:
+        yield
+    finally:
+        if not was_frozen:
+            gc.unfreeze()
 
 
 def _start_worker(stop: Connection) -> None:

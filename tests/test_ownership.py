@@ -107,7 +107,7 @@ def test_a_row_whose_worker_was_killed_is_tried_again_but_a_damaged_one_costs_no
 
 
 def test_a_missing_file_is_named_as_the_manifest_wrote_it(tmp_path, out):
-    records = made_records(tmp_path, 1) + [{"audio_filepath": "day 2/b.wav", "text": "a"}]
+    records = [*made_records(tmp_path, 1), {"audio_filepath": "day 2/b.wav", "text": "a"}]
     records.append({"audio_filepath": str(tmp_path / "day 3/c.wav"), "text": "a"})
     manifest = write_jsonl(tmp_path / "m.jsonl", records)
     shown = cli("prepare", manifest, "--out", out)

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import errno
+import gc
 import itertools
 import multiprocessing
 import os
@@ -24,6 +25,7 @@ from support import SAMPLE, cli, contents, load, made_records, needs, reasons, s
 import hfspeech
 from hfspeech import HfspeechError
 from hfspeech.audio.decode import AudioReader
+from hfspeech.pool import Pool
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers inherit the tests' patches only when forked")
 
@@ -205,6 +207,24 @@ def test_a_file_that_crashes_the_decoder_costs_its_own_row(out):
     with mock.patch.object(soundfile.SoundFile, "__init__", crashing):
         hfspeech.prepare(SAMPLE, out)
     assert (reasons(out), len(load(out))) == (dict.fromkeys(poisoned, "decoder_crash"), 18)
+
+
+def test_a_worker_never_frees_its_parents_garbage(tmp_path):
+    class Garbage:  # as PyAV's resampler, whose end waits for ever in a process without its threads
+        def __del__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    gc.disable()
+    try:
+        cycle = Garbage()
+        cycle.itself = cycle
+        del cycle
+        with Pool(1) as pool:
+            pool.run(gc.collect)
+    finally:
+        gc.enable()
+    gc.collect()
+    assert [path.name for path in tmp_path.iterdir()] == [str(os.getpid())]
 
 
 def test_a_callers_broken_executor_ends_the_run_resumably(unbroken, out):

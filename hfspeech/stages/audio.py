@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.audio import waveform
-from hfspeech.audio.decode import Clip
+from hfspeech.audio.decode import Clip, Source
+from hfspeech.audio.reuse import own_flac
 from hfspeech.columns import AUDIO, DURATION, LENGTH, Column
 from hfspeech.errors import RowError
 from hfspeech.features.front_end import FrontEnd
@@ -21,6 +22,7 @@ SPEED = "@speed"  # the factor of a perturbed copy
 STATED = "@stated"  # the duration that the manifest gave
 UNTRIMMED = "@untrimmed"  # the duration before silence was trimmed
 FRAMES_CUT = "@frames_cut"  # from the start, by that trimming
+_UNCHANGED = "@unchanged"  # whether conditioning left the samples as they were
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,11 @@ class Condition:
             return Condition(replace(front_end, trim_silence=False))(_trimmed(batch, front_end))
         speeds, stated = tables.values(batch.table, SPEED), tables.values(batch.table, "duration")
         batch, rows = batch.map_rows(self._condition, batch.clips, speeds, stated)
-        return replace(batch, clips=[clip for clip, _, _ in rows]).with_columns(
+        clips = [clip for clip, _, _ in rows]
+        unchanged = [old and new and new.samples is old.samples for old, new in zip(batch.clips, clips, strict=True)]
+        return replace(batch, clips=clips).with_columns(
             {
+                _UNCHANGED: pa.array(unchanged, pa.bool_()),
                 DURATION.name: pa.array([seconds for _, seconds, _ in rows], DURATION.type),
                 LENGTH.name: pa.array([length for _, _, length in rows], LENGTH.type),
             }
@@ -124,20 +129,24 @@ class KeepAudio:
     """Adds `audio`: the conditioned clip, as FLAC."""
 
     front_end: FrontEnd
+    audio_column: str | None = None
 
     @property
     def adds(self) -> tuple[Column, ...]:
         return (replace(AUDIO, sampling_rate=self.front_end.sampling_rate),)
 
     def __call__(self, batch: Batch) -> Batch:
-        files = map(self._encode, batch.clips, batch.table[LENGTH.name].to_pylist())
+        located = zip(segments(batch.table, self.audio_column), batch.table[_UNCHANGED].to_pylist(), strict=True)
+        sources = [segment.source if is_unchanged else None for segment, is_unchanged in located]
+        batch, files = batch.map_rows(self._encode, batch.clips, batch.table[LENGTH.name].to_pylist(), sources)
         cells = [{"bytes": file, "path": "audio.flac"} for file in files]  # the Hub's viewer goes by the name
         return batch.with_columns({AUDIO.name: pa.array(cells, AUDIO.type)})
 
-    def _encode(self, clip: Clip | None, length: int) -> bytes:
+    def _encode(self, clip: Clip | None, length: int, source: Source | None) -> bytes:
+        """`source` is where the clip's very samples came from, whose own frames may serve."""
         assert clip is not None
         samples, preset = clip.samples, self.front_end.preset
         if preset and preset.trains_on_audio:  # a vocoder needs exactly one hop of samples for each frame
             wanted = length * preset.hop
             samples = np.pad(samples[:wanted], (0, max(0, wanted - len(samples))), mode="edge")
-        return waveform.encode(samples, clip.rate)
+        return (source and own_flac(source, clip, samples, clip.rate)) or waveform.encode(samples, clip.rate)

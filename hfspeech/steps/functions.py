@@ -73,7 +73,7 @@ def add_features(
         if extractor.cmvn is not None:
             stages.append(Normalize(extractor.cmvn))
     else:
-        stages.append(KeepAudio(front_end))
+        stages.append(KeepAudio(front_end, audio_column))
     if is_aligned(list(features_of(dataset))):
         stages.append(Align(front_end))
     audio_state = functools.partial(file_stamps, audio_column=audio_column)
