@@ -198,6 +198,7 @@ def test_a_member_of_an_archive_may_be_of_any_size(tmp_path):
     assert_array_equal(read(f"{path}:512:{44 + size}", 9999, None).samples, noise(1))
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @settings(max_examples=300)
 @given(st.sampled_from(FORMATS), st.lists(st.tuples(st.integers(0, 120), st.integers(0, 255)), max_size=3), st.data())
 def test_a_damaged_header_costs_at_most_the_row(kind, changes, data):

@@ -1,5 +1,6 @@
 """Each faster path gives what the slower one, or the peer, gives."""
 
+import gc
 import io
 import os
 import struct
@@ -108,6 +109,17 @@ def decodes():
 def write_m4a(path, seed):
     path.write_bytes(encoded_by_ffmpeg(noise(0.4, seed=seed), "mp4", "aac"))
     return str(path)
+
+
+def test_decoding_m4a_leaves_no_threads_for_a_forked_process_to_wait_on(tmp_path):
+    process, path = needs("psutil").Process(), write_m4a(tmp_path / "a.m4a", 0)
+    gc.disable()
+    try:
+        before = {thread.id for thread in process.threads()}
+        read(path)
+        assert {thread.id for thread in process.threads()} <= before
+    finally:
+        gc.enable()
 
 
 def test_scattered_segments_of_m4a_files_cost_one_decode_of_each(tmp_path, decodes):

@@ -8,12 +8,14 @@ import pytest
 import soundfile
 import yaml
 from numpy.testing import assert_allclose, assert_array_equal
-from support import ROOT, cli, load, needs, read_jsonl, sample_records, script, stored_audio, write_jsonl, write_noise
+from support import ROOT, cli, load, needs, noise, read_jsonl, sample_records, script, stored_audio, write_jsonl
+from textgrids import write_grid
 
 import hfspeech
 
 TEXTS = ['"Hello," she said | twice.', "It is dawn.", "Go home!"]
 SPEAKERS = ["Zoe Lee", "ann", "Zoe Lee"]
+HERTZ = [120, 200, 310]
 PHONES = [["sil", "n", "i3", "sil"], ["h", "ao3", "sil"], ["sil", "m", "a1"]]
 
 
@@ -66,18 +68,16 @@ def test_piper_is_left_to_phonemise_a_corpus_without_espeak_ids(tmp_path):
 
 
 def prepare_aligned(folder, **options):
-    for number, phones in enumerate(PHONES):
-        write_noise(folder / f"{number}.wav", 0.3 * len(phones) + 0.001, 24000, seed=number)
-    records = [
-        {"id": f"take/{9 - number}", "audio_filepath": f"{number}.wav", "text": "ni hao", "speaker": speaker}
-        for number, speaker in enumerate(SPEAKERS)
-    ]
-    for record, phones in zip(records, PHONES, strict=True):
-        intervals = "".join(f'{0.3 * n:.1f}\n{0.3 * n + 0.3:.1f}\n"{phone}"\n' for n, phone in enumerate(phones))
-        span = f"0\n{0.3 * len(phones):.1f}\n"
-        head = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n'
-        grid = f'{head}{span}<exists>\n1\n"IntervalTier"\n"phones"\n{span}{len(phones)}\n{intervals}'
-        (folder / record["audio_filepath"]).with_suffix(".TextGrid").write_text(grid)
+    """Row `number` is a tone of `HERTZ[number]`, and each phone lasts 0.3 s."""
+    records = []
+    for number, (phones, speaker, hertz) in enumerate(zip(PHONES, SPEAKERS, HERTZ, strict=True)):
+        time = np.arange(7200 * len(phones) + 24) / 24000
+        tone = np.sin(2 * np.pi * hertz * time) / 2
+        soundfile.write(folder / f"{number}.wav", tone + noise(len(time) / 24000, 24000) / 50, 24000)
+        write_grid(folder / f"{number}.TextGrid", "phones", [(phone, 0.3 * n) for n, phone in enumerate(phones, 1)])
+        records.append(
+            {"id": f"take/{9 - number}", "audio_filepath": f"{number}.wav", "text": "ni", "speaker": speaker}
+        )
     manifest = write_jsonl(folder / "m.jsonl", records)
     hfspeech.prepare(manifest, folder / "corpus", unit="phone", features="parakeet", alignments=folder, **options)
     return folder / "corpus"
@@ -113,6 +113,20 @@ def test_normalising_the_raw_parakeet_dump_gives_its_norm_folder(tmp_path, optio
         assert_array_equal(np.load((before if options["cmvn"] == "none" else ours)["feats"]), row["input_features"])
     frames = np.concatenate([np.load(record["feats"]) for record in raw]).astype(np.float64)
     assert_allclose(np.load(dump / "train/speech_stats.npy"), [frames.mean(0), frames.std(0)], atol=1e-5)
+
+
+def test_fastspeech2_gets_pitch_and_energy_for_each_phone(tmp_path):
+    needs("parselmouth")
+    corpus = prepare_aligned(tmp_path, add="pitch,energy,speaker_id")
+    dump = hfspeech.export(corpus, "parakeet", tmp_path / "dump")
+    raw, norm = (read_jsonl(dump / f"train/{name}/metadata.jsonl")[::-1] for name in ("raw", "norm"))
+    for before, after, row, hertz in zip(raw, norm, load(corpus), HERTZ, strict=True):
+        assert after["spk_id"] == row["speaker_id"]
+        assert_allclose(np.exp(np.load(before["pitch"])), np.full((after["text_lengths"], 1), hertz), rtol=0.01)
+        for name in ("pitch", "energy"):
+            mean, deviation = np.load(dump / f"train/{name}_stats.npy")
+            assert_array_equal(np.load(after[name])[:, 0], row[name])
+            assert_allclose((np.load(before[name]) - mean) / deviation, np.load(after[name]), atol=1e-3)
 
 
 def test_lhotse_takes_centred_frames_beside_their_audio(tmp_path):

@@ -5,7 +5,6 @@ import json
 import shutil
 import warnings
 
-import httpx2
 import huggingface_hub.constants
 import pytest
 from hub import READ_ONLY_TOKEN, TOKEN
@@ -14,8 +13,10 @@ from hypothesis import strategies as st
 from support import ROOT, contents
 
 import hfspeech
+from hfspeech.corpus.hub_errors import httpx
 from hfspeech.corpus.licences import check_licence
 from hfspeech.errors import HfspeechError, RunError
+from hfspeech.features.codec_files import COPIED_WEIGHTS
 
 NAME = "me/corpus"
 RELEASED = ROOT / "tests/stored/1/corpus"
@@ -29,8 +30,8 @@ def push(hub, tmp_path, monkeypatch):
             pytest.fail(f"tried to reach {request.url}")
         return real_send(client, request, **options)
 
-    real_send = httpx2.Client.send
-    monkeypatch.setattr(httpx2.Client, "send", send)
+    real_send = httpx.Client.send
+    monkeypatch.setattr(httpx.Client, "send", send)
     for name, value in {
         "ENDPOINT": hub.url,
         "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
@@ -82,6 +83,17 @@ def test_our_own_tokenizer_is_not_changed_once_weights_lie_beside_it(hub, push, 
     with pytest.raises(HfspeechError, match="holds weights"):
         push(RELEASED)
     assert snapshot(hub) == before
+
+
+def test_the_codec_of_a_corpus_is_not_taken_for_a_trained_model(hub, push, sample_corpus, out):
+    summary = json.loads((shutil.copytree(sample_corpus, out) / "summary.json").read_text())
+    summary["files"].append(COPIED_WEIGHTS)
+    (out / "summary.json").write_text(json.dumps(summary))
+    (out / COPIED_WEIGHTS).write_bytes(b"codec")
+    push(out)
+    assert hub.files("model", NAME)[COPIED_WEIGHTS] == b"codec"
+    push(RELEASED)
+    assert COPIED_WEIGHTS not in hub.files("model", NAME)
 
 
 def test_a_card_edited_on_the_hub_is_kept_and_one_edited_here_is_sent(hub, push, sample_corpus, out):

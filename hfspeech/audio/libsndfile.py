@@ -1,6 +1,7 @@
-"""soundfile's decoder, with two of its habits mended."""
+"""soundfile's decoder, with some of its habits mended."""
 
 import contextlib
+import io
 import os
 import threading
 from collections.abc import Iterator
@@ -22,6 +23,15 @@ class Decoder(soundfile.SoundFile):
     @property
     def can_seek(self) -> bool:
         return super().seekable()
+
+
+class BytesReader(io.BytesIO):
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """A damaged header can have libsndfile seek before the start, and soundfile would print the traceback."""
+        try:
+            return super().seek(offset, whence)
+        except (ValueError, OverflowError):
+            return self.tell()
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ import soundfile
 from hfspeech.audio import locations, pyav
 from hfspeech.audio.containers import flac, mp3, mp4, ogg, pcm
 from hfspeech.audio.containers.layout import Layout, after_id3
-from hfspeech.audio.libsndfile import Decoder, muted
+from hfspeech.audio.libsndfile import BytesReader, Decoder, muted
 from hfspeech.audio.recording import Recording
 from hfspeech.audio.span import Span, SpanReader
 from hfspeech.audio.waveform import check_rate, to_float
@@ -80,7 +80,7 @@ def _parts(span: Span, source: Source, search_all: bool) -> Iterator[Recording]:
 def _plain_file(source: Source) -> str | io.BytesIO | None:
     """What libsndfile reads faster than a span."""
     if isinstance(source, bytes):
-        return io.BytesIO(source)
+        return BytesReader(source)
     return source if locations.member_size(source) is None else None
 
 

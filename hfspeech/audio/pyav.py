@@ -29,7 +29,8 @@ def transcode(source: Span, target: IO[bytes], name: str) -> None:
             first = next(frames)
             channels, rate, decoded = first.layout.nb_channels, first.sample_rate, 0.0
             # Frames are gathered into long ones, as each costs more to write than to decode.
-            to_float = av.AudioResampler("flt", first.layout, rate, frame_size=1 << 16)
+            # A pool of threads would outlive this call, and hang a process forked before it was collected.
+            to_float = av.AudioResampler("flt", first.layout, rate, frame_size=1 << 16, threads=1)
             with pcm_writer(target, rate, channels) as write:
                 for frame in itertools.chain([first], frames, [None]):
                     for converted in to_float.resample(frame):

@@ -57,7 +57,8 @@ class SpanReader(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
-        self._position = max(0, origin + offset)
+        if origin + offset >= 0:  # a damaged header can ask for less, and a C caller cannot catch an exception
+            self._position = origin + offset
         return self._position
 
     def readable(self) -> bool:

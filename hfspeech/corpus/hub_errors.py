@@ -4,13 +4,17 @@ import json
 import re
 from collections.abc import Iterator
 
-import httpx2
 import tenacity
 from huggingface_hub.errors import HfHubHTTPError
 
 from hfspeech.errors import HfspeechError, RunError
 
-FAILURES = (OSError, RuntimeError, ValueError, httpx2.HTTPError)
+try:
+    from huggingface_hub.utils import httpx  # whichever HTTP library it uses
+except ImportError:  # an older huggingface_hub
+    import httpx  # type: ignore[no-redef]
+
+FAILURES = (OSError, RuntimeError, ValueError, httpx.HTTPError)
 LOG_IN = "Run `hf auth login` with a token that may write (https://huggingface.co/settings/tokens), or set HF_TOKEN."
 
 _ATTEMPTS = 6
@@ -46,8 +50,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _http_errors(error: BaseException) -> list[HfHubHTTPError | httpx2.HTTPStatusError]:
-    return [cause for cause in _causes(error) if isinstance(cause, HfHubHTTPError | httpx2.HTTPStatusError)]
+def _http_errors(error: BaseException) -> list[HfHubHTTPError | httpx.HTTPStatusError]:
+    return [cause for cause in _causes(error) if isinstance(cause, HfHubHTTPError | httpx.HTTPStatusError)]
 
 
 def _is_error_page(error: BaseException) -> bool:
@@ -56,6 +60,6 @@ def _is_error_page(error: BaseException) -> bool:
 
 
 def _is_passing(error: BaseException) -> bool:
-    dropped = any(isinstance(cause, httpx2.TransportError | ConnectionError) for cause in _causes(error))
+    dropped = any(isinstance(cause, httpx.TransportError | ConnectionError) for cause in _causes(error))
     statuses = [cause.response.status_code for cause in _http_errors(error)]
     return dropped or _is_error_page(error) or any(status in (408, 429) or status >= 500 for status in statuses)

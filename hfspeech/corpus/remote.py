@@ -12,7 +12,7 @@ from huggingface_hub import HfApi, RepoFile
 from huggingface_hub.errors import RepositoryNotFoundError
 
 from hfspeech.corpus import card
-from hfspeech.corpus.folder import GENERATOR
+from hfspeech.corpus.folder import GENERATOR, PROCESSOR_FILES
 from hfspeech.files import read_bytes
 
 CARD, SUMMARY = "README.md", "summary.json"
@@ -65,7 +65,8 @@ class Repo:
         return {name for name in names if name in self.files and self.files[name].blob_id == other.files[name].blob_id}
 
     def weights(self) -> list[str]:
-        return [name for name in self.files if name.lower().endswith(_WEIGHTS)]
+        """A trained model's. Those of a codec are part of our processor."""
+        return [name for name in self.files if name.lower().endswith(_WEIGHTS) and name not in PROCESSOR_FILES]
 
     def changes(self, folder: Path, names: Collection[str], stale: Iterable[str]) -> Changes:
         """What it takes for the repo to hold `names` as they are in `folder`, and no others of `stale`."""

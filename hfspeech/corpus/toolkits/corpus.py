@@ -18,8 +18,9 @@ from hfspeech.corpus.folder import finished_summary
 from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn_files import load_cmvn
 from hfspeech.features.extractor import SpeechFeatureExtractor
-from hfspeech.files import PathLike, read_json
+from hfspeech.files import PathLike
 from hfspeech.manifests.discover import split_name
+from hfspeech.models.saving import our_processor_config
 from hfspeech.splits import training_splits
 from hfspeech.text.espeak import EspeakTokenizer
 from hfspeech.text.stock import load_tokenizer
@@ -54,7 +55,7 @@ class Corpus:
         self.folder = Path(folder)
         self.files: list[str] = summary["files"]
         self.columns: list[str] = summary["columns"]
-        self.extractor = SpeechFeatureExtractor(**read_json(self.folder / "processor_config.json")["feature_extractor"])
+        self.extractor = SpeechFeatureExtractor(**our_processor_config(self.folder)["feature_extractor"])
         self.cmvn = load_cmvn(self.folder / "cmvn.json") if "cmvn.json" in self.files else None
         self.tokenizer = load_tokenizer(str(folder), None) if "tokenizer_config.json" in self.files else None
         self.espeak = self.tokenizer if isinstance(self.tokenizer, EspeakTokenizer) else None

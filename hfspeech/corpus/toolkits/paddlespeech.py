@@ -11,7 +11,7 @@ _USUAL_BINS = 80
 
 
 def write(corpus: Corpus, output: Output) -> None:
-    if corpus.tokenizer is None:
+    if not {"labels", "phone_ids"} & set(corpus.columns):
         raise HfspeechError(
             "PaddleSpeech needs token ids, and the corpus has none. Prepare it with --unit char or spm."
         )
