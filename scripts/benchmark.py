@@ -10,95 +10,49 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-RATE = 16000
 
 
 class Contest(NamedTuple):
     title: str
-    corpus: str
+    corpus: str  # {hours} is filled in
     ours: str
     peer: str
-    target: float | None
     our_cores: int = 1
 
 
 CONTESTS = {
-    "kernel": Contest("fbank kernel, beside Lhotse `Fbank`", "clips", "fbank", "lhotse_fbank", 10),
-    "mels": Contest("mel kernel, beside librosa", "clips", "mels", "librosa_mels", 3),
-    "flac": Contest("`prepare`, FLAC, beside Lhotse", "flac", "prepare", "lhotse_features", 2),
-    "wav": Contest("`prepare`, WAV, beside Lhotse", "wav", "prepare", "lhotse_features", 3),
-    "recipe": Contest("`prepare`, FLAC, beside the usual recipe", "flac", "prepare", "usual_recipe", 8),
-    "short": Contest("`prepare`, 50,000 half-second clips, beside Lhotse", "short", "prepare", "lhotse_features", 3),
-    "text": Contest("1 million rows to char labels, beside a `json` loop", "rows", "text_steps", "json_loop", 3),
-    "workers": Contest("`prepare`, FLAC, 2 workers beside 1", "flac", "prepare", "prepare", 1.7, our_cores=2),
-    "espeak": Contest("transcripts to espeak ids, beside espeak alone", "texts", "espeak_ids", "espeak_alone", None),
+    "kernel": Contest("fbank kernel, beside Lhotse `Fbank`", "clips", "fbank", "lhotse_fbank"),
+    "mels": Contest("mel kernel, beside librosa", "clips", "mels", "librosa_mels"),
+    "flac": Contest("`prepare`, FLAC, beside Lhotse", "flac-{hours}", "prepare", "lhotse_features"),
+    "wav": Contest("`prepare`, WAV, beside Lhotse", "wav-{hours}", "prepare", "lhotse_features"),
+    "whisper-mp3": Contest("Audio for Whisper, 48 kHz MP3, beside Lhotse", "mp3-1", "for_whisper", "lhotse_audio"),
+    "whisper-flac": Contest("Audio for Whisper, FLAC, beside Lhotse", "flac-{hours}", "for_whisper", "lhotse_audio"),
+    "recipe": Contest("`prepare`, FLAC, beside the usual recipe", "flac-{hours}", "prepare", "usual_recipe"),
+    "short": Contest("`prepare`, 50,000 half-second clips, beside Lhotse", "short", "prepare", "lhotse_features"),
+    "text": Contest("1 million rows to char labels, beside a `json` loop", "lines", "text_steps", "json_loop"),
+    "workers": Contest("`prepare`, 10 hours of FLAC, 2 workers beside 1", "flac-10", "prepare", "prepare", our_cores=2),
+    "espeak": Contest("Transcripts to espeak ids, beside espeak alone", "texts", "espeak_ids", "espeak_alone"),
 }
-
-
-def write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(record) + "\n" for record in records)
-
-
-def write_audio(source: Any, manifest: Path, suffix: str, lengths: Iterable[float]) -> None:
-    """Random crops of the real clips, each with its own gain and as much of a transcript as fits its length."""
-    import lhotse
-    import numpy as np
-    import soundfile
-
-    speech = np.concatenate([soundfile.read(path, dtype="float32")[0] for path in source["audio_path"]])
-    text, generator = " ".join(source["text"]), np.random.default_rng(0)
-    manifest.with_suffix("").mkdir(exist_ok=True)
-    records, cuts = [], []
-    for number, seconds in enumerate(lengths):
-        path, count = manifest.with_suffix("") / f"{number}.{suffix}", int(seconds * RATE)
-        start = generator.integers(len(speech) - count)
-        soundfile.write(path, speech[start : start + count] * generator.uniform(0.5, 1), RATE, "PCM_16")
-        words = text[start * len(text) // len(speech) :][: count * len(text) // len(speech)]
-        records.append({"audio_filepath": str(path), "duration": count / RATE, "text": words})
-        cuts.append(lhotse.Recording.from_file(path).to_cut())
-    for path, count in ((manifest, len(records)), (manifest.with_suffix(".small.jsonl"), 8)):
-        write_lines(path, records[:count])
-        lhotse.CutSet.from_cuts(cuts[:count]).to_file(path.with_suffix(".cuts.jsonl"))
-
-
-def build(args: argparse.Namespace, name: str, manifest: Path) -> None:
-    import numpy as np
-
-    import hfspeech
-
-    source = hfspeech.read_manifest(args.clips)
-    hours = {"flac": args.hours, "wav": args.hours, "1h": 1, "10h": 10}.get(name)
-    if hours or name == "short":
-        lengths = np.random.default_rng(0).uniform(8, 16, int(hours * 300)) if hours else [0.5] * 50_000
-        write_audio(source, manifest, "flac" if name == "flac" else "wav", lengths)
-        return
-    texts = [text for path in args.texts for text in hfspeech.read_manifest(path)["text"]] or list(source["text"])
-    paths = list(source["audio_path"])
-    records: Iterable[dict[str, Any]] = ({"text": text} for text in texts)
-    if name == "clips":
-        records = ({"audio_filepath": path} for path in paths)
-    elif name == "rows":
-        hfspeech.CharTokenizer.train(texts).save_pretrained(manifest.parent)
-        numbered = enumerate(islice(cycle(texts), 1_000_000))
-        records = ({"audio_filepath": f"wavs/{n}.wav", "duration": len(text) / 8, "text": text} for n, text in numbered)
-    elif name in ("100k", "1m"):  # the shortest usable segments, so that memory follows the rows alone
-        numbered = enumerate(islice(cycle(texts), 100_000 if name == "100k" else 1_000_000))
-        wav = manifest.with_name("wav") / "0.wav"
-        span = {"audio_filepath": str(wav), "duration": 0.03}
-        records = (
-            {"id": f"utterance-{n:09d}", **span, "offset": n % 7000 / 1000, "text": text} for n, text in numbered
-        )
-    write_lines(manifest, records)
-    with manifest.open("rb") as lines:
-        manifest.with_suffix(".small.jsonl").write_bytes(b"".join(islice(lines, None if name == "clips" else 8)))
+# What is compared, and the flow and corpus of each side.
+GROWTH = {
+    "hours": ("WAV: 1 hour, 10 hours", ("prepare", "wav-1"), ("prepare", "wav-10")),
+    "embedded": ("Parquet with its audio: 1 hour, 10 hours", ("embedded", "embedded-1"), ("embedded", "embedded-10")),
+    "rows": ("Rows: 100,000, 1 million", ("prepare", "rows-100000"), ("prepare", "rows-1000000")),
+    "words": ("`--unit word`: 50,000 types, 500,000", ("words", "words-50000"), ("words", "words-500000")),
+    "speakers": ("`--cmvn speaker`: 5,000, 50,000", ("speakers", "speakers-5000"), ("speakers", "speakers-50000")),
+    "m4a": ("Segments of M4A files: sorted, shuffled", ("prepare", "m4a-sorted"), ("prepare", "m4a-shuffled")),
+    "latency": (
+        "3,000 files at 1 ms a request: in turn, overlapped",
+        ("in_turn", "flac-10"),
+        ("overlapped", "flac-10"),
+    ),
+}
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -107,21 +61,29 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
+def build(args: argparse.Namespace, name: str, manifest: Path) -> None:
+    import benchmark_corpora
+
+    benchmark_corpora.build(args, name, manifest)
+
+
 class Bench:
     def __init__(self, args: argparse.Namespace, work: Path) -> None:
         self.args, self.work = args, work
 
     def corpus(self, name: str) -> Path:
+        name = name.format(hours=self.args.hours)
         manifest = self.work / f"{name}.jsonl"
         if not manifest.with_suffix(".small.jsonl").exists():
             apart(build, self.args, name, manifest)
         return manifest
 
-    def run(self, flow: str, corpus: str, cores: int = 1) -> dict[str, float]:
+    def run(self, flow: str, corpus: str, cores: int = 1, *, afresh: bool = True) -> dict[str, float]:
         large, out = self.corpus(corpus), self.work / "out"
         small = large if corpus == "clips" else large.with_suffix(".small.jsonl")
-        shutil.rmtree(out, ignore_errors=True)
-        out.mkdir()
+        if afresh:
+            shutil.rmtree(out, ignore_errors=True)
+            out.mkdir()
         os.sync()  # or this run would pay for the last one's writes
         done = subprocess.run(
             [sys.executable, Path(__file__).with_name("benchmark_flows.py"), flow, small, large, out],
@@ -135,27 +97,38 @@ class Bench:
         return json.loads(done.stdout.splitlines()[-1])
 
     def contest(self, contest: Contest) -> str:
-        """The two take turns, and each keeps its best run: noise on a shared machine only ever adds time."""
+        """The two take turns, and each keeps its best: noise on a shared machine only ever adds time."""
         rounds = [
             (self.run(contest.ours, contest.corpus, contest.our_cores), self.run(contest.peer, contest.corpus))
             for _ in range(self.args.rounds)
         ]
-        ours, peer = (min(runs, key=lambda run: run["seconds"]) for runs in zip(*rounds, strict=True))
+        ours, peer = ({key: min(run[key] for run in runs) for key in runs[0]} for runs in zip(*rounds, strict=True))
         cells = [f"{run['seconds']:.2f} + {run['startup']:.1f} s, {run['megabytes']:.0f} MB" for run in (ours, peer)]
-        target = f"{contest.target:g}x" if contest.target else "none"
-        return f"| {contest.title} | {' | '.join(cells)} | **{peer['seconds'] / ours['seconds']:.1f}x** | {target} |"
+        whole = (peer["seconds"] + peer["startup"]) / (ours["seconds"] + ours["startup"])
+        return (
+            f"| {contest.title} | {' | '.join(cells)} | **{peer['seconds'] / ours['seconds']:.1f}x** | {whole:.1f}x |"
+        )
 
-    def growth(self) -> Iterator[str]:
-        self.corpus("wav")
-        yield "\n| `prepare`, one worker | Seconds | Largest process |\n|---|--:|--:|"
-        for corpus, title in (
-            ("1h", "1 hour"),
-            ("10h", "10 hours"),
-            ("100k", "100,000 rows"),
-            ("1m", "1 million rows"),
-        ):
-            run = self.run("prepare", corpus)
-            yield f"| {title} | {run['seconds']:.1f} | {run['megabytes']:.0f} MB |"
+    def growth(self, title: str, *sides: tuple[str, str]) -> str:
+        runs = [self.run(flow, corpus) for flow, corpus in sides]
+        cells = [f"{run['seconds']:.1f} s, {run['megabytes']:.0f} MB" for run in runs]
+        return f"| {title} | {' | '.join(cells)} |"
+
+    def startup(self) -> str:
+        rounds = [
+            [
+                self.run(flow, "flac-0.02", afresh=afresh)["startup"]
+                for flow, afresh in (("lhotse_features", True), ("prepare", True), ("prepare", False))
+            ]
+            for _ in range(2 * self.args.rounds)
+        ]
+        peer, ours, again = map(min, zip(*rounds, strict=True))
+        return f"\nFive rows take {ours:.2f} s, and Lhotse {peer:.2f} s. The same command again takes {again:.2f} s."
+
+    def append(self) -> str:
+        whole = self.run("prepare", "flac-10")["seconds"]
+        more = self.run("append", "flac-0.1", afresh=False)["seconds"]
+        return f"\nTen hours of FLAC take {whole:.2f} s, and appending 1% to them {more:.2f} s."
 
 
 def loading(manifest: Path, out: Path) -> str:
@@ -205,11 +178,11 @@ def help_time() -> str:
 
 
 def main() -> None:
-    parts = [*CONTESTS, "growth", "loading", "help"]
+    parts = [*CONTESTS, *GROWTH, "startup", "append", "loading", "help"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", help="a manifest of whole 16 kHz clips, such as a part of LibriSpeech")
     parser.add_argument("--texts", nargs="*", default=[], help="manifests of more transcripts, such as LJSpeech's")
-    parser.add_argument("--hours", type=float, default=3)
+    parser.add_argument("--hours", default="3")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--work", type=Path, help="a folder in which to keep the corpora for the next run")
@@ -217,13 +190,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args, (args.work or Path(scratch)).absolute())
         bench.work.mkdir(exist_ok=True)
-        print("| Work | hfspeech: time + start-up | Peer | Ratio | Target |\n|---|--:|--:|--:|--:|")
+        print("| Work | hfspeech: time + start-up | Peer | Faster by | With start-up |\n|---|--:|--:|--:|--:|")
         for name in (name for name in CONTESTS if name in args.only):
             print(bench.contest(CONTESTS[name]), flush=True)
-        for line in bench.growth() if "growth" in args.only else ():
-            print(line, flush=True)
+        print("\n| `prepare`, one worker | First | Second |\n|---|--:|--:|")
+        for name in (name for name in GROWTH if name in args.only):
+            print(bench.growth(*GROWTH[name]), flush=True)
+        if "startup" in args.only:
+            print(bench.startup())
+        if "append" in args.only:
+            print(bench.append())
         if "loading" in args.only:
-            print(apart(loading, bench.corpus("wav"), bench.work / "out"))
+            print(apart(loading, bench.corpus("wav-{hours}"), bench.work / "out"))
         if "help" in args.only:
             print(help_time())
 

@@ -35,6 +35,70 @@ def prepare(manifest: Path, out: Path) -> None:
 
 
 @flow
+def for_whisper(manifest: Path, out: Path) -> None:
+    import hfspeech
+
+    hfspeech.prepare(manifest, out, model="openai/whisper-tiny", language="en")
+
+
+@flow
+def embedded(manifest: Path, out: Path) -> None:
+    prepare(manifest.with_suffix(".parquet"), out)
+
+
+@flow
+def words(manifest: Path, out: Path) -> None:
+    import hfspeech
+
+    hfspeech.prepare(manifest, out, unit="word")
+
+
+@flow
+def speakers(manifest: Path, out: Path) -> None:
+    import hfspeech
+
+    hfspeech.prepare(manifest, out, cmvn="speaker")
+
+
+@flow
+def append(manifest: Path, out: Path) -> None:
+    """To the corpora that an earlier `prepare` left there."""
+    import hfspeech
+
+    hfspeech.prepare(manifest, out, append=True)
+
+
+def slow_stat(path: str, *, stat: Callable[[str], os.stat_result] = os.stat) -> os.stat_result:
+    time.sleep(0.001)
+    return stat(path)
+
+
+@flow
+def in_turn(manifest: Path, out: Path) -> None:
+    for record in records(manifest):
+        slow_stat(record["audio_filepath"])
+
+
+@flow
+def overlapped(manifest: Path, out: Path) -> None:
+    from unittest import mock
+
+    from hfspeech.plan.stamps import stamp_all
+
+    with mock.patch("os.stat", slow_stat):
+        stamp_all(record["audio_filepath"] for record in records(manifest))
+
+
+@flow
+def lhotse_audio(manifest: Path, out: Path) -> None:
+    """Less work than `prepare`: it writes no labels, Parquet or report."""
+    import lhotse
+
+    cuts = lhotse.CutSet.from_file(manifest.with_suffix(".cuts.jsonl"))
+    cuts.resample(16000).save_audios(out, format="flac", progress_bar=False)
+
+
+@flow
 def lhotse_features(manifest: Path, out: Path) -> None:
     """Less work than `prepare`: its cuts are ready made, and it neither applies CMVN nor writes Parquet."""
     import lhotse
@@ -104,7 +168,6 @@ def kernel_flow(name: str, rate: int, make: Callable[[], Callable[[Any], Any]]) 
 
 
 def our_kernel(kind: str) -> Callable[[Any], Any]:
-
     from hfspeech.features.front_end import make_front_end
 
     return make_front_end(kind).spectrogram.compute

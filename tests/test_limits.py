@@ -4,9 +4,14 @@ import gzip
 import os
 import struct
 import sys
+import threading
+import time
+from unittest import mock
 
 import pytest
 from support import python, reasons, sample_records, write_jsonl
+
+from hfspeech.plan.stamps import stamp_all
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 
@@ -83,3 +88,19 @@ def test_a_row_past_a_limit_costs_only_itself(tmp_path, out):
     assert reasons(out) == {"long": "too_long", **unreadable, "wordy": "bad_record", None: "bad_record"}
     told = (out / "rejects.jsonl").read_text()
     assert all(limit in told for limit in ("1800 s", "limit is 64", "1000 to 384000 Hz", "100000 char", "200 deep"))
+
+
+def test_slow_requests_for_sizes_overlap_and_give_the_same_answers(tmp_path):
+    paths = [str(tmp_path / str(size)) for size in range(200)]
+    for size in range(1, 200):
+        (tmp_path / str(size)).write_bytes(b"x" * size)
+    threads, stat = set(), os.stat
+
+    def slow(path):
+        threads.add(threading.get_ident())
+        time.sleep(0.001)
+        return stat(path)
+
+    with mock.patch("os.stat", slow):
+        stamps = stamp_all([*paths, f"{paths[9]}:0:4"])
+    assert ([size for size, _ in stamps.values()], len(threads) > 2) == ([*range(200), 9], True)

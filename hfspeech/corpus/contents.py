@@ -105,8 +105,6 @@ def _save_processor(folder: Path, recipe: Recipe, statistics: Statistics) -> Non
         config = {"feature_extractor": extractor.to_dict(), "processor_class": "UnlabelledSpeechProcessor"}
     write_processor_config(folder, config)
     if statistics.speakers:
-        saved = {
-            split: {speaker: cmvn_to_dict(cmvn) for speaker, cmvn in speakers.items()}
-            for split, speakers in statistics.speakers.items()
-        }
-        write_text(folder / "speaker_cmvn.json", json.dumps(saved, ensure_ascii=False))
+        with (folder / "speaker_cmvn.json").open("w", encoding="utf-8") as file:
+            # Each speaker's numbers become lists only as they are written.
+            json.dump(statistics.speakers, file, ensure_ascii=False, default=cmvn_to_dict)

@@ -17,7 +17,7 @@ from hfspeech.plan.perturbing import COPY_SUFFIX
 from hfspeech.plan.rows import Existing
 from hfspeech.recipe.choices import Values
 from hfspeech.recipe.files import read_saved_options
-from hfspeech.stages.labels import token_counts
+from hfspeech.stages.tokens import token_counts
 
 _LIGHT = pa.schema({"id": pa.string(), "text": pa.string(), "speaker": pa.string(), "duration": pa.float64()})
 

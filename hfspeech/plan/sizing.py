@@ -14,6 +14,7 @@ from hfspeech.audio.decode import AudioReader, Source
 from hfspeech.errors import RowError
 from hfspeech.features.stored import load_features
 from hfspeech.limits import MAX_UTTERANCE_SECONDS
+from hfspeech.plan.stamps import stamp_all
 from hfspeech.pool import CRASHED, Pool
 from hfspeech.stages.segments import segments
 
@@ -47,14 +48,11 @@ class Sizer:
     def stamp(self, table: pa.Table) -> pa.Table:
         """Add each row's file size, time and suffix, and the seconds of those whose file's size says nothing."""
         sizes, times, suffixes, stated = [], [], [], []
-        stamps: dict[str, tuple[int, int]] = {}
-        for segment, frames in zip(segments(table), tables.values(table, "num_frames"), strict=True):
-            place = segment.source or segment.features_path or ""
-            size, time = (
-                (len(place), 0)
-                if isinstance(place, bytes)
-                else stamps.get(place) or stamps.setdefault(place, locations.stamp(place))
-            )
+        located = segments(table)
+        places = [segment.source or segment.features_path or "" for segment in located]
+        stamps = stamp_all(place for place in places if isinstance(place, str))
+        for segment, place, frames in zip(located, places, tables.values(table, "num_frames"), strict=True):
+            size, time = (len(place), 0) if isinstance(place, bytes) else stamps[place]
             suffix, seconds = "", 0.0
             if size and segment.source is None:
                 seconds = segment.duration or (frames / 100 if frames else _USUAL_UTTERANCE_SECONDS)

@@ -1,9 +1,11 @@
 """From options to a complete recipe. Only this package knows how options bear on one another."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hfspeech.added.base import AddedColumn
 from hfspeech.errors import HfspeechError
@@ -24,7 +26,9 @@ from hfspeech.recipe.text import ToLearn
 from hfspeech.recipe.values import CMVN_MODES
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.lengths import Bounds, CtcFeasible
-from hfspeech.text.encoding import Tokenizer
+
+if TYPE_CHECKING:
+    from hfspeech.text.encoding import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Request:
     _resolved: dict[Holdings, Recipe] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, manifests: Any, config: PathLike | None, options: Mapping[str, Any]) -> "Request":
+    def of(cls, manifests: Any, config: PathLike | None, options: Mapping[str, Any]) -> Request:
         flags = parse_options(options)
         recipe, remembered = read_recipe(config) if config else ({}, {})
         if manifests is not None:
@@ -70,7 +74,7 @@ class Request:
     def appends(self) -> bool:
         return bool((self.recipe | self.flags).get("append"))
 
-    def appending_to(self, corpus: Path) -> "Request":
+    def appending_to(self, corpus: Path) -> Request:
         return Request(self.manifests, {"append": True}, options_to_append(corpus, self.recipe | self.flags), {})
 
     def resolve(self, holdings: Holdings = Holdings()) -> Recipe:  # noqa: B008 - it is frozen

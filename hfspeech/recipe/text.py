@@ -1,29 +1,37 @@
 """Resolving the options that bear on the tokenizer."""
 
+from __future__ import annotations
+
+import pkgutil
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hfspeech.errors import HfspeechError
 from hfspeech.recipe.choices import Choices
 from hfspeech.recipe.options import flag
 from hfspeech.recipe.synthesis import g2p_tokenizer
-from hfspeech.text import stock
-from hfspeech.text.encoding import Tokenizer
-from hfspeech.text.espeak import EspeakTokenizer
-from hfspeech.text.phones import PhoneTokenizer
-from hfspeech.text.spm import SpmTokenizer
-from hfspeech.text.units import CharTokenizer, WordTokenizer
+from hfspeech.text import whisper
 
-UNITS: dict[str, Any] = {
-    "char": CharTokenizer,
-    "word": WordTokenizer,
-    "spm": SpmTokenizer,
-    "espeak": EspeakTokenizer,
-    "phone": PhoneTokenizer,
+if TYPE_CHECKING:
+    from hfspeech.text.encoding import Tokenizer
+
+# By name, since they import transformers, which a run that finds its corpus finished can do without.
+_CLASSES = {
+    "char": "hfspeech.text.units:CharTokenizer",
+    "word": "hfspeech.text.units:WordTokenizer",
+    "spm": "hfspeech.text.spm:SpmTokenizer",
+    "espeak": "hfspeech.text.espeak:EspeakTokenizer",
+    "phone": "hfspeech.text.phones:PhoneTokenizer",
 }
 # Options that mean something for one unit only, and so imply it.
-_UNIT_OF = {"spm_model": "spm", "vocab_size": "spm", "voice": "espeak", "tones": "phone", "tones_vocab": "phone"}
-_UNIT_OF |= {"g2p": "phone"}
+_UNIT_OF = {
+    "spm_model": "spm",
+    "vocab_size": "spm",
+    "voice": "espeak",
+    "tones": "phone",
+    "tones_vocab": "phone",
+    "g2p": "phone",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,10 @@ class ToLearn:
 
     unit: str
     options: dict[str, Any]  # for that unit's way of learning
+
+
+def tokenizer_class(unit: str) -> type[Tokenizer]:
+    return pkgutil.resolve_name(_CLASSES[unit])
 
 
 def resolve_tokenizer(choices: Choices, has_phones: bool) -> Tokenizer | ToLearn | None:
@@ -47,10 +59,12 @@ def resolve_tokenizer(choices: Choices, has_phones: bool) -> Tokenizer | ToLearn
 
 
 def _loaded(choices: Choices) -> Tokenizer:
+    from hfspeech.text.stock import load_tokenizer
+
     if choices["vocab"] or choices["spm_model"]:
         raise HfspeechError("--tokenizer brings its own vocabulary. Leave out --vocab and --spm-model.")
-    tokenizer = stock.load_tokenizer(choices["tokenizer"], next(iter(choices["language"]), None))
-    unit = next((name for name, kind in UNITS.items() if isinstance(tokenizer, kind)), None)
+    tokenizer = load_tokenizer(choices["tokenizer"], next(iter(choices["language"]), None))
+    unit = next((unit for unit in _CLASSES if isinstance(tokenizer, tokenizer_class(unit))), None)
     if choices.given.get("unit", unit) != unit:
         raise HfspeechError(
             f"--tokenizer is a {type(tokenizer).__name__}, not --unit {choices['unit']}. Leave --unit out."
@@ -59,8 +73,11 @@ def _loaded(choices: Choices) -> Tokenizer:
     # A recipe's own tell how its tokenizer was made, and are no mistake.
     for_making = ("blank_token", "spm_type", "cleaner", *_UNIT_OF)
     choices.have_no_effect(" ".join(name for name in for_making if name in choices.flags), "beside --tokenizer")
-    if stock.is_whisper(tokenizer):
-        for name, most in (("max_input_len", stock.WHISPER_MAX_SECONDS), ("max_output_len", stock.WHISPER_MAX_LABELS)):
+    if whisper.is_whisper(tokenizer):
+        for name, most in (
+            ("max_input_len", whisper.WHISPER_MAX_SECONDS),
+            ("max_output_len", whisper.WHISPER_MAX_LABELS),
+        ):
             choices[name] = most if choices[name] is None else min(most, choices[name])
     return tokenizer
 
@@ -103,16 +120,16 @@ def _for_unit(choices: Choices) -> Tokenizer | ToLearn | None:
     options = {"blank_token": choices["blank_token"]}
     if unit == "spm" and (vocab or choices["spm_model"]):
         choices.have_no_effect("spm_type vocab_size", "beside --spm-model")
-        return SpmTokenizer(vocab, choices["spm_model"], **options)
+        return tokenizer_class(unit)(vocab, choices["spm_model"], **options)
     if unit == "spm":
         return ToLearn(unit, options | {"vocab_size": choices["vocab_size"], "model_type": choices["spm_type"]})
-    return UNITS[unit](vocab, **options) if vocab else ToLearn(unit, options)
+    return tokenizer_class(unit)(vocab, **options) if vocab else ToLearn(unit, options)
 
 
-def _espeak(choices: Choices) -> EspeakTokenizer:
+def _espeak(choices: Choices) -> Tokenizer:
     if str(choices["voice"]).endswith(".json"):  # a Piper voice names both the table and the language
         choices["vocab"], choices["voice"] = choices["voice"], None
-    tokenizer = EspeakTokenizer(
+    tokenizer = tokenizer_class("espeak")(
         choices["vocab"], lang=choices["voice"], cleaner=choices["cleaner"], add_sos=True, add_eos=True
     )
     tokenizer.tokenize("")  # fails now if the voice or the extra is missing

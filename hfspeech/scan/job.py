@@ -1,7 +1,9 @@
 """The scan's list of stages, built from the recipe."""
 
+import functools
+import pickle
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +73,19 @@ class Job:
 
     def file(self, shard: Shard, kind: str) -> Path:
         return self.folder / f"{shard.path.name}.{kind}"
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Job"], tuple[bytes]]:
+        """A large vocabulary is slow to pickle, so that is done once, and undone once in each worker."""
+        return _unpack, (self._packed,)
+
+    @functools.cached_property
+    def _packed(self) -> bytes:
+        return pickle.dumps({field.name: getattr(self, field.name) for field in fields(self)})
+
+
+@functools.lru_cache(maxsize=1)
+def _unpack(packed: bytes) -> Job:
+    return Job(**pickle.loads(packed))
 
 
 def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:

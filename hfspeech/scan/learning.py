@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hfspeech import tables
 from hfspeech.plan.planner import Plan
 from hfspeech.recipe.model import STOCK_CHARACTERS
-from hfspeech.recipe.text import UNITS, ToLearn
+from hfspeech.recipe.text import ToLearn, tokenizer_class
 from hfspeech.stages.labels import phones_and_tones
 from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.phones import PhoneTokenizer
@@ -22,7 +22,7 @@ def learn_tokenizer(wanted: Tokenizer | ToLearn | None, plan: Plan) -> Tokenizer
         return learn_ctc_tokenizer(_texts(plan))
     if not any(map(str.strip, _texts(plan))):
         return CharTokenizer(["<unk>"])  # every row will be rejected, and the scan will say why
-    return UNITS[wanted.unit].train(_texts(plan), **wanted.options)
+    return tokenizer_class(wanted.unit).train(_texts(plan), **wanted.options)
 
 
 def _texts(plan: Plan) -> Iterator[str]:

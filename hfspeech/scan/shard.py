@@ -23,7 +23,7 @@ from hfspeech.scan.job import Job
 from hfspeech.stages import statistics
 from hfspeech.stages.audio import SPEED, STATED, UNTRIMMED
 from hfspeech.stages.batch import Batch, TokenCounts, run_stages
-from hfspeech.stages.labels import ids_of, token_counts
+from hfspeech.stages.tokens import ids_of, token_counts
 from hfspeech.text import portable
 from hfspeech.text.base import Encoded
 from hfspeech.text.normalize import wording

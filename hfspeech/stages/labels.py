@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -59,16 +58,3 @@ def phones_and_tones(table: pa.Table, with_tones: bool, text_column: str = "text
         rows = [text.split() for text in texts_of(table, text_column).to_pylist()]
     pairs = zip(rows, tables.values(table, "tones"), strict=True)
     return [split_tones(phones) if with_tones and tones is None else (phones, tones or []) for phones, tones in pairs]
-
-
-def ids_of(table: pa.Table) -> pa.ListArray | None:
-    name = next((column.name for column in (LABELS, PHONE_IDS) if column.name in table.column_names), None)
-    return table[name].combine_chunks() if name else None
-
-
-def token_counts(table: pa.Table) -> np.ndarray:
-    """From the ids, or else as the manifest states them; NaN where there is neither."""
-    ids = ids_of(table)
-    if ids is None:
-        return tables.numbers(table, "num_tokens")
-    return pc.list_value_length(ids).cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -11,7 +11,7 @@ from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.models.framing import NAMED_FRAMINGS, Framing, parse_framing
 from hfspeech.stages.batch import Batch
-from hfspeech.stages.labels import ids_of, token_counts
+from hfspeech.stages.tokens import ids_of, token_counts
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
 from hfspeech.columns import ROW
 from hfspeech.errors import HfspeechError, RowError
-from hfspeech.schemas import feature_of
+from hfspeech.schemas import describe
 from hfspeech.stages.batch import Batch, Stage, run_stages
 from hfspeech.version import __version__
 
@@ -58,7 +58,8 @@ class Step:
         result = result.select([name for name in result.column_names if name in known or name[:1] != "@"])
         features = Features.from_arrow_schema(result.schema.remove_metadata())
         features.update({name: known[name] for name in known if result[name].type == before.field(name).type})
-        features.update({column.name: feature_of(column) for stage in self.stages for column in stage.adds})
+        declared = {column.name: describe(column) for stage in self.stages for column in stage.adds}
+        features.update(Features.from_dict({name: entry for name, entry in declared.items() if entry}))
         return features
 
     def _stream_batch(self, schema: pa.Schema, table: pa.Table, positions: list[int]) -> pa.Table:

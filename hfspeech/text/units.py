@@ -103,7 +103,8 @@ class UnitTokenizer(SpeechTokenizer):
         if copy is None:
             return None
         portable.add_tokens(copy, self.added_tokens_decoder.values())
-        words = [token for token in self._tokens if token not in self.all_special_tokens]
+        special = set(self.all_special_tokens)
+        words = [token for token in self._tokens if token not in special]
         probes = [self.detokenize(words[start : start + 3]) for start in range(0, len(words), 1 + len(words) // 200)]
         probes += [f"{probes[0]} {token} {probes[0]}" for token in self._tokens[self.vocab_size :]] if probes else []
         return copy if portable.agrees(copy, probes, self._encode_column(pa.array(probes, pa.string()))) else None
