@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import pytest
 from hub import PRELUDE, client_environment
-from support import ROOT, SAMPLE, code_blocks, needs
+from support import ROOT, SAMPLE, code_blocks, column, needs
+from transformers import AutoTokenizer
 
 import hfspeech
 from hfspeech.audit.kinds import REMEDIES
@@ -44,7 +46,7 @@ def test_the_readme(follow, sample_corpus, tmp_path):
     follow(ROOT / "README.md")
 
 
-@pytest.mark.parametrize("page", ["prepare.md", "formats.md", "check.md", "python.md"])
+@pytest.mark.parametrize("page", ["prepare.md", "formats.md", "check.md", "python.md", "export.md"])
 def test_pages_that_need_no_extra(page, follow):
     follow(DOCS / page)
 
@@ -66,6 +68,25 @@ def test_the_synthesis_page(follow, corpora, tmp_path):
 def test_the_synthesis_features_page(follow):
     needs("parselmouth")
     follow(DOCS / "synthesis-features.md")
+
+
+def test_the_mixing_page(follow, corpora, hub_model, tmp_path):
+    hub_model("openai/whisper-tiny")
+    for name in ("librispeech", "common_voice", "mandarin"):
+        (tmp_path / name).symlink_to(corpora / name)
+    follow(DOCS / "mixing.md")
+    tokenizer = AutoTokenizer.from_pretrained("openai/whisper-tiny")
+    rows = zip(*(column(tmp_path / "mixed", name) for name in ("corpus", "language", "labels")), strict=True)
+    assert {(corpus, language, tokenizer.convert_ids_to_tokens(labels[1])) for corpus, language, labels in rows} == {
+        ("librispeech", "en", "<|en|>"),
+        ("common_voice", "en", "<|en|>"),
+        ("mandarin", "zh", "<|zh|>"),
+    }
+
+
+def test_the_reference_pages_are_what_the_source_gives():
+    for name, text in runpy.run_path(str(ROOT / "scripts/make_reference.py"))["pages"]().items():
+        assert (DOCS / name).read_text("utf-8") == text, "Run scripts/make_reference.py."
 
 
 def test_the_training_page(follow):
