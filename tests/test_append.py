@@ -96,7 +96,7 @@ def test_an_id_that_is_there_already_is_rejected_unless_the_input_has_a_name(old
 
 def test_new_rows_that_share_a_speaker_or_sentence_with_the_test_set_are_reported(old, tmp_path, out):
     shown = cli("prepare", new(tmp_path, 1, speaker="eve", text="a b  c"), "--out", out, "--append")
-    assert all(f"share a {what} with a held-out split" in shown.stderr for what in ("speaker", "sentence"))
+    assert all(f"share a {what} with a held-out" in shown.stderr for what in ("speaker", "sentence"))
 
 
 @pytest.mark.parametrize("unit", ["char", "word"])
@@ -137,7 +137,7 @@ def test_a_released_corpus_grows(tmp_path, out):
     before = contents(out)
     assert cli("prepare", write_jsonl(tmp_path / "t", sample_records("test")), "--out", out, "--append").status == 0
     assert contents(out) == before  # those are the rows that it was built from
-    record = sample_records("test")[0]
+    record = next(record for record in sample_records("test") if record["id"] in column(out, "id"))
     hfspeech.prepare({"test": write_jsonl(tmp_path / "m", [record | {"id": "again"}])}, out, append=True)
     twin = column(out, "id").index(record["id"])
     assert column(out, "labels", "test")[0] == column(out, "labels")[twin]

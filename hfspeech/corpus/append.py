@@ -158,7 +158,7 @@ def _leaks(scan: Scan, rows: dict[str, pa.Table], corpus: Corpus) -> list[findin
         if len(positions):
             example = scan.table["id"][positions[0]].as_py()
             warn(
-                f"{len(positions):,} new training rows, such as {example!r}, share their {what} with a held-out split."
+                f"{len(positions):,} new training rows, such as {example!r}, share a {what} with a held-out split."
             )
             detail = f"the same {what} as a row of a held-out split"
             groups.append(findings.Group(kind, positions, lambda _, detail=detail: detail))  # type: ignore[misc]
