@@ -115,6 +115,7 @@ MANIFESTS = {
     "vits": {"m": "DUMMY1/a.wav|3|one\n"},
     "kaldi": {"text": "a one\n", "wav.scp": "r sox a.wav -t wav - |\n", "segments": "a r 0 1 0\n", "utt2spk": "a s\n"},
     "librispeech": {"a.trans.txt": "a ONE\n"},
+    "timed": {"a.srt": "1\n00:00:00,100 --> 00:00:00,900\none\n"},
     "sidecar": {"a.lab": "0.0 0.5 one\n0.5 0.9 two\n"},
 }  # fmt: skip
 

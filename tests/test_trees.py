@@ -1,5 +1,6 @@
 """Folders of audio and transcripts: every file is read once, or accounted for."""
 
+import json
 import os
 import shutil
 import sys
@@ -108,3 +109,36 @@ def test_a_tar_cut_anywhere_is_refused(named, tmp_path):
         (tmp_path / "a.tar").write_bytes(whole[:size])
         with pytest.raises(HfspeechError, match="must be a whole"):
             read_rows(tmp_path / named)
+
+
+SRT = "1\n00:00:01,000 --> 00:00:02,000\none\n\n2\n00:00:03,000 --> 00:00:03,500\ntwo\n"
+CUES = [{"start": 1, "end": 2, "text": " one"}, {"start": 3, "end": 3.5, "text": " two"}]
+GRID = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n4\n<exists>\n1\n"IntervalTier"\n"ann"\n0\n4\n2\n'
+TIMED_TEXT = {
+    "talks/a.srt": SRT,
+    "talks/a.en.vtt": "WEBVTT\n\n" + SRT.replace(",", "."),
+    "talks/a.json": json.dumps({"text": " one two", "segments": CUES}),
+    "talks/all.stm": "a 1 ann 1 2 one\na 1 ann 3 3.5 two\n",
+    "talks/a.TextGrid": GRID + '1\n2\n"one more"\n3\n3.5\n"two"\n',
+}
+
+
+@pytest.mark.parametrize("name", TIMED_TEXT)
+def test_timed_text_gives_a_row_for_each_cue_unless_there_is_a_transcript(name, tmp_path):
+    path = write_files(tmp_path, {name: TIMED_TEXT[name], "talks/a.mp3": "x", "talks/b.wav": "x", "talks/b.txt": "b"})
+    audio = str(tmp_path / "talks/a.mp3")
+    cues = [(audio, 1, 1), (audio, 3, 0.5)]
+    assert pick(read_rows(path), "audio_path", "offset", "duration") == cues
+    rows = sorted(read_rows(tmp_path), key=lambda row: row["audio_path"])
+    assert pick(rows[:2], "audio_path", "offset", "duration") == cues
+    assert [row["text"].split()[0] for row in rows] == ["one", "two", "b"]
+    write_files(tmp_path, {"talks/a.txt": "all of it"})
+    assert pick(read_rows(tmp_path), "text", "offset") == [("all of it", None), ("b", None)]
+
+
+def test_timed_text_in_a_folder_of_its_own_broken_or_without_audio(tmp_path):
+    files = {"sph/a.sph": "x", "stm/a.stm": "a 1 ann 1 2 one\n", "b.wav": "x", "b.srt": b"\xff", "lost.srt": SRT}
+    write_files(tmp_path, files | {"settings.json": '{"text": {"case": "lower"}}'})
+    with pytest.warns(HfspeechWarning, match="have no audio: lost.srt"):
+        rows = read_rows(tmp_path)
+    assert pick(rows, "source", "text", "fault") == [("b.srt:1", "", "bad_record"), ("stm/a.stm:1", "one", None)]

@@ -14,6 +14,7 @@ from hfspeech.manifests.formats import (
     sidecar,
     speechbrain,
     table,
+    timed,
     webdataset,
     wenet,
 )
@@ -23,6 +24,7 @@ from hfspeech.manifests.split_names import MANIFEST_SUFFIXES, split_in
 Found = dict[str, list[Path]]  # each split's manifests
 
 _MAX_DEPTH = 4
+_SHARDS_TRIED = 4
 _MAX_TEXT_FILES = 50  # more than this in a folder are transcripts, not manifests
 
 
@@ -59,7 +61,7 @@ def _is_manifest(manifest: Manifest) -> bool:
         if module in (table, speechbrain) and (manifest.is_json or not manifest.head):
             has_audio = fields.keys_for("audio_path", manifest.first_keys, manifest.options.columns)
             return bool(has_audio or ((module is speechbrain or not manifest.head) and split_in(manifest.path.name)))
-        return module not in (None, librispeech)
+        return module not in (None, librispeech, timed)
     except ManifestError:  # if its name says that it is one, reading it will report the fault
         return bool(split_in(manifest.path.name)) or manifest.path.stem.lower() in ("metadata", "manifest")
 
@@ -158,7 +160,7 @@ def _as_tree(folder: Path, options: ReadOptions) -> Found:
 def _as_tar_shards(folder: Path, options: ReadOptions) -> Found:
     """A shard is in the split that its name or a folder's gives. Those that name none are train, if no others are."""
     shards = [parent / name for parent, names in trees.walk(folder) for name in names if name.lower().endswith(".tar")]
-    if not any(webdataset.has_speech(Manifest(path, options)) for path in shards[:_MAX_TEXT_FILES]):
+    if not any(webdataset.has_speech(Manifest(path, options)) for path in shards[:_SHARDS_TRIED]):
         return {}
     splits: Found = {}
     for path in shards:

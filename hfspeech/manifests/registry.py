@@ -12,6 +12,7 @@ NAMES = (
     "webdataset",
     "kaldi",
     "librispeech",
+    "timed",
     "sidecar",
     "lhotse",
     "parakeet",
@@ -27,6 +28,7 @@ NAMES = (
 )
 _SYNONYMS = {"espnet": "kaldi", "commonvoice": "common-voice", "textgrid": "sidecar"}
 _SYNONYMS |= dict.fromkeys(("audiofolder", "csv", "tsv", "json", "jsonl"), "table")
+_SYNONYMS |= dict.fromkeys(("srt", "vtt", "stm"), "timed")
 
 
 def by_name(name: str) -> ModuleType:

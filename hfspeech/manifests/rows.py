@@ -40,7 +40,7 @@ class RowBuilder:
         self.choices = Choices(source, no_keys)
 
     def chunks(self) -> Iterator[Chunk]:
-        records = self._source.records()
+        records = self._source.with_audio(self._source.records())
         for first in records:
             embedded = isinstance(first[1], dict) and "@audio" in first[1]
             with _collector_paused():

@@ -15,7 +15,7 @@ from hfspeech.errors import ManifestError
 from hfspeech.languages import language_in_name
 from hfspeech.manifests import delimited, embedded, registry, split_names
 from hfspeech.manifests.embedded import Fields
-from hfspeech.manifests.formats import kaldi, librispeech, ljspeech, parquet, sidecar, vits, webdataset
+from hfspeech.manifests.formats import kaldi, librispeech, ljspeech, parquet, sidecar, timed, vits, webdataset
 from hfspeech.manifests.manifest import Manifest, ReadOptions, Record
 
 if TYPE_CHECKING:
@@ -46,6 +46,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def field_names(self) -> list[str]:
         """None, if the format has no named fields."""
+
+    def with_audio(self, records: Iterator[Record]) -> Iterator[Record]:
+        """The records that are wanted, with any audio that must be fetched one clip at a time."""
+        return records
 
     def skim(self, names: Collection[str]) -> Iterator[Fields]:
         """At least these fields of every sound record, read as cheaply as can be."""
@@ -85,7 +89,7 @@ class FileSource(Source):
         return self._module.read(self.manifest)
 
     def field_names(self) -> list[str]:
-        if self.manifest.path.is_dir() or self._module in (kaldi, librispeech, sidecar, webdataset):
+        if self.manifest.path.is_dir() or self._module in (kaldi, librispeech, sidecar, timed, webdataset):
             return []
         if self._module is parquet:
             with parquet.local(self.manifest.path) as file:
@@ -121,8 +125,10 @@ class DatasetSource(Source):
         return embedded.records("dataset", self._batches(), labels, chosen, may_be_ours=True)
 
     def _batches(self) -> Iterator[pa.Table]:
+        # datasets cannot put the samples of a tar in one batch, as the last has its columns in another order.
+        size = 1 if "__key__" in (self._dataset.column_names or ()) else embedded.BATCH_ROWS
         try:
-            yield from self._dataset.with_format("arrow").iter(embedded.BATCH_ROWS)
+            yield from self._dataset.with_format("arrow").iter(size)
         except (OSError, pa.ArrowException) as error:
             raise ManifestError(f"Reading the dataset failed ({error}). Check the connection, and run again.") from None
 

@@ -77,6 +77,9 @@ class Part(Source):
                     f"To divide the rows by it, pass --column split={self._field}. To ignore it, pass --column split=."
                 )
 
+    def with_audio(self, records: Iterator[Record]) -> Iterator[Record]:
+        return self._whole.with_audio(records)
+
     def field_names(self) -> list[str]:
         return self._whole.field_names()
 

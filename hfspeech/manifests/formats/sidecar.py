@@ -1,85 +1,115 @@
-"""Audio files, each with a `.txt`, `.lab` or TextGrid of the same name."""
+"""Audio files, each with a `.txt`, `.lab`, TextGrid or timed text of the same name."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, RowError, warn
-from hfspeech.manifests import alignments, trees
+from hfspeech.manifests import alignments, companions, paths, trees
+from hfspeech.manifests.companions import Group
 from hfspeech.manifests.manifest import Manifest, Record
-from hfspeech.manifests.paths import AUDIO_FOLDERS
+from hfspeech.manifests.timed import reading as timed
 from hfspeech.manifests.transcripts import read_transcript
 
-_TEXT = (".lab", ".txt")
-_GRID = tuple(dict.fromkeys(map(str.lower, alignments.SUFFIXES)))
 _NOT_TRANSCRIPTS = ("readme", "license", "licence", "copying")
-
-_Group = list[Path]  # the files that share a folder and a stem
-
-
-def _groups(manifest: Manifest) -> Iterator[_Group]:
-    is_tree = manifest.path.is_dir()
-    for folder, names in (
-        trees.walk(manifest.path) if is_tree else [(manifest.folder, trees.file_names(manifest.folder))]
-    ):
-        groups: dict[str, _Group] = defaultdict(list)
-        for name in names:
-            if name.lower().endswith(AUDIO_SUFFIXES + _TEXT + _GRID):
-                groups[name.rpartition(".")[0]].append(folder / name)
-        yield from groups.values() if is_tree else [groups[manifest.path.stem]]
-
-
-def _among(group: _Group, suffixes: tuple[str, ...]) -> list[Path]:
-    """In the order of the suffixes."""
-    found = [path for path in reversed(group) if path.name.lower().endswith(suffixes)]
-    return sorted(found, key=lambda path: suffixes.index(path.suffix.lower())) if len(found) > 1 else found
 
 
 def matches(manifest: Manifest) -> bool:
     if not manifest.path.is_dir():
-        return manifest.path.suffix.lower() in (*AUDIO_SUFFIXES, *_GRID, ".lab")
+        return manifest.path.suffix.lower() in (*AUDIO_SUFFIXES, *companions.GRID_SUFFIXES, ".lab")
+    needs_text = manifest.options.expects_text
     return any(
-        _among(group, AUDIO_SUFFIXES) and (_among(group, _TEXT + _GRID) or not manifest.options.expects_text)
-        for group in _groups(manifest)
-    )
+        group.audio and (not needs_text or group.texts or group.grids or timed.first_timed(group.timed))
+        for group in companions.groups(manifest.path)
+    ) or any(recordings for _, recordings in _loose_timed_text(manifest))
 
 
 def read(manifest: Manifest) -> Iterator[Record]:
-    untranscribed, unheard, doubled = [], [], []
-    for group in _groups(manifest):
-        audio, texts, grids = (_among(group, suffixes) for suffixes in (AUDIO_SUFFIXES, _TEXT, _GRID))
-        if not audio and (not group or manifest.options.alignments or group[0].stem.lower() in _NOT_TRANSCRIPTS):
-            continue
-        doubled += audio[1:]
+    loose = dict(_loose_timed_text(manifest))
+    cued = set().union(*loose.values())
+    untranscribed, doubled = [], []
+    unheard = [path for path, recordings in loose.items() if not recordings]
+    for group in companions.groups(manifest.path):
+        audio, described = group.audio[:1], group.texts or group.grids
+        doubled += group.audio[1:]
         if not audio:
-            unheard.append(group[0])
-        elif not texts and not grids and manifest.options.expects_text:
-            untranscribed.append(audio[0])
-        yield _record(manifest, audio, texts, grids)
-    for paths, problem in (
-        (untranscribed, "audio file(s) have no transcript"),
-        (unheard, "transcript(s) have no audio"),
-        (doubled, "audio file(s) are not read, as another has the same name but for its extension"),
-    ):
-        if paths:
-            warn(f"In {manifest.folder}, {len(paths)} {problem}: {trees.some_names(paths, manifest.folder)}.")
+            if described and not manifest.options.alignments and described[0].stem.lower() not in _NOT_TRANSCRIPTS:
+                unheard.append(described[0])
+                yield _whole_file(manifest, group)
+        elif audio[0] in cued and not described:
+            continue
+        elif timed_text := _timed_text(manifest, group):
+            cued.discard(audio[0])
+            yield from _cues(manifest, timed_text)
+        else:
+            cued.discard(audio[0])
+            untranscribed += audio if not described and manifest.options.expects_text else []
+            yield _whole_file(manifest, group)
+    for path in (path for path, recordings in loose.items() if recordings):
+        for source, record in _cues(manifest, path):
+            recording = _recording(manifest, record)
+            if recording in cued or recording not in loose[path]:  # or else it has a transcript of its own
+                yield source, record
+    _warn_of(untranscribed, "audio file(s) have no transcript", manifest)
+    _warn_of(unheard, "transcript(s) have no audio", manifest)
+    _warn_of(doubled, "audio file(s) are not read, as another has the same name but for its extension", manifest)
 
 
-def _record(manifest: Manifest, audio: list[Path], texts: list[Path], grids: list[Path]) -> Record:
-    named = (texts or grids or audio)[0]
+def _warn_of(files: list[Path], problem: str, manifest: Manifest) -> None:
+    if files:
+        warn(f"In {manifest.folder}, {len(files)} {problem}: {trees.some_names(files, manifest.folder)}.")
+
+
+def _loose_timed_text(manifest: Manifest) -> Iterator[tuple[Path, set[Path]]]:
+    """Each such file, with those of its recordings that exist."""
+    if manifest.path.is_dir() and not manifest.options.alignments:
+        for path in companions.loose_timed_text(manifest.path):
+            named = {_recording(manifest, record) for _, record in _cues(manifest, path)}
+            yield path, {recording for recording in named if recording and paths.exists(str(recording))}
+
+
+def _recording(manifest: Manifest, record: dict[str, Any] | RowError) -> Path | None:
+    return manifest.folder / record["@audio_path"] if isinstance(record, dict) else None
+
+
+def _timed_text(manifest: Manifest, group: Group) -> Path | None:
+    """A plain transcript comes first, and so does a TextGrid of words or phones."""
+    if group.texts or manifest.options.alignments:
+        return None
+    return timed.first_timed(group.grids or group.timed)
+
+
+def _cues(manifest: Manifest, path: Path) -> list[Record]:
+    if misnamed := _misnamed(path.relative_to(manifest.folder)):
+        return [misnamed]
+    try:
+        return list(timed.records(path, manifest.folder))
+    except HfspeechError as error:
+        detail = str(error).replace(str(path), path.name)  # it is saved
+        return [(f"{path.relative_to(manifest.folder).as_posix()}:1", RowError("bad_record", detail))]
+
+
+def _misnamed(relative: Path) -> Record | None:
+    shown = trees.printable(relative.as_posix())
+    if shown == relative.as_posix():
+        return None
+    return f"{shown}:1", RowError("bad_record", "the file's name is not UTF-8. Rename it")
+
+
+def _whole_file(manifest: Manifest, group: Group) -> Record:
+    named = (group.texts or group.grids or group.audio)[0]
     relative = named.relative_to(manifest.folder)
-    if (shown := trees.printable(relative.as_posix())) != relative.as_posix():
-        return f"{shown}:1", RowError("bad_record", "the file's name is not UTF-8. Rename it")
-    aligned = alignments.read_alignment(grids[0]) if grids else {}
+    if misnamed := _misnamed(relative):
+        return misnamed
+    aligned = alignments.read_alignment(group.grids[0]) if group.grids else {}
     record: dict[str, Any] = {f"@{name}": value for name, value in aligned.items()}
-    if not grids and manifest.options.aligned:
+    if not group.grids and manifest.options.aligned:
         record["@alignment_error"] = f"found no TextGrid of its own for {named.name}"
-    record["@audio_path"] = relative.with_suffix(audio[0].suffix if audio else ".wav").as_posix()
-    if relative.parent.name.lower() not in AUDIO_FOLDERS:
+    record["@audio_path"] = relative.with_suffix(group.audio[0].suffix if group.audio else ".wav").as_posix()
+    if relative.parent.name.lower() not in paths.AUDIO_FOLDERS:
         record["@speaker"] = relative.parent.name  # Montreal Forced Aligner's convention
-    for path in texts:
+    for path in group.texts:
         source = f"{relative.with_name(path.name).as_posix()}:1"
         try:
             text, was_timed = read_transcript(path)
@@ -87,6 +117,6 @@ def _record(manifest: Manifest, audio: list[Path], texts: list[Path], grids: lis
             return source, RowError("bad_record", f"{path.name} cannot be read as UTF-8. Save it as UTF-8")
         # A `.lab` with times labels phones or stretches of speech, so any other transcript is better.
         is_labels = was_timed and path.suffix.lower() == ".lab"
-        if not is_labels or (path == texts[-1] and not record.get("@text")):
+        if not is_labels or (path == group.texts[-1] and not record.get("@text")):
             return source, record | {"@text": text}
-    return f"{shown}:1", record
+    return f"{relative.as_posix()}:1", record

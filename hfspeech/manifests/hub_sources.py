@@ -1,0 +1,155 @@
+"""One split of a dataset on the Hub, for each kind of file that it may be kept in."""
+
+import contextlib
+import copy
+import functools
+import posixpath
+import tempfile
+from collections.abc import Collection, Generator, Iterator
+from pathlib import Path
+
+import datasets
+import pyarrow.parquet as pq
+from huggingface_hub import HfFileSystem
+
+from hfspeech.errors import ManifestError
+from hfspeech.languages import language_in_name
+from hfspeech.manifests import embedded
+from hfspeech.manifests.embedded import Fields
+from hfspeech.manifests.formats import parquet, webdataset
+from hfspeech.manifests.hub_errors import explained
+from hfspeech.manifests.manifest import Manifest, ReadOptions, Record
+from hfspeech.manifests.sources import FileSource, Source, StreamSource, class_labels
+
+_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+class _HubSplit(Source):
+    is_remote, format = True, "dataset"
+
+    def __init__(self, address: str, builder: datasets.DatasetBuilder, split: str, options: ReadOptions) -> None:
+        self.manifest, self.place, self.name = Manifest(Path.cwd(), options), address, f"{address} ({split})"
+        self._builder, self._split = builder, split
+        self._files: list[str] = builder.config.data_files[split]
+
+    @functools.cached_property
+    def language(self) -> str | None:
+        return language_in_name(self._builder.config.name)
+
+
+class ParquetSplit(_HubSplit):
+    """Read here and not by `datasets`, so as to fetch a page or a single column at a time."""
+
+    def _opened(self, cache_type: str) -> Generator[pq.ParquetFile, None, None]:
+        for url in self._files:
+            with HfFileSystem().open(url, "rb", cache_type=cache_type) as remote, parquet.open_file(remote) as file:
+                yield file
+
+    @functools.cached_property
+    def _columns(self) -> tuple[list[str], embedded.Labels]:
+        """As the card declares them, or else as the first file does."""
+        if features := self._builder.info.features:
+            return list(features), class_labels(features)
+        with explained(self.place), contextlib.closing(self._opened("none")) as files:
+            first = next(files)
+            return first.schema_arrow.names, parquet.labels(first)
+
+    def records(self) -> Iterator[Record]:
+        batches = (batch for file in self._opened("readahead") for batch in parquet.batches(file))
+        with explained(self.place):
+            yield from embedded.records("dataset", batches, self._columns[1], self.manifest.options.columns)
+
+    def field_names(self) -> list[str]:
+        return self._columns[0]
+
+    def skim(self, names: Collection[str]) -> Iterator[Fields]:
+        with explained(self.place):
+            for file in self._opened("none"):
+                yield from parquet.skim(file, names, self._columns[1])
+
+
+class TarSplit(_HubSplit):
+    format = "webdataset"
+
+    def records(self) -> Iterator[Record]:
+        with explained(self.place):
+            for url in self._files:
+                with HfFileSystem().open(url, "rb") as file:
+                    file.read(1)  # so that a refusal is not blamed on the tar
+                    file.seek(0)
+                    yield from webdataset.read_remote(file, url.rpartition("/")[2], self.manifest.options.columns)
+
+    def field_names(self) -> list[str]:
+        return []
+
+
+class FolderSplit(_HubSplit):
+    """Audio files that a metadata table names. `datasets` would need torchcodec for them."""
+
+    is_remote = False  # only the audio is costly, and that is fetched last
+
+    def _tables(self) -> Iterator[tuple[str, Source]]:
+        urls = [url for url in self._files if posixpath.basename(url) in _METADATA]
+        if not urls:
+            raise ManifestError(
+                f"{self.place} has no metadata table. Fetch it with `hf download`, and name the folder."
+            )
+        for url in urls:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, posixpath.basename(url))
+                with explained(self.place):
+                    path.write_bytes(HfFileSystem().read_bytes(url))
+                yield url, FileSource(path, self.manifest.options)
+
+    def records(self) -> Iterator[Record]:
+        splits, own = self._builder.config.data_files, set(self._files)
+        elsewhere = {url for files in splits.values() for url in files} - own
+        for table_url, table in self._tables():
+            # A table may serve several splits. A row whose file is in none of them is lost, and goes with the first.
+            takes_lost = self._split == next(str(split) for split, files in splits.items() if table_url in files)
+            for source, record in table.records():
+                url = ""
+                if isinstance(record, dict) and isinstance(name := record.pop("file_name", None), str):
+                    url = posixpath.join(posixpath.dirname(table_url), posixpath.normpath(name.replace("\\", "/")))
+                    record |= {"@url": url if url in own else None, "@name": name}
+                if url in own or (takes_lost and url not in elsewhere):
+                    yield source, record
+
+    def with_audio(self, records: Iterator[Record]) -> Iterator[Record]:
+        fetch = functools.lru_cache(maxsize=1)(HfFileSystem().read_bytes)  # a recording's segments come together
+        for source, record in records:
+            if isinstance(record, dict):
+                url = record.pop("@url", None)
+                with explained(self.place):
+                    record["@audio"] = url and {"bytes": fetch(url), "path": posixpath.basename(url)}
+            yield source, record
+
+    def field_names(self) -> list[str]:
+        return next(table.field_names() for _, table in self._tables())
+
+
+class StreamedSplit(_HubSplit):
+    """Any other kind of file, which `datasets` streams."""
+
+    @functools.cached_property
+    def _stream(self) -> StreamSource:
+        builder = copy.copy(self._builder)  # without the other splits, whose files it would open for their columns
+        builder.config = copy.copy(builder.config)
+        builder.config.data_files = datasets.data_files.DataFilesDict({self._split: self._files})
+        return StreamSource(builder.as_streaming_dataset(self._split), self.manifest.options)
+
+    def records(self) -> Iterator[Record]:
+        with explained(self.place):
+            yield from self._stream.records()
+
+    def field_names(self) -> list[str]:
+        with explained(self.place):
+            return self._stream.field_names()
+
+    def skim(self, names: Collection[str]) -> Iterator[Fields]:
+        with explained(self.place):
+            yield from self._stream.skim(names)
+
+    def glance(self, names: Collection[str]) -> list[Fields]:
+        with explained(self.place):
+            return self._stream.glance(names)

@@ -1,0 +1,319 @@
+"""The layouts of the Hub's speech datasets, as local files and on the stand-in."""
+
+import csv
+import io
+import json
+
+import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hub import PRELUDE, Handler, Hub, client_environment
+from hub_layouts import CLIPS, LAYOUTS, TEXTS, Layout, audio_bytes, card, spontaneous_rows
+from reading import pick, read_rows, read_splits, tar_bytes, write_files
+from support import ROOT, load, python, write_jsonl
+
+import hfspeech
+from hfspeech import HfspeechError
+from hfspeech.errors import HfspeechWarning
+
+SHOWN = ("id", "text", "speaker", "@language", "offset", "fault")
+SPONTANEOUS = {"train": 1, "dev": 3, "test": 0, "unassigned": 2}  # the row in each
+
+
+def assert_as_expected(layout, splits):
+    """`splits` holds the `SHOWN` fields of each row."""
+    assert {name.replace(".", "_") for name in splits} == {name.replace(".", "_") for name in layout.splits}
+    for split in layout.splits:
+        ids, *others = map(list, zip(*splits.get(split) or splits[split.replace(".", "_")], strict=True))
+        assert others == [layout.texts, layout.speakers, [layout.language] * 4, [None] * 4, [None] * 4]
+        assert len(set(ids)) == 4
+        assert layout.id is None or ids == [layout.id(f"{split}{n}") for n in range(4)]
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_downloaded_dataset(name, tmp_path, out, monkeypatch):
+    monkeypatch.setattr("hfspeech.audit.report.render", lambda *_, **__: "")  # drawing is most of a small run's time
+    monkeypatch.setattr("hfspeech.audit.report.durations_plot", lambda *_: b"")
+    layout = LAYOUTS[name]
+    write_files(tmp_path / "copy", layout.files())
+    splits = read_splits(tmp_path / "copy")
+    assert_as_expected(layout, {split: pick(rows, *SHOWN) for split, rows in splits.items()})
+    summary = hfspeech.prepare(tmp_path / "copy", out, workers=1)
+    assert [figures["written"] for figures in summary["splits"].values()] == [sum(map(bool, layout.texts))] * len(
+        splits
+    )
+    first = pq.read_table(out / "data" / next(iter(splits)), columns=["duration"])["duration"].to_pylist()
+    assert first == pytest.approx([clip["duration"] for clip in CLIPS[: len(first)]], abs=0.01)
+
+
+def spontaneous_table(delimiter):
+    text, rows = io.StringIO(), spontaneous_rows()
+    table = csv.DictWriter(text, rows[0], delimiter=delimiter)
+    table.writeheader()
+    table.writerows(rows)
+    return text.getvalue()
+
+
+def test_a_split_column_is_honoured_unless_the_split_is_given(tmp_path, out):
+    clips = {f"in/audios/s{n}.wav": audio_bytes(n) for n in range(4)}
+    path = write_files(tmp_path, {"in/ss-corpus-cy.tsv": spontaneous_table("\t")} | clips)
+    assert list(hfspeech.prepare(path.parent, out, workers=1)["splits"]) == list(SPONTANEOUS)
+    assert list(load(out)["text"]) == [TEXTS[1]]
+    assert {split: pick(rows, *SHOWN) for split, rows in read_splits(path).items()} == {
+        split: [(f"s{n}", TEXTS[n], f"c{n}", "cy", None, None)] for split, n in SPONTANEOUS.items()
+    }
+    for rows in (read_rows(f"train={path}"), read_rows(path, split_column=False), read_rows(path, columns=["split="])):
+        assert pick(rows, "text") == TEXTS
+    assert list(hfspeech.read_manifest(path)["manifest_split"]) == ["test", "train", None, "dev"]
+
+
+@pytest.mark.parametrize(
+    ("values", "columns", "expected"),
+    [
+        (["0", "1"], [], {"train": 2}),
+        (["0", "1", "Train"], ["split=Split"], {"train": 1, "0": 1, "1": 1}),
+        (["train", "training"], [], {"train": 2}),
+        (["other", "test", None], [], {"test": 1, "other": 1, "unassigned": 1}),
+    ],
+)
+def test_what_a_split_column_must_hold(values, columns, expected, tmp_path):
+    path = write_jsonl(tmp_path / "m", [{"path": "a.wav", "text": "one", "split": value} for value in values])
+    assert [(split, len(rows)) for split, rows in read_splits(path, columns=columns).items()] == [*expected.items()]
+
+
+def test_a_split_column_loses_no_broken_row_and_moves_no_held_out_one(tmp_path):
+    rows = [{"path": "a.wav", "text": "one", "split": split} for split in ("dev", "train")]
+    write_jsonl(tmp_path / "train.jsonl", [*rows, "{broken"])
+    write_jsonl(tmp_path / "test.jsonl", rows)
+    assert {split: pick(found, "source") for split, found in read_splits(tmp_path).items()} == {
+        "train": ["train.jsonl:2", "train.jsonl:3"],
+        "dev": ["train.jsonl:1"],
+        "test": ["test.jsonl:1", "test.jsonl:2"],
+    }
+
+
+def test_a_stream_is_not_scanned_but_a_late_split_is_noticed():
+    rows = [{"path": f"{n}.wav", "text": "a b", "split": "train" if n < 599 else "test"} for n in range(600)]
+    stream = datasets.Dataset.from_list(rows).to_iterable_dataset()
+    with pytest.raises(HfspeechError, match=r"dataset:600.*--column split=split"):
+        read_splits(stream)
+    splits = read_splits(stream, columns=["split=split"])
+    assert {split: len(found) for split, found in splits.items()} == {"train": 599, "test": 1}
+
+
+@pytest.mark.parametrize(
+    ("names", "in_a_folder", "as_arguments"),
+    [
+        (["data-00000-of-00002", "data-00001-of-00002"], {"train": 2}, {"train": 2}),
+        (["data-00000-of-00001", "test-00000-of-00001"], {"train": 1, "test": 1}, {"train": 1, "test": 1}),
+        (["mine-00000-of-00002", "mine-00001-of-00002"], {"train": 2}, {"train": 2}),
+        (["test-00000-of-00001"], {"test": 1}, {"train": 1}),
+        (["9_hours-00000-of-00001", "train"], {"train": 1, "9_hours": 1}, {"9_hours": 1, "train": 1}),
+        (["other", "test"], {"test": 1, "other": 1}, {"test": 1, "other": 1}),
+        (["ann-00000-of-00001", "bob-00000-of-00001"], None, {"train": 2}),
+        (["invalidated-00000-of-00001", "validated-00000-of-00001"], None, None),
+    ],
+)
+def test_only_what_was_asked_for_is_trained_on(names, in_a_folder, as_arguments, tmp_path):
+    paths = [tmp_path / f"{name}.parquet" for name in names]
+    for path in paths:
+        pq.write_table(pa.table({"path": ["a.wav"], "text": ["one"]}), path)
+    for inputs, expected in ((tmp_path, in_a_folder), (paths, as_arguments)):
+        if expected is None:
+            with pytest.raises(HfspeechError, match="none is called train"):
+                read_splits(inputs)
+        else:
+            assert [(split, len(rows)) for split, rows in read_splits(inputs).items()] == [*expected.items()]
+
+
+@pytest.mark.parametrize(
+    ("ids", "clips", "is_key"),
+    [("aabbc", "01234", False), ("abcda", "01234", True), ("ababc", "01012", True)],
+    ids=["no key", "a stray repeat", "rows listed twice"],
+)
+def test_an_id_must_be_a_key(ids, clips, is_key, tmp_path):
+    records = [{"id": name, "path": f"{clip}.wav", "text": "one"} for name, clip in zip(ids, clips, strict=True)]
+    dataset = datasets.Dataset.from_list(records)
+    for source in (write_jsonl(tmp_path / "m", records), dataset, dataset.to_iterable_dataset()):
+        rows = read_rows(source)
+        assert pick(rows, "id" if is_key else "manifest_id") == list(ids)
+        assert is_key or pick(rows, "id") == list(clips)
+        assert pick(rows, "fault").count("duplicate_id") == (len(ids) - len(set(ids)) if is_key else 0)
+    assert "duplicate_id" in pick(read_rows(dataset, columns=["id=id"]), "fault")
+
+
+def test_class_labels_become_names_and_any_field_can_be_the_id(tmp_path):
+    table = LAYOUTS["tedlium"].table("train")
+    pq.write_table(table, tmp_path / "t.parquet")
+    for source in (tmp_path / "t.parquet", datasets.Dataset(table)):
+        assert pick(read_rows(source), "gender") == [None, "unknown", None, "unknown"]
+    voice = datasets.Dataset(LAYOUTS["common_voice"].table("a"))
+    assert pick(read_rows(voice, columns=["id=path", "audio=audio"]), "id", "audio_path", "fault") == [
+        (f"pt_train_0/a{n}.mp3", None, None) for n in range(4)
+    ]
+
+
+def test_times_do_not_cut_clips_that_were_extracted_to_files():
+    rows = [{"audio": {"bytes": None, "path": "/a.wav"}, "text": "one", "begin_time": 100.0, "end_time": 101.0}]
+    assert pick(read_rows(datasets.Dataset.from_list(rows)), "audio_path", "offset", "duration") == [
+        ("/a.wav", None, None)
+    ]
+
+
+def test_a_named_language_column_is_carried_as_it_is(tmp_path):
+    path = write_files(tmp_path, {"m": "path,text,language,tongue\na.wav,one,x,French\nb.wav,two,y,gibberish\n"})
+    with pytest.warns(HfspeechWarning, match="'gibberish'"):
+        rows = read_rows(path, columns=["language=tongue"])
+    assert pick(rows, "@language", "language", "tongue") == [("fr", "x", "French"), (None, "y", "gibberish")]
+
+
+def test_tar_shards_are_read_in_place_by_split(tmp_path):
+    shard = tar_bytes({"./a.b/1.flac": "x", "./a.b/1.txt": "one", "./2.json": "[", "./2.mp3": "x", "./3.mp3": "x"})
+    write_files(tmp_path, {"train-000000.tar": shard, "dev/000000.tar": shard})
+    splits = read_splits(tmp_path)
+    assert list(splits) == ["train", "dev"]
+    assert pick(splits["dev"], "id", "text", "fault") == [
+        ("a.b/1", "one", None),
+        (None, "", "bad_record"),
+        ("3", "", None),
+    ]
+    assert splits["dev"][0]["audio_path"] == f"{tmp_path}/dev/000000.tar:512:1"
+
+
+def test_tars_that_datasets_streams(tmp_path):
+    shard = write_files(tmp_path, LAYOUTS["emilia"].files())
+    stream = datasets.load_dataset(str(tmp_path), split="train", streaming=True)
+    assert pick(read_rows(stream), *SHOWN) == pick(read_rows(shard), *SHOWN)
+
+
+class Watched(Handler):
+    """Notes which files are fetched, and keeps those of `me/gated` back, as the Hub does until its terms are met."""
+
+    def resolve(self, repo, path, body):
+        if repo["id"] == "me/gated" and path != "README.md":
+            return self.reply({"error": "Access is restricted."}, 403, X_Error_Code="GatedRepo")
+        if self.command == "GET":
+            self.server.fetched.setdefault(repo["id"], set()).add(path)
+        return super().resolve(repo, path, body)
+
+
+CLIENT = """
+import json, hfspeech.audit.report
+sys.path.insert(0, sys.argv[1])
+from reading import *
+shown, results = json.loads(sys.argv[2]), {}
+for address in sys.argv[4:]:
+    try:
+        results[address] = {split: pick(rows, *shown) for split, rows in read_splits(address).items()}
+    except hfspeech.HfspeechError as error:
+        results[address] = str(error)
+options = read_options(None, None, None, None)
+next(read_chunks(find_splits("hf://datasets/me/large", options)["train"], options))
+hfspeech.audit.report.render, hfspeech.audit.report.durations_plot = lambda *_, **__: "", lambda *_: b""
+for name in ("fleurs/de_de", "emilia", "folder"):
+    summary = hfspeech.prepare(f"hf://datasets/me/{name}", f"{sys.argv[3]}/{name}", workers=1)
+    results[f"prepared {name}"] = {split: figures["written"] for split, figures in summary["splits"].items()}
+print(json.dumps(results))
+"""
+
+
+def parquet_of(rows):
+    buffer = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows), buffer)
+    return buffer.getvalue()
+
+
+def other_repos():
+    spontaneous = [row | {"audio": {"bytes": audio_bytes(n), "path": None}} for n, row in enumerate(spontaneous_rows())]
+    large = {"audio": {"bytes": b"x", "path": None}, "text": "one two", "split": "train"}
+    tars = {f"{split}/0.tar": tar_bytes({"a.wav": "x", "a.txt": split}) for split in ("test", "train")}
+    return {
+        "spontaneous": {"data/train-00000-of-00001.parquet": parquet_of(spontaneous)},
+        "folder": {"metadata.csv": spontaneous_table(",").replace("audio_file", "file_name").encode()}
+        | {f"s{n}.wav": audio_bytes(n) for n in range(4)},
+        "large": {
+            f"data/train-0000{shard}-of-00003.parquet": parquet_of(
+                [large | {"id": f"{shard}-{n}"} for n in range(3000)]
+            )
+            for shard in range(3)
+        },
+        "folders": {"metadata.csv": b"file_name,text\ntrain/a.wav,one\ntest/b.wav,two\n../lost.wav,three\n"}
+        | {"train/a.wav": b"x", "test/b.wav": b"x"}
+        | card("default", {split: ["metadata.csv", f"{split}/*"] for split in ("train", "test")}),
+        "table": {
+            "train.jsonl": b'{"path": "a.wav", "text": "one"}',
+            "test.jsonl": b'{"path": "a.wav", "text": "two"}',
+        },
+        "one_split": LAYOUTS["ami"].files(),
+        "one_tar": tars | card("default", {"test": "test/*.tar", "train": "train/*.tar"}),
+        "no_train": Layout("en", LAYOUTS["common_voice"].row, ("invalidated", "validated")).files(),
+        "gated": LAYOUTS["ami"].files(),
+        "script": {"script.py": b"raise SystemExit('this must not run')"},
+    }
+
+
+@pytest.fixture(scope="module")
+def from_the_hub(tmp_path_factory):
+    """What one client process read from each address, and the files that it fetched from each repo."""
+    folder = tmp_path_factory.mktemp("hub")
+    addresses = [f"hf://datasets/me/{name}/{layout.config}" for name, layout in LAYOUTS.items()]
+    addresses += [
+        f"hf://datasets/me/{name}"
+        for name in ("spontaneous", "folder", "folders", "table", "no_train", "gated", "script")
+    ]
+    addresses += ["test=hf://datasets/me/one_split", "test=hf://datasets/me/one_tar"]
+    with Hub() as hub:
+        hub.RequestHandlerClass, hub.fetched = Watched, {}
+        for name, files in ({name: layout.files() for name, layout in LAYOUTS.items()} | other_repos()).items():
+            hub.repos["dataset", f"me/{name}"] = {"id": f"me/{name}", "files": files, "private": False}
+        arguments = (ROOT / "tests", json.dumps(SHOWN), folder, *addresses)
+        environment = client_environment(hub, folder / "home") | {"USE_TORCH": "0"}  # which is slow to import
+        printed = python(PRELUDE + CLIENT, *arguments, env=environment)
+        hub.shutdown()
+    results = json.loads(printed.splitlines()[-1])
+    return {address.replace("hf://datasets/me/", ""): result for address, result in results.items()}, hub.fetched
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_dataset_on_the_hub(name, from_the_hub):
+    assert_as_expected(LAYOUTS[name], from_the_hub[0][f"{name}/{LAYOUTS[name].config}"])
+
+
+@pytest.mark.parametrize("name", ["spontaneous", "folder"])
+def test_a_split_column_on_the_hub(name, from_the_hub):
+    assert {split: [row[1:] for row in rows] for split, rows in from_the_hub[0][name].items()} == {
+        split: [[TEXTS[n], f"c{n}", "cy", None, None]] for split, n in SPONTANEOUS.items()
+    }
+
+
+def test_one_table_for_several_splits_and_a_table_for_each(from_the_hub):
+    for name, train in {"folders": ["one", "three"], "table": ["one"]}.items():
+        texts = {split: [row[1] for row in rows] for split, rows in from_the_hub[0][name].items()}
+        assert texts == {"train": train, "test": ["two"]}
+
+
+def test_parquet_tars_and_audio_folders_on_the_hub_are_prepared(from_the_hub):
+    results, _ = from_the_hub
+    assert results["prepared fleurs/de_de"] == {"train": 4, "validation": 4, "test": 4}
+    assert results["prepared emilia"] == {"train": 4}
+    assert results["prepared folder"] == dict.fromkeys(SPONTANEOUS, 1)
+
+
+def test_only_what_is_needed_is_downloaded(from_the_hub):
+    results, fetched = from_the_hub
+    assert list(results["test=one_split"]) == list(results["test=one_tar"]) == ["test"]
+    assert fetched["me/one_split"] == {
+        "README.md",
+        "sdm/test-00000-of-00002.parquet",
+        "sdm/test-00001-of-00002.parquet",
+    }
+    assert fetched["me/one_tar"] == {"README.md", "test/0.tar"}
+    assert fetched["me/large"] == {"data/train-00000-of-00003.parquet"}
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("gated", "Accept its terms"), ("script", "hf download me/script"), ("no_train", "=INPUT")]
+)
+def test_a_dataset_that_cannot_be_read_says_what_to_do(name, remedy, from_the_hub):
+    assert remedy in from_the_hub[0][name]
