@@ -65,6 +65,8 @@ def read_recipe(config: PathLike) -> tuple[Values, Values]:
     given = {name: value for name, value in given.items() if defaults.get(name) != value}
     usual = {"unit": "char", "features": "fbank", "voice": "en-us"} if was_saved else {}
     remembered = {name: given.pop(name) for name, value in usual.items() if given.get(name) == value}
+    if was_saved and "model" in given:  # what it implied is spelled out
+        remembered["model"] = given.pop("model")
     return given, remembered
 
 
@@ -81,7 +83,11 @@ def defaults_for(features: str) -> Values:
 
 def _located(name: str, value: Any, folder: Path) -> Any:
     """A recipe's paths start at the recipe."""
-    if not OPTIONS[name].is_path or value in CMVN_MODES:
+    if name == "inputs":
+        return [{key: _located(key, item, folder) for key, item in entry.items()} for entry in value]
+    if name == "path":
+        return value if "://" in value else str(folder / Path(value).expanduser())
+    if name not in OPTIONS or not OPTIONS[name].is_path or value in CMVN_MODES:
         return value
     is_on_hub = OPTIONS[name].metavar == "NAME_OR_DIR" and not (folder / value).is_dir()
     return value if is_on_hub else str(folder / Path(value).expanduser())
@@ -92,8 +98,13 @@ def saved_options(values: Values) -> Values:
     saved = {name: values[name] for name in _ALWAYS_SAVED.split()}
     saved |= {name: value for name, value in values.items() if value != OPTIONS[name].default}
     saved |= {"audio_root": None, "alignments": None, "exclude": values["exclude"] and "exclude.txt"}
+    if values["inputs"]:
+        local = ("path", "audio_root", "alignments")
+        saved["inputs"] = [{key: item for key, item in entry.items() if key not in local} for entry in values["inputs"]]
     if values["cmvn"] not in CMVN_MODES:
         saved["cmvn"] = "cmvn.json"
+    if values["codec"] and Path(values["codec"]).is_absolute():
+        saved["codec"] = "."
     from_files = values["vocab"] or values["spm_model"] or values["tones_vocab"]
     if from_files or (values["tokenizer"] and Path(values["tokenizer"]).exists()):
         saved |= {"tokenizer": ".", "vocab": None, "spm_model": None, "tones_vocab": None}

@@ -14,7 +14,7 @@ import xxhash
 from datasets import Dataset
 
 from hfspeech.added.base import STATISTICS
-from hfspeech.added.registry import added_stages, normalizing
+from hfspeech.added.registry import added_stages, normalizing, with_conditioning
 from hfspeech.audio import locations
 from hfspeech.columns import INPUT_FEATURES
 from hfspeech.errors import HfspeechError
@@ -25,10 +25,11 @@ from hfspeech.stages.alignment import Align, is_aligned
 from hfspeech.stages.audio import Condition, Decode, KeepAudio
 from hfspeech.stages.batch import Batch, Stage
 from hfspeech.stages.features import Features, LoadFeatures
-from hfspeech.stages.labels import Label, NormalizeText
+from hfspeech.stages.labels import Label
 from hfspeech.stages.lengths import Bounds, CtcFeasible
 from hfspeech.stages.segments import audio_columns, with_durations
 from hfspeech.stages.statistics import EVERYONE, Normalization, Normalize, accumulate, sum_column
+from hfspeech.stages.text_rules import NormalizeText
 from hfspeech.steps.mapping import HEAVY_ROWS, LIGHT_ROWS, AnyDataset, OnReject, Step, batches, features_of
 from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.normalize import Rule, parse_rules
@@ -64,17 +65,18 @@ def add_features(
         step = functools.partial(add_features, extractor=extractor, **options)  # type: ignore[arg-type]
         return type(dataset)({name: step(split) for name, split in dataset.items()})  # type: ignore[call-arg]
     front_end = front_end_of(extractor)
-    stages: list[Stage] = [Decode(front_end.reads_stored_features, audio_column), Condition(front_end)]
+    decode = Decode(front_end.reads_stored_features, audio_column, prefers_audio=front_end.reads_audio)
+    stages: list[Stage] = [decode, Condition(front_end)]
     if front_end.has_features:
         require_statistics(extractor.cmvn)
         stages += [LoadFeatures(front_end), Features(front_end)]
         if extractor.cmvn is not None:
             stages.append(Normalize(extractor.cmvn))
     else:
-        stages.append(KeepAudio(front_end))
+        stages.append(KeepAudio(front_end, audio_column))
     if is_aligned(list(features_of(dataset))):
         stages.append(Align(front_end))
-    audio_state = functools.partial(_file_stamps, audio_column=audio_column)
+    audio_state = functools.partial(file_stamps, audio_column=audio_column)
     return Step(stages, num_proc, on_reject, audio_state=audio_state)(dataset)
 
 
@@ -102,7 +104,7 @@ def add_columns(
     num_proc: int | None = None,
     on_reject: OnReject = None,
 ) -> AnyDataset:
-    """Add the columns that `prepare --add` would, such as `["speaker_id"]`.
+    """Add the columns that `prepare --add` would, such as `["pitch", "energy", "speaker_id"]`.
 
     What they need to learn, such as the list of speakers or a column's statistics, is kept in `extractor.added`, and
     is used again when it is there already. Statistics come from the training splits.
@@ -113,8 +115,11 @@ def add_columns(
     added = [replace(stage, learned=stage.learn(_tables(dataset, training_only=False))) for stage in added]
     step = Step(added, num_proc, on_reject)
     if any(stage.needs == "audio" for stage in added):
-        audio_state = functools.partial(_file_stamps, audio_column=audio_column)
-        stages: list[Stage] = [Decode(audio_column=audio_column), Condition(front_end), *added]
+        audio_state = functools.partial(file_stamps, audio_column=audio_column)
+        splits = dataset.values() if isinstance(dataset, Mapping) else [dataset]
+        aligned = front_end.has_features and all(is_aligned(list(features_of(split))) for split in splits)
+        conditioned = with_conditioning(added, front_end, [Align(front_end)] if aligned else [])
+        stages: list[Stage] = [Decode(audio_column=audio_column), *conditioned]
         step = replace(step, stages=stages, audio_state=audio_state)
     dataset = step(dataset)
     for stage in added:
@@ -197,7 +202,7 @@ def _statistics(dataset: AnyDataset, name: str, max_rows: int | None) -> Cmvn:
     return totals[EVERYONE]
 
 
-def _file_stamps(dataset: Dataset, audio_column: str | None) -> str:
+def file_stamps(dataset: Dataset, audio_column: str | None) -> str:
     """Hash the size and time of the rows' files, so that one replaced in place is not answered from the cache."""
     digest = xxhash.xxh3_128()
     names = audio_columns(dataset.column_names, audio_column)
