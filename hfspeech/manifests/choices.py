@@ -12,9 +12,8 @@ from hfspeech.errors import ManifestError, RowError, warn
 from hfspeech.languages import language_code
 from hfspeech.limits import MAX_FIELDS
 from hfspeech.manifests import fields
+from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.sources import Source
-
-Fields = dict[str, Any]
 
 _SPEECH = {"text", "audio_path", "audio", "features_path", "unsupported"}
 _OTHER_STARTS = ("begin", "start_", "onset")

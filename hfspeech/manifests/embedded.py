@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from hfspeech.manifests.manifest import Record
 BATCH_ROWS = 64
 BINARY = (pa.binary(), pa.large_binary())
 
-Batch = pa.Table | pa.RecordBatch
+Batch: TypeAlias = pa.Table | pa.RecordBatch
 Fields = dict[str, Any]
 Labels = Mapping[str, Sequence[str]]  # the names of each `ClassLabel` column
 

@@ -1,22 +1,30 @@
 """Which field of a headerless list is the audio, which the transcript and which the speaker, by what they hold."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from typing import Any
 
-from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.languages import language_in_name
+from hfspeech.manifests.cell_kinds import (
+    Column,
+    are_files,
+    are_locales,
+    has_words,
+    is_filler,
+    is_label,
+    is_phrase,
+    is_sentence,
+    is_short,
+    mostly,
+    names_audio,
+    often,
+    resemble,
+)
 
 Rows = list[list[str]]  # all of one width
-Column = list[str]
 
-_SENTENCE_ENDS = (".", "?", "!", "。", "？", "！")
-_OTHER_FILE = re.compile(r"\S+\.(?:npy|npz|pt|txt|lab|json|textgrid)", re.IGNORECASE)
-_LOCALE = re.compile(r"[A-Za-z]{2}(?:[-_][A-Za-z]{2})?")
 _DECIMAL = re.compile(r"-?\d*[.,]\d+")
-_UNSPACED_PHRASE = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3000-\u9fff]{4}")  # Thai to Khmer, Chinese, Japanese
 
 
 class AmbiguousError(Exception):
@@ -52,9 +60,9 @@ class Layout:
         """Only where the transcript is beyond doubt: a stray `|` must not leave half of it."""
         if self.audio != 0 or self.text != self.width - 1 or not cells[0]:
             return None
-        if len(cells) == 2 and (self.is_ljspeech or _is_sentence(cells[1])):
+        if len(cells) == 2 and (self.is_ljspeech or is_sentence(cells[1])):
             return {"@text": cells[1]}
-        if len(cells) == 3 and self.width == 2 and _resemble(cells[1], cells[2]):
+        if len(cells) == 3 and self.width == 2 and resemble(cells[1], cells[2]):
             return {"@text": cells[2], "raw_text": cells[1]}
         return None
 
@@ -82,47 +90,43 @@ def infer(rows: Rows, name_files: Callable[[Column], bool]) -> Layout:
     return Layout(width, audio, text, _other_positions(columns, names, usual_order=(audio, text) == (0, width - 1)))
 
 
-def names_audio(column: Column) -> bool:
-    return _mostly(cell.lower().endswith(AUDIO_SUFFIXES) for cell in column)
-
-
 def _audio_position(columns: dict[int, Column], name_files: Callable[[Column], bool]) -> int:
     for has_audio in (names_audio, name_files):
         found = [position for position, column in columns.items() if has_audio(column)]
         if found:
             return max(found, key=lambda position: len(set(columns[position])))  # speaker `1` may name 1.wav too
-    if _mostly(map(_is_sentence, columns[0])):
+    if mostly(map(is_sentence, columns[0])):
         raise AmbiguousError("no field names an audio file that could be found")
     return 0
 
 
 def _are_raw_and_normalised(raw: Column, normalised: Column) -> bool:
     pairs = [(first, second) for first, second in zip(raw, normalised, strict=True) if second][:200]
-    if _mostly(_resemble(first, second) for first, second in pairs):
+    if mostly(resemble(first, second) for first, second in pairs):
         return True
     # The second may be in phonemes or another script, but then it is as long, and no speaker's name.
-    as_long = _mostly(
-        _is_sentence(first) and _is_phrase(second) and 2 * len(second) > len(first) for first, second in pairs
+    as_long = mostly(
+        is_sentence(first) and is_phrase(second) and 2 * len(second) > len(first) for first, second in pairs
     )
-    return as_long and not _is_label(normalised, raw)
+    return as_long and not is_label(normalised, raw)
 
 
 def _text_position(columns: dict[int, Column], names: Column) -> int:
     last = max(columns)
-    usable = {position: column for position, column in columns.items() if not _is_filler(column)}
-    worded = {position: column for position, column in usable.items() if _has_words(column)}
+    usable = {position: column for position, column in columns.items() if not is_filler(column)}
+    worded = {position: column for position, column in usable.items() if has_words(column)}
     if not worded:  # spoken numbers
         return max(usable or columns)
     spoken = {
         position: column
         for position, column in worded.items()
-        if not any(_is_label(column, other) for other in worded.values())
+        if not any(is_label(column, other) for other in worded.values())
     }
-    sentences = [position for position, column in spoken.items() if _often(map(_is_sentence, column))]
-    phrases = [position for position, column in spoken.items() if _often(map(_is_phrase, column))]
-    if len(sentences) == 1 and all(_is_short(spoken[position]) for position in phrases if position not in sentences):
+    sentences = [position for position, column in spoken.items() if often(map(is_sentence, column))]
+    phrases = [position for position, column in spoken.items() if often(map(is_phrase, column))]
+    if len(sentences) == 1 and all(is_short(spoken[position]) for position in phrases if position not in sentences):
         return sentences[0]
-    if len(phrases) == 1 and (len(spoken) == 1 or not _mostly(map(str.istitle, spoken[phrases[0]]))):
+    if len(phrases) == 1 and (len(spoken) == 1 or not mostly(map(str.istitle, spoken[phrases[0]]))):
         return phrases[0]
     if phrases:
         raise AmbiguousError("more than one field could be the transcript")
@@ -144,7 +148,7 @@ def _describes_files(worded: dict[int, Column], names: Column) -> bool:
 
 def _other_positions(columns: dict[int, Column], names: Column, usual_order: bool) -> dict[str, int]:
     """The speaker and the language. Any other field is carried as `field_N`."""
-    languages = [position for position, column in columns.items() if _are_locales(column)]
+    languages = [position for position, column in columns.items() if are_locales(column)]
     speakers = [
         position
         for position, column in columns.items()
@@ -163,65 +167,12 @@ def _other_positions(columns: dict[int, Column], names: Column, usual_order: boo
     return {
         keys.get(position, f"field_{position + 1}"): position
         for position, column in columns.items()
-        if not _is_filler(column)
+        if not is_filler(column)
     }
 
 
 def _could_be_speakers(column: Column, names: Column) -> bool:
     stems = (name.replace("\\", "/").rpartition("/")[2].partition(".")[0] for name in names)
     repeats_the_name = all(cell == stem for cell, stem in zip(column, stems, strict=True))
-    are_measurements = _mostly(bool(_DECIMAL.fullmatch(cell)) for cell in column)
-    return not (_is_filler(column) or _are_files(column) or repeats_the_name or are_measurements)
-
-
-def _are_locales(column: Column) -> bool:
-    return all(_LOCALE.fullmatch(cell) and language_in_name(cell) for cell in set(column))
-
-
-def _is_label(column: Column, other: Column) -> bool:
-    """A speaker or a language: short, and the same over rows in which the other field changes."""
-    return _is_short(column) and 2 * len(set(column)) <= len(set(other))
-
-
-def _is_short(column: Column) -> bool:
-    return all(len(cell.split()) <= 3 and not _is_sentence(cell.rstrip(".")) for cell in column) and not _mostly(
-        cell.endswith(".") for cell in column
-    )
-
-
-def _is_filler(column: Column) -> bool:
-    return not any(character.isalnum() for cell in column for character in cell)
-
-
-def _are_files(column: Column) -> bool:
-    return names_audio(column) or _mostly(bool(_OTHER_FILE.fullmatch(cell)) for cell in column)
-
-
-def _has_words(column: Column) -> bool:
-    return _often(any(map(str.isalpha, cell)) for cell in column if cell) and not _are_files(column)
-
-
-def _is_sentence(cell: str) -> bool:
-    return len(cell.split()) > 3 or cell.endswith(_SENTENCE_ENDS)
-
-
-def _is_phrase(cell: str) -> bool:
-    return " " in cell or _is_sentence(cell) or bool(_UNSPACED_PHRASE.search(cell))
-
-
-def _resemble(raw: str, normalised: str) -> bool:
-    raw, normalised = raw[:120].casefold(), normalised[:120].casefold()
-    return bool(raw) and (raw == normalised or SequenceMatcher(None, raw, normalised).ratio() > 0.6)
-
-
-def _share(tests: Iterable[bool]) -> float:
-    results = list(tests)
-    return sum(results) / max(1, len(results))
-
-
-def _mostly(tests: Iterable[bool]) -> bool:
-    return _share(tests) > 1 / 2
-
-
-def _often(tests: Iterable[bool]) -> bool:
-    return _share(tests) >= 1 / 4
+    are_measurements = mostly(bool(_DECIMAL.fullmatch(cell)) for cell in column)
+    return not (is_filler(column) or are_files(column) or repeats_the_name or are_measurements)

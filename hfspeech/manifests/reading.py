@@ -82,7 +82,8 @@ def _may_guess_id(source: Source) -> bool:
 
 def _fields_that_are_no_keys(sources: list[Source], options: ReadOptions) -> list[str]:
     """The fields that would be taken for the id, up to the first whose values bear that out."""
-    records, candidates = [], []
+    records: list[embedded.Fields] = []
+    candidates: list[str] = []
     for source in filter(_may_guess_id, sources):
         names = source.field_names()
         if (keys := fields.keys_for("id", names, {})) and not embedded.is_ours(names):

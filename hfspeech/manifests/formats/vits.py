@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from hfspeech.errors import ManifestError
-from hfspeech.manifests import pipe_layout, pipes
+from hfspeech.manifests import cell_kinds, pipe_layout, pipes
 from hfspeech.manifests.manifest import Manifest, Record
 
 
 def matches(manifest: Manifest) -> bool:
     columns = [list(column) for column in zip(*pipes.sample_rows(manifest), strict=True)]
-    names_audio = any(map(pipe_layout.names_audio, columns))
+    names_audio = any(map(cell_kinds.names_audio, columns))
     if len(columns) < 3 or (len(columns) > 4 and not names_audio):
         return False
     try:
