@@ -93,7 +93,15 @@ def test_a_split_column_loses_no_broken_row_and_moves_no_held_out_one(tmp_path):
     }
 
 
-def test_a_stream_is_not_scanned_but_a_late_split_is_noticed():
+def test_a_note_under_a_table_with_a_split_column_is_one_empty_row(tmp_path):
+    path = write_files(tmp_path, {"m": "speaker,path,text,split\nann,a.wav,one,train\nThat is all\n"})
+    assert {split: pick(rows, "text") for split, rows in read_splits(path).items()} == {
+        "train": ["one"],
+        "unassigned": [""],
+    }
+
+
+def test_a_streams_late_split_is_noticed():
     rows = [{"path": f"{n}.wav", "text": "a b", "split": "train" if n < 599 else "test"} for n in range(600)]
     stream = datasets.Dataset.from_list(rows).to_iterable_dataset()
     with pytest.raises(HfspeechError, match=r"dataset:600.*--column split=split"):

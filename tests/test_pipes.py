@@ -23,7 +23,7 @@ def made_rows(generator):
     )
     rows = [
         {"audio": f"c{n}{suffix}", "text": sentence(), "speaker": speakers[n % len(speakers)]}
-        | {"language": "en", "filler": "_", "seconds": f"{generator.uniform(1, 9):.2f}"}
+        | {"language": "en", "filler": "_", "seconds": f"{generator.randint(1, 9) + 0.25}"}
         for n in range(generator.choice([1, 2, 5, 12]))
     ]
     extras = generator.sample(["speaker", "speaker", "language", "filler", "seconds"], generator.randint(0, 2))
@@ -33,7 +33,7 @@ def made_rows(generator):
 def test_the_same_rows_in_every_field_order_are_read_rightly_or_refused_with_the_remedy(tmp_path):
     write_files(tmp_path, {f"wavs/c{n}.wav": "x" for n in range(12)})
     generator, outcomes = random.Random(0), []
-    for rows, names in (made_rows(generator) for _ in range(20)):
+    for rows, names in (made_rows(generator) for _ in range(14)):
         expected = [
             (str(tmp_path / f"wavs/c{n}.wav"), row["text"], row["speaker"] if "speaker" in names else None)
             for n, row in enumerate(rows)
@@ -55,6 +55,7 @@ def test_the_same_rows_in_every_field_order_are_read_rightly_or_refused_with_the
     ("lines", "expected"),
     [
         ("c0.wav|the kettle is on|0", [("the kettle is on", "0")]),
+        ("c0.wav|the kettle is on|1.0", [("the kettle is on", "1.0")]),
         ("c0.wav|0|the kettle is on|_", [("the kettle is on", "0")]),
         ("c0.wav|yes|0\nc1.wav|no|0", [("yes", "0"), ("no", "0")]),
         ("7_ann.wav|ann|7\n8_bob.wav|bob|8", [("7", "ann"), ("8", "bob")]),

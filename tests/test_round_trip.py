@@ -3,7 +3,6 @@
 import datasets
 import numpy as np
 import pytest
-from hfspeech.steps.audio import with_durations
 from reading import pick, read_rows, read_splits, write_files
 from support import load, needs, write_jsonl, write_noise
 from test_fuzz import MANIFESTS
@@ -14,6 +13,7 @@ from hfspeech.manifests import fields, registry
 from hfspeech.manifests.discover import find_splits
 from hfspeech.manifests.reading import read_chunks, read_options
 from hfspeech.manifests.sources import open_source
+from hfspeech.stages.segments import with_durations
 
 GRID = """File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n1\n<exists>\n1\n"IntervalTier"\n"phones"\n0\n1\n2
 0\n0.5\n"HH"\n0.5\n1\n"AY"\n"""

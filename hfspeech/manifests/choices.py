@@ -71,7 +71,7 @@ class Choices:
 
     def _check_evidence(self, unused: Collection[str]) -> None:
         place = self._source.place
-        if not _SPEECH & self.taken.keys():
+        if not _SPEECH & self.taken.keys() and not self._names_speech():
             self.check_chosen()
             raise ManifestError(
                 f"{place}: no field is known to hold the audio or the transcript. It has {self._listed()}. "
@@ -87,6 +87,11 @@ class Choices:
                     f"{place} has `{key}` and `{self.taken['end']}`. To cut the audio at those times, pass "
                     f"--column offset={key}. If the clips are cut already, pass --column end=."
                 )
+
+    def _names_speech(self) -> bool:
+        """The rows at hand may be only a table's notes or totals, which stop short of its columns."""
+        names = self._source.field_names()
+        return any(fields.keys_for(column, names, self._chosen) for column in ("text", "audio_path"))
 
     def check_chosen(self) -> None:
         for column, name in self._chosen.items():

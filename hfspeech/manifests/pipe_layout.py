@@ -24,7 +24,7 @@ from hfspeech.manifests.cell_kinds import (
 
 Rows = list[list[str]]  # all of one width
 
-_DECIMAL = re.compile(r"-?\d*[.,]\d+")
+_DECIMAL = re.compile(r"-?\d*[.,]0*[1-9]\d*")  # not 1.0, which is how a spreadsheet may save speaker 1
 
 
 class AmbiguousError(Exception):
