@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from huggingface_hub import snapshot_download
-from transformers import BatchFeature, ProcessorMixin
-from transformers.utils import cached_file
+from transformers import AutoTokenizer, BatchFeature, ProcessorMixin
 
 from hfspeech.added.registry import added_stages, normalizing, with_conditioning
 from hfspeech.audio.decode import Clip
@@ -18,15 +17,16 @@ from hfspeech.errors import HfspeechError
 from hfspeech.features import codec_files
 from hfspeech.features.cmvn import Cmvn, check_width
 from hfspeech.features.extractor import SpeechFeatureExtractor, as_waveforms, extractor_for, front_end_of
+from hfspeech.features.mel_settings import MEL_SETTINGS
 from hfspeech.files import PathLike, read_json
 from hfspeech.languages import language_code
+from hfspeech.models.saving import OUR_SECTION, our_processor_config
 from hfspeech.padding import pad_column
 from hfspeech.stages.batch import Batch, run_stages
 from hfspeech.text.base import LABEL_PADDING
 from hfspeech.text.normalize import Rule, for_language, normalizer, parse_rules
 from hfspeech.text.stock import label_column
-
-_HUB_OPTIONS = ("subfolder", "revision", "token", "cache_dir", "local_files_only")
+from hfspeech.text.whisper import encode_texts, is_whisper
 
 
 @registered("AutoProcessor")
@@ -58,21 +58,18 @@ class SpeechProcessor(ProcessorMixin):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: PathLike, *args: Any, **kwargs: Any) -> "SpeechProcessor":
-        processor = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
-        # transformers would silently prefer the nested copy to one that was saved on its own later.
-        separate = Path(pretrained_model_name_or_path, kwargs.get("subfolder") or "", "preprocessor_config.json")
-        if separate.is_file():
-            ours, theirs = processor.feature_extractor.to_dict(), read_json(separate)
-            if differing := [name for name in ours if name in theirs and theirs[name] != ours[name]]:
-                raise HfspeechError(
-                    f"preprocessor_config.json and processor_config.json in {separate.parent} disagree on "
-                    f"{', '.join(differing)}. Delete the first, and save the whole processor."
-                )
+        location = pretrained_model_name_or_path
+        saved, _ = cls.get_processor_dict(location, **kwargs)
+        if ours := saved.get(OUR_SECTION):  # a corpus for a model, whose own feature extractor is in the usual place
+            parts = [SpeechFeatureExtractor(**ours["feature_extractor"])]
+            if "text_rules" in ours:
+                parts += [AutoTokenizer.from_pretrained(location, **kwargs), ours["text_rules"]]
+            processor = cls(*parts)
+        else:
+            processor = super().from_pretrained(location, *args, **kwargs)
+            _refuse_separate_copy(processor.feature_extractor, Path(location, kwargs.get("subfolder") or ""))
         extractor = processor.feature_extractor
-        if codec_files.AUDIO_CODES in extractor.added and not codec_files.codec_model(extractor.added):
-            where = {name: kwargs[name] for name in _HUB_OPTIONS if name in kwargs}
-            config, _ = (cached_file(pretrained_model_name_or_path, name, **where) for name in codec_files.COPIES)
-            extractor.added = codec_files.with_codec_model(extractor.added, str(Path(config).absolute().parent))
+        extractor.added = codec_files.with_copy_located(extractor.added, location, kwargs)
         return processor
 
     def save_pretrained(self, save_directory: PathLike, *args: Any, **kwargs: Any) -> Any:
@@ -138,9 +135,28 @@ class SpeechProcessor(ProcessorMixin):
         has_tones = bool(getattr(self.tokenizer, "tone_list", None))
         if not has_tones or self.tokenizer.g2p:  # otherwise the texts are phones, which the rules are not meant for
             texts = list(map(normalizer(for_language(self.text_rules, language_code(language))), texts))
+        if is_whisper(self.tokenizer):
+            return {"labels": encode_texts(self.tokenizer, list(texts), language)}
         encoded = self.tokenizer(list(texts))
         ids = {label_column(self.tokenizer): encoded["input_ids"]}
         return ids | {"tone_ids": encoded["tone_ids"]} if has_tones else ids
+
+
+def _refuse_separate_copy(extractor: SpeechFeatureExtractor, folder: Path) -> None:
+    """transformers would silently prefer the nested extractor to one that was saved on its own later."""
+    separate = folder / "preprocessor_config.json"
+    if not separate.is_file():
+        return
+    # These are saved only when they are used, so that their absence says something too.
+    unused = dict.fromkeys((*MEL_SETTINGS, "trim_silence"))
+    ours, theirs = unused | extractor.to_dict(), read_json(separate)
+    if theirs.get("feature_extractor_type") == type(extractor).__name__:
+        theirs = unused | theirs
+    if differing := [name for name in ours if name in theirs and theirs[name] != ours[name]]:
+        raise HfspeechError(
+            f"preprocessor_config.json and processor_config.json in {folder} disagree on {', '.join(differing)}. "
+            "Delete the first, and save the whole processor."
+        )
 
 
 def _batch_of(waveforms: list[np.ndarray], rate: int, durations: Sequence[Any] | None) -> Batch:
@@ -173,7 +189,7 @@ def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
     causes = []
     for repo_type in () if folder.is_dir() else ("model", "dataset"):
         try:
-            small_files = ["*.json", "*.txt", "spm.model", codec_files.COPIED_WEIGHTS]
+            small_files = ["*.json", "*.txt", "spm*.model", codec_files.COPIED_WEIGHTS]
             folder = Path(snapshot_download(str(name), repo_type=repo_type, allow_patterns=small_files, **hub_options))
         except (OSError, ValueError) as error:
             causes.append(str(error).partition("\n")[0])
@@ -181,7 +197,7 @@ def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
             break
     config = folder / "processor_config.json"
     classes = {kind.__name__: kind for kind in (SpeechProcessor, UnlabelledSpeechProcessor)}
-    saved_class = read_json(config).get("processor_class") if config.is_file() else None
+    saved_class = our_processor_config(folder).get("processor_class") if config.is_file() else None
     if saved_class not in classes:
         raise HfspeechError(
             f"Found no hfspeech processor in {name}{f' ({causes[-1]})' if causes else ''}. "

@@ -100,7 +100,6 @@ def test_a_corpus_holds_each_source_clips_codes_and_its_own_copy_of_the_codec(op
     shutil.rmtree(tmp_path / "codec")
     assert list(load(out)["audio_codes"]) == expected
     assert ("audio" in summary["columns"], "input_features" in summary["columns"]) == (not options, bool(options))
-    assert [name for name, content in contents(out).items() if str(tmp_path).encode() in content] == []
 
     hfspeech.load_processor(out).save_pretrained(tmp_path / "saved")
     processor = transformers.AutoProcessor.from_pretrained(tmp_path / "saved")
@@ -112,7 +111,15 @@ def test_a_corpus_holds_each_source_clips_codes_and_its_own_copy_of_the_codec(op
         assert [codes[mask == 1].tolist() for codes, mask in rows] == expected
     stepped = hfspeech.add_columns(hfspeech.read_manifest(clips), "audio_codes", processor.feature_extractor)
     assert list(stepped["audio_codes"]) == expected
+    (tmp_path / "saved/model.codec.safetensors").unlink()
+    with pytest.raises(HfspeechError, match="lacks its codec"):
+        hfspeech.load_processor(tmp_path / "saved")
     assert hfspeech.prepare(clips, tmp_path / "again", config=out / "recipe.yaml")["build"] == summary["build"]
+
+    more = write_jsonl(tmp_path / "more.jsonl", [{"id": "new", "wav": tmp_path / "1.wav", "text": "a"}])
+    hfspeech.prepare(more, out, append=True)
+    assert list(load(out)["audio_codes"]) == [*expected, expected[1]]
+    assert [name for name, content in contents(out).items() if str(tmp_path).encode() in content] == []
 
 
 def test_codes_need_a_codec(clips, out):

@@ -103,6 +103,10 @@ def test_the_flags_reach_the_rows_the_processor_and_the_recipe(tmp_path, out):
     hfspeech.prepare(manifest, tmp_path / "again", config=out / "recipe.yaml")
     assert_allclose(load(tmp_path / "again")[0]["input_features"], row["input_features"], rtol=0)
 
+    SpeechFeatureExtractor.from_pretrained(out, trim_silence=True).save_pretrained(out)
+    with pytest.raises(HfspeechError, match="disagree on trim_silence"):
+        hfspeech.load_processor(out)
+
 
 def test_a_preset_is_computed_from_audio_even_where_a_row_also_names_features(tmp_path, out):
     np.save(tmp_path / "a.npy", np.zeros((80, 80)))

@@ -58,3 +58,10 @@ def test_the_processor_trims_alike_and_the_listed_duration_is_no_mismatch(tmp_pa
     row, found = load(out)[0], hfspeech.load_processor(out)(soundfile.read(tmp_path / "a.wav")[0], sampling_rate=22050)
     assert row["duration"] == pytest.approx(1.2, abs=0.04)
     assert_allclose(found["input_features"][0], row["input_features"], atol=1e-5)
+
+
+def test_a_flac_file_that_needs_no_other_change_is_still_stored_trimmed(tmp_path, out):
+    soundfile.write(tmp_path / "a.flac", between_silences(0.5, 1, 0.5, 16000), 16000)
+    manifest = write_jsonl(tmp_path / "train.jsonl", [{"wav": "a.flac", "text": "a"}])
+    hfspeech.prepare(manifest, out, features="none", trim_silence=True)
+    assert_array_equal(stored_audio(load(out)[0])[0], soundfile.read(tmp_path / "a.flac")[0][6400:25600])

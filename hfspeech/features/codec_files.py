@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from hfspeech.errors import HfspeechError
+from hfspeech.files import PathLike
 
 AUDIO_CODES = "audio_codes"
 VARIANT = "codec"  # transformers' word for the middle part of the weights' name
 COPIED_CONFIG, COPIED_WEIGHTS = COPIES = ("codec_config.json", f"model.{VARIANT}.safetensors")
+_HUB_OPTIONS = ("subfolder", "revision", "token", "cache_dir", "local_files_only")
 
 Added = Mapping[str, dict[str, Any]]  # a feature extractor's `added`
 
@@ -43,6 +45,20 @@ def with_codec_model(added: Added, model: str | None) -> dict[str, dict[str, Any
 def without_local_path(added: Added) -> Added:
     """As it is saved, where no model stands for the copy beside it."""
     return with_codec_model(added, None) if Path(codec_model(added) or "").is_absolute() else added
+
+
+def with_copy_located(added: Added, saved_at: PathLike, options: Mapping[str, Any]) -> Added:
+    """The reverse. `saved_at` is a folder or a repo, and `options` are those of `from_pretrained`."""
+    from transformers.utils import cached_file
+
+    if AUDIO_CODES not in added or codec_model(added):
+        return added
+    where = {name: options[name] for name in _HUB_OPTIONS if name in options}
+    try:
+        config, _ = (cached_file(saved_at, name, **where) for name in COPIES)
+    except OSError:
+        raise HfspeechError(f"{saved_at} lacks its codec, {' and '.join(COPIES)}. Copy them back.") from None
+    return with_codec_model(added, str(Path(config).absolute().parent))
 
 
 def copy_local_codec(added: Added, folder: Path) -> None:
