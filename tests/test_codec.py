@@ -8,7 +8,7 @@ import soundfile
 import soxr
 import transformers
 from numpy.testing import assert_array_equal
-from support import contents, load, needs, noise, write_jsonl, write_noise
+from support import contents, load, needs, noise, stored_audio, write_jsonl, write_noise
 
 import hfspeech
 from hfspeech import HfspeechError
@@ -47,7 +47,7 @@ def own_codes(model, samples):
         samples = extractor(samples, sampling_rate=16000)["input_values"][0][0]
     options = {"bandwidth": 1.8} if model.config.model_type == "encodec" else {}
     with torch.no_grad():
-        return model.encode(torch.tensor(samples)[None, None], **options).audio_codes.squeeze().T.numpy()
+        return model.encode(torch.tensor(samples)[None, None]).audio_codes.squeeze().T.numpy()
 
 
 @pytest.mark.parametrize("kind", CONFIGS)
@@ -90,8 +90,7 @@ def clips(tmp_path):
     return write_jsonl(tmp_path / "train.jsonl", [{"wav": path, "text": "a"} for path in paths])
 
 
-@pytest.mark.parametrize("options", [{}, {"features": "fbank", "sampling_rate": 8000}], ids=["alone", "with fbank"])
-def test_a_corpus_holds_each_source_clips_codes_and_its_own_copy_of_the_codec(options, clips, tmp_path, out):
+def test_a_corpus_holds_each_source_clips_codes_and_its_own_copy_of_the_codec(clips, tmp_path, out):
     model = small_codec("mimi", tmp_path / "codec")
     sources = [soundfile.read(tmp_path / f"{seed}.wav", dtype="float32")[0] for seed in range(2)]
     # Running the model first is the test of forking: a worker must not wait for this process's threads.
@@ -99,7 +98,8 @@ def test_a_corpus_holds_each_source_clips_codes_and_its_own_copy_of_the_codec(op
     summary = hfspeech.prepare(clips, out, codec=tmp_path / "codec", codebooks=3, workers=2, **options)
     shutil.rmtree(tmp_path / "codec")
     assert list(load(out)["audio_codes"]) == expected
-    assert ("audio" in summary["columns"], "input_features" in summary["columns"]) == (not options, bool(options))
+    assert "input_features" not in summary["columns"]
+    assert stored_audio(load(out)[0])[1] == 24000
 
     hfspeech.load_processor(out).save_pretrained(tmp_path / "saved")
     processor = transformers.AutoProcessor.from_pretrained(tmp_path / "saved")
@@ -109,8 +109,8 @@ def test_a_corpus_holds_each_source_clips_codes_and_its_own_copy_of_the_codec(op
     ):
         rows = zip(batch["audio_codes"], batch["audio_codes_mask"], strict=True)
         assert [codes[mask == 1].tolist() for codes, mask in rows] == expected
-    stepped = hfspeech.add_columns(hfspeech.read_manifest(clips), "audio_codes", processor.feature_extractor)
-    assert list(stepped["audio_codes"]) == expected
+    narrow = hfspeech.SpeechFeatureExtractor("fbank", 8000, added=processor.feature_extractor.added)
+    assert list(hfspeech.add_columns(hfspeech.read_manifest(clips), "audio_codes", narrow)["audio_codes"]) == expected
     (tmp_path / "saved/model.codec.safetensors").unlink()
     with pytest.raises(HfspeechError, match="lacks its codec"):
         hfspeech.load_processor(tmp_path / "saved")

@@ -6,7 +6,7 @@ import tempfile
 import warnings
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceTrainer
 from support import load, sample_records, write_jsonl
@@ -37,10 +37,9 @@ def round_trip(tokenizer, texts):
     return [tokenizer.decode(ids) for ids in tokenizer(texts)["input_ids"]]
 
 
-@both_types
-def test_stored_labels_decode_to_the_stored_text(model_type, tmp_path, out):
+def test_stored_labels_decode_to_the_stored_text(tmp_path, out):
     rows = [row | {"text": text} for row, text in zip(sample_records(), FOLDED_BY_NFKC, strict=False)]
-    hfspeech.prepare(write_jsonl(tmp_path / "train.jsonl", rows), out, unit="spm", spm_type=model_type)
+    hfspeech.prepare(write_jsonl(tmp_path / "train.jsonl", rows), out, unit="spm")
     stored = load(out)
     assert list(stored["text"]) == FOLDED_BY_NFKC
     for tokenizer in (AutoTokenizer.from_pretrained(out), TokenizersBackend.from_pretrained(out)):
@@ -53,10 +52,14 @@ def test_stored_labels_decode_to_the_stored_text(model_type, tmp_path, out):
 WORDS = st.text(st.characters(exclude_categories=["Cs", "Cc", "Z"], exclude_characters="▁▅"), min_size=1, max_size=8)
 
 
-@settings(max_examples=20)
-@given(st.lists(st.lists(WORDS, min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4))
-def test_any_text_comes_back(texts):
-    assert round_trip(SpmTokenizer.train(texts), texts) == texts
+@settings(max_examples=12)
+@example(FOLDED_BY_NFKC, "bpe")
+@given(
+    st.lists(st.lists(WORDS, min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4),
+    st.sampled_from(["unigram", "bpe"]),
+)
+def test_any_text_comes_back(texts, model_type):
+    assert round_trip(SpmTokenizer.train(texts, model_type=model_type), texts) == texts
 
 
 @both_types
