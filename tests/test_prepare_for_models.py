@@ -120,6 +120,9 @@ def test_a_learned_vocabulary_is_stock_and_exactly_the_rows_with_no_loss_are_rej
     assert Collator(model=out)(list(load(out))).keys() == inputs.keys()
     hfspeech.export(out, "nemo", tmp_path / "exported")
     assert len(hfspeech.read_manifest(tmp_path / "exported")) == 2
+    more = write_jsonl(tmp_path / "more.jsonl", [sample_records()[0] | {"text": "Abba"}])
+    hfspeech.prepare(more, out, append=True, workers=1)
+    assert [(row["labels"], row["language"]) for row in load(out)][::2] == [(load(out)[0]["labels"], "en")] * 2
     with pytest.raises(HfspeechError, match="settings of another model"):
         hfspeech.prepare(manifest, out, config=out / "recipe.yaml", model=save_checkpoint(folder, "hubert"))
 

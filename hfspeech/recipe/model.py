@@ -75,6 +75,10 @@ def resolve_model(choices: Choices, holdings: Holdings) -> ForModel:
 
 
 def _imply(choices: Choices, family: Family) -> tuple[str, ...]:
+    if choices["append"]:  # the corpus's own recipe holds, and names its tokenizer as well as how that was made
+        if isinstance(family, CtcEncoder) and choices["unit"] == "char":
+            choices.given.pop("unit", None)
+        return ()
     if saved_for := choices.remembered.get("model"):
         # A saved recipe spells out all that its model implied, and all that was overruled.
         if saved_for != choices["model"] and not load_family(saved_for).checkpoint.is_like(family.checkpoint):

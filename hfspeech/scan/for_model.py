@@ -16,16 +16,14 @@ from hfspeech.text.timestamps import has_timestamps
 
 
 def fit_to_rows(recipe: Recipe, plan: Plan) -> Recipe:
-    """Store the rows' languages and speaker embeddings if they have any, and refuse rows that Whisper cannot label."""
-    if not recipe.model.uses_language:
-        return recipe
-    languages = {code for table in plan.rows() for code in pc.unique(table[ROW_LANGUAGE]).to_pylist()}
-    if whisper.is_whisper(recipe.tokenizer) and languages:
+    """Refuse rows that Whisper cannot label, and store their speaker embeddings if they have any."""
+    if whisper.is_whisper(recipe.tokenizer):
+        languages = {code for table in plan.rows() for code in pc.unique(table[ROW_LANGUAGE]).to_pylist()}
+        if not languages:  # every row is lost already, and the scan will say why
+            return recipe
         _settle_language(recipe.tokenizer, languages)
         if recipe.saved.get("timestamps"):
             _require_times(plan)
-    if recipe.model.family and any(languages):
-        recipe = replace(recipe, stores_language=True)
     if SPEAKER_EMBEDDINGS in recipe.model.fields and SPEAKER_EMBEDDINGS in plan.schema.names:
         kept = [*recipe.rows.keep_columns, SPEAKER_EMBEDDINGS]
         recipe = replace(recipe, rows=replace(recipe.rows, keep_columns=kept))
