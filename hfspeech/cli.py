@@ -11,6 +11,7 @@ import click
 import hfspeech
 from hfspeech import terminal
 from hfspeech.recipe.options import OPTIONS, flags_of
+from hfspeech.recordings.command import segment
 
 _RUN = "Run"
 
@@ -99,6 +100,7 @@ def check(as_json: bool, **options: Any) -> None:
 @app.command()
 @click.argument("corpus", metavar="DIR")
 @click.argument("repo_id", metavar="OWNER/NAME")
+@click.option("--force", is_flag=True, help="Also replace files in the repos that hfspeech did not put there.")
 @click.option("--public", is_flag=True, help="Create the repos public. Default: private.")
 def push(**options: Any) -> None:
     """Upload a corpus to the Hub.
@@ -112,11 +114,14 @@ def push(**options: Any) -> None:
 
 @app.command()
 @click.argument("corpus", metavar="DIR")
-@click.option("--to", required=True, metavar="FORMAT", help="kaldi, nemo, lhotse or paddlespeech.")
+@click.option("--to", required=True, metavar="FORMAT", help="kaldi, nemo, lhotse, paddlespeech, piper or parakeet.")
 @click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
 def export(**options: Any) -> None:
     """Write a corpus in another toolkit's layout."""
     print(f"Exported to {hfspeech.export(**options)}. Features are as stored: any CMVN is already applied.")
+
+
+app.add_command(segment)
 
 
 def main() -> None:

@@ -65,6 +65,8 @@ def read_recipe(config: PathLike) -> tuple[Values, Values]:
     given = {name: value for name, value in given.items() if defaults.get(name) != value}
     usual = {"unit": "char", "features": "fbank", "voice": "en-us"} if was_saved else {}
     remembered = {name: given.pop(name) for name, value in usual.items() if given.get(name) == value}
+    if was_saved and "model" in given:  # what it implied is spelled out
+        remembered["model"] = given.pop("model")
     return given, remembered
 
 
@@ -101,6 +103,8 @@ def saved_options(values: Values) -> Values:
         saved["inputs"] = [{key: item for key, item in entry.items() if key not in local} for entry in values["inputs"]]
     if values["cmvn"] not in CMVN_MODES:
         saved["cmvn"] = "cmvn.json"
+    if values["codec"] and Path(values["codec"]).is_absolute():
+        saved["codec"] = "."
     from_files = values["vocab"] or values["spm_model"] or values["tones_vocab"]
     if from_files or (values["tokenizer"] and Path(values["tokenizer"]).exists()):
         saved |= {"tokenizer": ".", "vocab": None, "spm_model": None, "tones_vocab": None}

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.audio import waveform
-from hfspeech.audio.decode import Clip
+from hfspeech.audio.decode import Clip, Source
+from hfspeech.audio.reuse import own_flac
 from hfspeech.columns import AUDIO, DURATION, LENGTH, Column
 from hfspeech.errors import RowError
 from hfspeech.features.front_end import FrontEnd
@@ -19,21 +20,30 @@ from hfspeech.stages.segments import Segment, segments
 
 SPEED = "@speed"  # the factor of a perturbed copy
 STATED = "@stated"  # the duration that the manifest gave
+UNTRIMMED = "@untrimmed"  # the duration before silence was trimmed
+FRAMES_CUT = "@frames_cut"  # from the start, by that trimming
+_UNCHANGED = "@unchanged"  # whether conditioning left the samples as they were
 
 
 @dataclass(frozen=True)
 class Decode:
-    """Gives each row its clip. With `spares_stored`, a row that has a feature file is not decoded."""
+    """Gives each row its clip. With `spares_stored`, a row that has a feature file is not decoded.
+
+    With `prefers_audio` too, only a row that has nothing else is spared.
+    """
 
     spares_stored: bool = False
     audio_column: str | None = None
+    prefers_audio: bool = False
     shows_local_paths: bool = False  # in a reject's detail, which a corpus would save and push
     adds = ()
 
     def __call__(self, batch: Batch) -> Batch:
         def decode(segment: Segment, written: str | None) -> Clip | None:
+            if self.spares_stored and segment.features_path and not (self.prefers_audio and segment.source):
+                return None
             try:
-                return None if self.spares_stored and segment.features_path else segment.read(batch.reader)
+                return segment.read(batch.reader)
             except RowError as fault:
                 can_show = written and (self.shows_local_paths or not re.match(ABSOLUTE, written.replace("\\", "/")))
                 if fault.reason == "missing_audio" and segment.source and can_show:
@@ -63,16 +73,22 @@ class Measure:
 
 @dataclass(frozen=True)
 class Condition:
-    """Brings each clip to its speed, rate and level. `duration` becomes the decoded one, and `length` is added."""
+    """Trims each clip and brings it to its speed, rate and level. Sets `duration`, as decoded, and `length`."""
 
     front_end: FrontEnd
     adds = (DURATION, LENGTH)
 
     def __call__(self, batch: Batch) -> Batch:
+        front_end = self.front_end
+        if front_end.trim_silence:
+            return Condition(replace(front_end, trim_silence=False))(_trimmed(batch, front_end))
         speeds, stated = tables.values(batch.table, SPEED), tables.values(batch.table, "duration")
         batch, rows = batch.map_rows(self._condition, batch.clips, speeds, stated)
-        return replace(batch, clips=[clip for clip, _, _ in rows]).with_columns(
+        clips = [clip for clip, _, _ in rows]
+        unchanged = [old and new and new.samples is old.samples for old, new in zip(batch.clips, clips, strict=True)]
+        return replace(batch, clips=clips).with_columns(
             {
+                _UNCHANGED: pa.array(unchanged, pa.bool_()),
                 DURATION.name: pa.array([seconds for _, seconds, _ in rows], DURATION.type),
                 LENGTH.name: pa.array([length for _, _, length in rows], LENGTH.type),
             }
@@ -89,25 +105,48 @@ class Condition:
         return conditioned, len(clip.samples) / rate, self.front_end.num_frames(len(samples))
 
 
+def _trimmed(batch: Batch, front_end: FrontEnd) -> Batch:
+    """The batch with shorter clips, and a record of what was cut."""
+
+    def trim(clip: Clip | None, speed: float | None) -> tuple[Clip, float, int]:
+        if clip is None:
+            raise RowError("missing_audio", "trimming needs audio, but the row names only stored features")
+        rate = clip.rate * (speed or 1.0)
+        samples, frames_cut = front_end.trim(clip.samples, rate)
+        return clip._replace(samples=samples), len(clip.samples) / rate, frames_cut
+
+    batch, rows = batch.map_rows(trim, batch.clips, tables.values(batch.table, SPEED))
+    return replace(batch, clips=[clip for clip, _, _ in rows]).with_columns(
+        {
+            UNTRIMMED: pa.array([seconds for _, seconds, _ in rows], pa.float64()),
+            FRAMES_CUT: pa.array([frames for _, _, frames in rows], pa.int64()),
+        }
+    )
+
+
 @dataclass(frozen=True)
 class KeepAudio:
     """Adds `audio`: the conditioned clip, as FLAC."""
 
     front_end: FrontEnd
+    audio_column: str | None = None
 
     @property
     def adds(self) -> tuple[Column, ...]:
         return (replace(AUDIO, sampling_rate=self.front_end.sampling_rate),)
 
     def __call__(self, batch: Batch) -> Batch:
-        files = map(self._encode, batch.clips, batch.table[LENGTH.name].to_pylist())
+        located = zip(segments(batch.table, self.audio_column), batch.table[_UNCHANGED].to_pylist(), strict=True)
+        sources = [segment.source if is_unchanged else None for segment, is_unchanged in located]
+        batch, files = batch.map_rows(self._encode, batch.clips, batch.table[LENGTH.name].to_pylist(), sources)
         cells = [{"bytes": file, "path": "audio.flac"} for file in files]  # the Hub's viewer goes by the name
         return batch.with_columns({AUDIO.name: pa.array(cells, AUDIO.type)})
 
-    def _encode(self, clip: Clip | None, length: int) -> bytes:
+    def _encode(self, clip: Clip | None, length: int, source: Source | None) -> bytes:
+        """`source` is where the clip's very samples came from, whose own frames may serve."""
         assert clip is not None
         samples, preset = clip.samples, self.front_end.preset
         if preset and preset.trains_on_audio:  # a vocoder needs exactly one hop of samples for each frame
             wanted = length * preset.hop
             samples = np.pad(samples[:wanted], (0, max(0, wanted - len(samples))), mode="edge")
-        return waveform.encode(samples, clip.rate)
+        return (source and own_flac(source, clip, samples, clip.rate)) or waveform.encode(samples, clip.rate)
