@@ -37,9 +37,23 @@ def load_model(name: str, tokenizer: transformers.PreTrainedTokenizerBase) -> tr
         ctc_loss_reduction="mean",
         target_lang=getattr(tokenizer, "target_lang", None),  # MMS has an adapter for each language
     )
+    if "ForCTC" in str(model.config.architectures):
+        reuse_known_letters(model.lm_head, tokenizer.get_vocab(), name)
     if hasattr(model, "freeze_feature_encoder"):
         model.freeze_feature_encoder()
     return model
+
+
+def reuse_known_letters(head: torch.nn.Linear, ids: dict[str, int], name: str) -> None:
+    """Start a new vocabulary's outputs from the checkpoint's for the same letters, in either case."""
+    old_tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    old_ids = old_tokenizer.get_vocab()
+    if old_ids == ids or getattr(old_tokenizer, "target_lang", None):
+        return
+    old_head = transformers.AutoModelForCTC.from_pretrained(name).lm_head
+    for token, index in ids.items():
+        if (old := old_ids.get(token, old_ids.get(token.swapcase()))) is not None:
+            head.weight.data[index], head.bias.data[index] = old_head.weight.data[old], old_head.bias.data[old]
 
 
 def error_rates(recognise: transformers.Pipeline, rows: datasets.Dataset) -> str:
@@ -84,7 +98,7 @@ def finetune(args: argparse.Namespace) -> None:
             scratch,
             max_steps=args.steps,
             per_device_train_batch_size=args.batch_size,
-            learning_rate=args.learning_rate or (3e-5 if model.config.is_encoder_decoder else 3e-4),
+            learning_rate=args.learning_rate or (3e-5 if model.config.is_encoder_decoder else 1e-4),
             warmup_steps=args.steps // 10,
             logging_steps=max(1, args.steps // 10),
             remove_unused_columns=False,  # or Trainer drops `audio` before the collator sees it
@@ -106,7 +120,7 @@ def main() -> None:
     parser.add_argument("--out", default="finetuned", help="the model folder to write")
     parser.add_argument("--steps", type=int, default=30, help="raise it for a real corpus")
     parser.add_argument("--batch-size", type=int, default=4)
-    parser.add_argument("--learning-rate", type=float, help="3e-5 for Whisper and 3e-4 for CTC, unless given")
+    parser.add_argument("--learning-rate", type=float, help="3e-5 for Whisper and 1e-4 for CTC, unless given")
     parser.add_argument("--test-rows", type=int, help="score only this many rows, drawn at random")
     parser.add_argument("--seed", type=int, default=0)
     with reporting_errors():

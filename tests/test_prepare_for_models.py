@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import yaml
 from checkpoints import ctc_vocabulary, numbered, save_checkpoint, save_speecht5, tiny_config
 from numpy.testing import assert_allclose
 from support import SAMPLE, cli, contents, load, needs, reasons, sample_records, write_jsonl, write_noise
+from textgrids import write_grid
 
 import hfspeech
 from hfspeech import Collator, HfspeechError
@@ -182,21 +184,23 @@ def test_fastspeech2_gets_its_own_ids_with_pauses_as_commas(tmp_path, out):
 
     vocabulary = numbered("<blank>", "<unk>", "T", "AH0", ",", "N", "<sos/eos>")
     folder = save_checkpoint(tmp_path / "model", "fastspeech2_conformer", vocabulary, num_speakers=2)
-    records = []
-    for row, phones in zip(sample_records(), (["sil", "N", "sp", "AH0", "sil"], ["T", "N"]), strict=False):
-        frames = 1 + round(soundfile.info(row["audio_filepath"]).duration * 22050) // 256
-        durations = [10] * (len(phones) - 1)
-        records.append(
-            row | {"speaker": phones[0], "phones": phones, "durations": [*durations, frames - sum(durations)]}
-        )
+    with pytest.raises(HfspeechError, match="--alignments DIR"):
+        hfspeech.prepare(SAMPLE, out, model=folder, workers=1)
+    step = 256 / 22050
+    records = [row | {"speaker": f"speaker-{index}"} for index, row in enumerate(sample_records()[:2])]
+    for row, phones in zip(records, (["sil", "N", "sp", "AH0", "sil"], ["T", "N"]), strict=True):
+        ends = [(10 * count + 0.5) * step for count in range(1, len(phones))]
+        intervals = list(zip(phones, [*ends, row["duration"]], strict=True))
+        write_grid(tmp_path / "grids" / f"{Path(row['audio_filepath']).stem}.TextGrid", "phones", intervals)
     manifest = write_jsonl(tmp_path / "m.jsonl", records)
-    hfspeech.prepare(manifest, out, model=folder, workers=1)
+    hfspeech.prepare(manifest, out, model=folder, alignments=tmp_path / "grids", workers=1)
     assert yaml.safe_load((out / "recipe.yaml").read_text())["model"] == "."
-    assert_repeatable(manifest, out, tmp_path)
+    assert_repeatable(manifest, out, tmp_path, alignments=tmp_path / "grids")
 
     batch = Collator(model=folder)(list(load(out)))
     assert batch["input_ids"].tolist() == [[4, 5, 4, 3, 6], [2, 5, 6, 0, 0]]
-    assert batch["duration_labels"].tolist() == [records[0]["durations"], [*records[1]["durations"], 0, 0, 0]]
+    first, second = load(out)["length"]
+    assert batch["duration_labels"].tolist() == [[10, 10, 10, 10, first - 40], [10, second - 10, 0, 0, 0]]
     assert sorted(batch["speaker_ids"].tolist()) == [0, 1]
     assert FastSpeech2ConformerModel(tiny_config("fastspeech2_conformer", num_speakers=2))(**batch).loss.isfinite()
 

@@ -207,7 +207,10 @@ def test_our_batch_gives_the_loss_of_the_models_own_processor(name, hub_model, t
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("openai/whisper-tiny", {"language": "en"}), ("facebook/wav2vec2-base-960h", {"unit": "char"})],
+    [
+        ("openai/whisper-tiny", {"language": "en"}),
+        ("facebook/wav2vec2-base-960h", {"unit": "char", "normalize": "lower"}),
+    ],
 )
 def test_the_fine_tuning_script_saves_a_changed_model_that_a_pipeline_loads(name, options, hub_model, tmp_path, out):
     needs("torch", "accelerate", "jiwer")
@@ -231,6 +234,7 @@ def test_the_fine_tuning_script_saves_a_changed_model_that_a_pipeline_loads(name
     samples, rate = soundfile.read(records[0]["audio_filepath"], dtype="float32")
     heard = recognise(samples, return_timestamps="word")
     assert [word["text"] for word in heard["chunks"]] == heard["text"].split()
+    assert set(heard["text"].lower().split()) & set(records[0]["text"].lower().split())
     assert all(0 <= word["timestamp"][0] < word["timestamp"][1] <= len(samples) / rate for word in heard["chunks"])
     assert "another model's labels" in script("finetune.py", out, "--model", hub_model("openai/whisper-tiny")).stderr
 

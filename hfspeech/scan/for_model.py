@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from hfspeech import tables
 from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, RowError
+from hfspeech.models.fastspeech2 import FastSpeech2
 from hfspeech.plan.planner import Plan
 from hfspeech.recipe.model import SPEAKER_EMBEDDINGS
 from hfspeech.recipe.resolver import Recipe
@@ -16,7 +17,12 @@ from hfspeech.text.timestamps import has_timestamps
 
 
 def fit_to_rows(recipe: Recipe, plan: Plan) -> Recipe:
-    """Refuse rows that Whisper cannot label, and store their speaker embeddings if they have any."""
+    """Refuse rows that the model cannot train on, and store their speaker embeddings if they have any."""
+    if isinstance(recipe.model.family, FastSpeech2) and not recipe.aligned:
+        raise HfspeechError(
+            "FastSpeech2Conformer trains on the duration of each phone, and these rows have none. "
+            "Align them, for example with the Montreal Forced Aligner, and pass the TextGrids with --alignments DIR."
+        )
     if whisper.is_whisper(recipe.tokenizer):
         languages = {code for table in plan.rows() for code in pc.unique(table[ROW_LANGUAGE]).to_pylist()}
         if not languages:  # every row is lost already, and the scan will say why
