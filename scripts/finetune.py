@@ -24,7 +24,8 @@ def load_model(name: str, tokenizer: transformers.PreTrainedTokenizerBase) -> tr
         if last_of_prompt != getattr(model.generation_config, "no_timestamps_token_id", last_of_prompt):
             raise mismatch
         if tokenizer.task:  # so that `pipeline` prompts the model as it was trained
-            model.generation_config.update(task=tokenizer.task, language=tokenizer.language, forced_decoder_ids=None)
+            prompt = model.generation_config
+            prompt.task, prompt.language, prompt.forced_decoder_ids = tokenizer.task, tokenizer.language, None
         return model
     if not isinstance(tokenizer, transformers.Wav2Vec2CTCTokenizer):
         raise mismatch
@@ -35,6 +36,7 @@ def load_model(name: str, tokenizer: transformers.PreTrainedTokenizerBase) -> tr
         pad_token_id=tokenizer.pad_token_id,  # CTC's blank
         ignore_mismatched_sizes=True,  # a new vocabulary gets a new output layer
         ctc_loss_reduction="mean",
+        mask_time_min_masks=0,  # the usual two masks would hide most of a short clip
         target_lang=getattr(tokenizer, "target_lang", None),  # MMS has an adapter for each language
     )
     if "ForCTC" in str(model.config.architectures):
