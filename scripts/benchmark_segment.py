@@ -43,7 +43,7 @@ MINUTE = 3000  # frames
 FAULTY_SHARE = 0.15
 TOLERANCE = 0.25  # seconds
 PEER_THRESHOLD = -1.5
-SEEDS = range(20)
+SEEDS, PEER_SEEDS = 20, 3  # the peer takes seconds for each
 
 Vocabulary = dict[str, int]
 
@@ -218,9 +218,10 @@ def measure_faults(sets: dict[str, Speech], vocabulary: Vocabulary) -> None:
         f"| Speech | Aligner | Edges within {TOLERANCE} s | Right sentences kept | Unspoken kept |\n" + "|---" * 5 + "|"
     )
     for name, speech in sets.items():
-        cases = [with_faults(speech, sets["held-out" if name == "tuning" else "tuning"], seed) for seed in SEEDS]
+        cases = [with_faults(speech, sets["held-out" if name == "tuning" else "tuning"], seed) for seed in range(SEEDS)]
         for label, align in aligners.items():
-            counts = sum((score(lines, align(frames, lines, vocabulary)) for frames, lines in cases), Counter[str]())
+            chosen = cases if align is ours else cases[:PEER_SEEDS]
+            counts = sum((score(lines, align(frames, lines, vocabulary)) for frames, lines in chosen), Counter[str]())
             edges = f"{counts['good edges'] / counts['edges']:.1%} of {counts['edges']}"
             kept = f"{counts['right kept'] / counts['right']:.1%} of {counts['right']}"
             print(f"| {name} | {label} | {edges} | {kept} | {counts['unspoken kept']} of {counts['unspoken']} |")
