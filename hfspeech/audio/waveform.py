@@ -11,8 +11,6 @@ from hfspeech import level
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.limits import MAX_SAMPLING_RATE, MIN_SAMPLING_RATE
 
-_LOUDNESS_BLOCK_SECONDS = 0.4  # ITU-R BS.1770 measures nothing shorter
-
 
 def check_rate(rate: float) -> None:
     if not MIN_SAMPLING_RATE <= rate <= MAX_SAMPLING_RATE:
@@ -22,14 +20,20 @@ def check_rate(rate: float) -> None:
         )
 
 
+def to_float(samples: np.ndarray) -> np.ndarray:
+    """Floats or 16-bit PCM values, of any shape, to float32."""
+    if samples.dtype.kind not in "iu":
+        return samples.astype(np.float32, copy=False)
+    if samples.dtype != np.int16 and (samples.dtype.kind == "u" or np.abs(samples).max(initial=0) > 32768):
+        raise HfspeechError(f"The scale of {samples.dtype} audio is unknown. Pass int16, or floats in -1..1.")
+    samples = samples.astype(np.float32)
+    samples *= np.float32(1 / 32768)
+    return samples
+
+
 def to_mono_float(samples: np.ndarray) -> np.ndarray:
     """`(samples,)` or `(samples, channels)`, floats or 16-bit PCM values, to `(samples,)` float32."""
-    if samples.dtype.kind in "iu":
-        if samples.dtype != np.int16 and (samples.dtype.kind == "u" or np.abs(samples).max(initial=0) > 32768):
-            raise HfspeechError(f"The scale of {samples.dtype} audio is unknown. Pass int16, or floats in -1..1.")
-        samples = samples.astype(np.float32)
-        samples *= np.float32(1 / 32768)
-    samples = samples.astype(np.float32, copy=False)
+    samples = to_float(samples)
     if samples.ndim == 1:
         return samples
     # Channel by channel: NumPy is slow to reduce over a short last axis.
@@ -62,10 +66,9 @@ def set_level(samples: np.ndarray, rate: int, setting: str) -> np.ndarray:
     if not samples.any():
         return samples
     if measure == "lufs":
-        import pyloudnorm  # brings in SciPy, which takes a second
+        from hfspeech.audio.loudness import integrated_loudness  # brings in Numba
 
-        looped = np.resize(samples, max(len(samples), math.ceil(_LOUDNESS_BLOCK_SECONDS * rate) + 1))
-        current = float(pyloudnorm.Meter(rate).integrated_loudness(looped))
+        current = integrated_loudness(samples, rate)
         if math.isinf(current):  # everything is under the standard's gate
             return samples
     else:
