@@ -277,7 +277,7 @@ def test_a_real_aligner_on_a_book_subtitles_a_clip_and_the_wrong_text(reading, h
     *cut, clip = read_jsonl(manifest)
     assert [row["text"] for row in cut] == [text for text, _, _ in truth[1:] + truth]
     assert_rows_are(cut, truth[1:] + truth)
-    assert cut[-1]["speaker"] == "Ann"
+    assert (cut[-1]["speaker"], cut[0]["language"]) == ("Ann", "en")
     assert (clip["id"], clip["topic"], clip["duration"]) == ("clip", "x", pytest.approx(right["duration"], abs=0.01))
     assert [word["text"] for word in clip["words"]] == right["text"].split() and clip["confidence"] > 0.3
     rejects = [(reject["reason"], reject.get("text")) for reject in read_jsonl(manifest.with_suffix(".rejects.jsonl"))]

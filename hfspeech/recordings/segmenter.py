@@ -13,7 +13,7 @@ from hfspeech.recordings import captions, pauses, rows
 from hfspeech.recordings.acoustic import AcousticModel
 from hfspeech.recordings.book import Word, split_words
 from hfspeech.recordings.emissions import Emissions
-from hfspeech.recordings.options import Options
+from hfspeech.recordings.options import ENGLISH_ALIGNER, Options
 from hfspeech.recordings.pieces import Cutting, Omission, Piece, pack
 from hfspeech.recordings.placing import Script, spell
 from hfspeech.recordings.recogniser import Recogniser
@@ -68,6 +68,10 @@ class Segmenter:
         else:
             # Beside transcribing, finding pauses takes no time worth showing.
             pieces, omissions = self._by_pauses(sound, is_clip, (lambda _: heard(0)) if recogniser else heard), []
+
+        was_aligned = any(piece.confidence is not None for piece in pieces)
+        if was_aligned and options.aligner_name() == ENGLISH_ALIGNER:  # so the speech is English, as Whisper must know
+            options = replace(options, language=options.language or "en")
 
         packed = []
         for row in pack(pieces, options):
