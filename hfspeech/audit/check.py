@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from hfspeech.audit import findings
 from hfspeech.audit import listen as listening
 from hfspeech.audit import report as reporting
+from hfspeech.audit.kinds import NOTES
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike, write_text
 from hfspeech.plan.planner import make_plan
@@ -48,6 +49,10 @@ def check(
         groups = findings.find(scan) + ([listening.mismatches(scan, recogniser)] if recogniser else [])
         if report is not None:
             write_text(Path(report), reporting.render(scan, groups, None, with_audio=True))
-        found = [findings.finding(reject["reason"], shard.split, reject) for shard, reject in scan.rejects()]
+        found = [
+            findings.finding(reject["reason"], shard.split, reject)
+            for shard, reject in scan.rejects()
+            if reject["reason"] not in NOTES
+        ]
         found += [findings.describe(scan, group, position) for group in groups for position in group.positions.tolist()]
         return {"splits": findings.summarize(scan), "findings": found}

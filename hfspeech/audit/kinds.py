@@ -1,6 +1,8 @@
 """Every kind of finding, with what to do about it."""
 
-_BOUND = "Widen the bound, if these rows should be kept."
+_BOUNDS = [
+    f"{side}_{length}" for side in ("min", "max") for length in ("input_len", "output_len", "output_input_ratio")
+]
 
 # Rows that `prepare` leaves out, by reason; and audio that a test would be cheating on.
 ERRORS = {
@@ -14,21 +16,19 @@ ERRORS = {
     "decoder_crash": "Fetch these files again, or convert them to WAV or FLAC.",
     "bad_segment": "Check that times are in seconds and channels count from 0.",
     "too_short": "Remove these rows, or check their segment times.",
-    "too_long": "Cut these recordings into utterances, with an offset and a duration for each.",
+    "too_long": "Cut these recordings into utterances with hfspeech segment.",
     "non_finite": "Make these files again: they hold values that are not numbers.",
     "bad_features": "Make these feature files again, all with the same settings.",
-    "empty_text": "Add the transcripts; if their column has an unusual name, pass --column text=NAME.",
+    "empty_text": "If the transcripts' column has an unusual name, pass --column text=NAME. If there are none, "
+    "hfspeech segment --transcribe MODEL writes them, and --unit none does without.",
     "bad_text": "Spell the number out, or use --cleaner none.",
     "unknown_token": "Add the tokens to the vocabulary, or leave out --vocab to have one learned.",
     "bad_alignment": "Align these rows again; if the TextGrids lie elsewhere, pass --alignments DIR.",
     "no_speaker": "Pass --column speaker=NAME, or do without --cmvn speaker and --add speaker_id.",
     "excluded": "--exclude takes every row that its file names, for a warning too. To choose by kind, use --drop.",
     "ctc_infeasible": "Subsample less, or use larger units (--unit spm). Their CTC loss would be infinite.",
-    **{
-        f"{side}_{length}": _BOUND
-        for side in ("min", "max")
-        for length in ("input_len", "output_len", "output_input_ratio")
-    },
+    **dict.fromkeys(_BOUNDS, "Widen the bound, if these rows should be kept."),
+    "max_input_len": "Widen the bound, or cut long recordings into utterances with hfspeech segment.",
     "audio_leak": "The test score would be false. Use prepare --drop audio_leak.",
 }
 WARNINGS = {
@@ -42,9 +42,19 @@ WARNINGS = {
     "text_leak": "Expected of commands and digits. Otherwise use prepare --drop text_leak, or --split-by text.",
     "speaker_leak": "Expected if the model is for these speakers. Otherwise make splits with --split-by speaker.",
 }
-REMEDIES = ERRORS | WARNINGS
+# Nothing is wrong with these rows, so `check` counts them and does not list them.
+NOTES = {"not_selected": "As --where, --max-hours or --max-per-speaker asked."}
+REMEDIES = ERRORS | WARNINGS | NOTES
 DROPPABLE = {"audio_leak", *WARNINGS}  # these cost a row only under --drop
+_ASKED_FOR = {*_BOUNDS, "ctc_infeasible", "excluded", *NOTES, *DROPPABLE}
 
 
 def severity(kind: str) -> str:
+    if kind in NOTES:
+        return "note"
     return "warning" if kind in WARNINGS else "error"
+
+
+def is_fault(reason: str) -> bool:
+    """Whether a row rejected for this reason was lost to a fault, and not left out by an option."""
+    return reason not in _ASKED_FOR
