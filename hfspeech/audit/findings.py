@@ -1,45 +1,41 @@
 """Findings about the rows that a scan kept. docs/check.md states each threshold."""
 
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfspeech import tables
+from hfspeech.audit import characters, sound
+from hfspeech.audit.groups import Group, worst_first
 from hfspeech.audit.kinds import severity
+from hfspeech.columns import LABELS, PHONE_IDS
 from hfspeech.errors import RowError, warn
 from hfspeech.scan.result import Scan
 
 Finding = dict[str, Any]
 
-SILENT_DB = -60
-CLIPPED_SHARE = 0.001
 _FEWEST_LETTERS_A_SECOND, _MOST_LETTERS_A_SECOND = 0.3, 45
 _ROWS_FOR_A_TYPICAL_RATE = 10
-_CHARACTERS_FOR_RARITY = 1000
-
-
-class Group(NamedTuple):
-    """One kind's findings. A million may share a kind, so each is put into words only on demand."""
-
-    kind: str
-    positions: np.ndarray  # in the scan's table, worst first
-    detail: Callable[[int], str]
+_BREAKDOWNS = {"corpus": "hours_by_corpus", "language": "hours_by_language", "transcribed_by": "hours_by_transcriber"}
 
 
 def find(scan: Scan) -> list[Group]:
-    finders = [_leaks, _durations, _levels, _duplicates]
-    if scan.job.tokenizer is not None:
-        finders += [_speaking_rates, _rare_characters]
+    finders = [_leaks, _durations, sound.levels, sound.quality, _duplicates]
+    if is_labelled(scan):
+        finders += [_speaking_rates, characters.rare_characters]
     groups = []
     for finder in finders:
         groups += [group for group in finder(scan) if len(group.positions)]
         pa.default_memory_pool().release_unused()  # or each finder's temporaries add to the peak
     return groups
+
+
+def is_labelled(scan: Scan) -> bool:
+    """A finished corpus brings its labels, and needs no tokenizer."""
+    return scan.job.tokenizer is not None or bool({LABELS.name, PHONE_IDS.name} & set(scan.plan.schema.names))
 
 
 def drop(scan: Scan, kinds: list[str]) -> Scan:
@@ -72,11 +68,6 @@ def finding(kind: str, split: str, row: dict[str, Any]) -> Finding:
     }
 
 
-def _worst_first(flagged: np.ndarray, badness: np.ndarray) -> np.ndarray:
-    positions = np.flatnonzero(flagged)
-    return positions[np.argsort(-badness[positions], kind="stable")]
-
-
 def _name(scan: Scan, position: int) -> str:
     return f"{scan.table['id'][position]} in {scan.shard(position).split}"
 
@@ -104,17 +95,10 @@ def _leaks(scan: Scan) -> Iterator[Group]:
 def _durations(scan: Scan) -> Iterator[Group]:
     stated, decoded = scan.table["stated"].to_numpy(), scan.table["duration"].to_numpy()
     gap = np.abs(stated - decoded)
-    positions = _worst_first(gap > np.maximum(0.1, 0.01 * decoded), gap)
+    positions = worst_first(gap > np.maximum(0.1, 0.01 * decoded), gap)
     yield Group(
         "duration_mismatch", positions, lambda at: f"listed as {stated[at]:.2f} s, but lasts {decoded[at]:.2f} s"
     )
-
-
-def _levels(scan: Scan) -> Iterator[Group]:
-    level, clipped = scan.table["level"].to_numpy(), scan.table["clipped"].to_numpy()
-    yield Group("silent", _worst_first(level < SILENT_DB, -level), lambda at: f"the level is {level[at]:.0f} dB")
-    positions = _worst_first(clipped > CLIPPED_SHARE, clipped)
-    yield Group("clipped", positions, lambda at: f"{clipped[at]:.1%} of the samples are at full scale")
 
 
 def _duplicates(scan: Scan) -> Iterator[Group]:
@@ -137,47 +121,10 @@ def _speaking_rates(scan: Scan) -> Iterator[Group]:
     unlikely = (rates < _FEWEST_LETTERS_A_SECOND) | (rates > _MOST_LETTERS_A_SECOND)
     if len(rates) >= _ROWS_FOR_A_TYPICAL_RATE:
         unlikely |= distance > max(np.log(2.5), 4 * 1.4826 * np.median(distance))  # four robust deviations
-    positions = _worst_first(unlikely, distance)
+    positions = worst_first(unlikely, distance)
     yield Group(
         "speaking_rate", positions, lambda at: f"{rates[at]:.1f} letters a second, where {typical:.1f} is typical"
     )
-
-
-def _family(character: str) -> tuple[Any, ...]:
-    """A rare letter is no surprise among its kin: z in English, or any one hanzi in Chinese."""
-    category = unicodedata.category(character)
-    if category[0] not in "LM":
-        return (category if category == "Nd" else character,)
-    return category, character.isascii(), unicodedata.name(character, "").partition(" ")[0]
-
-
-def training_characters(scan: Scan) -> Counter[str]:
-    return sum((scan.characters[split] for split in scan.training_splits), Counter())
-
-
-def unusual_characters(scan: Scan) -> set[str]:
-    trained = training_characters(scan)
-    families: Counter[Any] = Counter()
-    for character, count in trained.items():
-        families[_family(character)] += count
-    total = trained.total()
-    rare = {character for character in trained if families[_family(character)] <= 3 + total / 100_000}
-    unseen = set().union(*scan.characters.values()) - set(trained) if total else set()
-    return unseen | (rare - {" "} if total >= _CHARACTERS_FOR_RARITY else set())
-
-
-def _rare_characters(scan: Scan) -> Iterator[Group]:
-    unusual, trained = unusual_characters(scan), training_characters(scan)
-    if not unusual:
-        return
-
-    def detail(position: int) -> str:
-        found = sorted(unusual.intersection(scan.table["characters"][position].as_py()))
-        told = [f"{trained[character]} of {character!r} (U+{ord(character):04X})" for character in found[:5]]
-        return f"training has {', '.join(told)}"
-
-    pattern = "[" + "".join(f"\\x{{{ord(character):x}}}" for character in unusual) + "]"
-    yield Group("rare_character", np.flatnonzero(pc.match_substring_regex(scan.table["characters"], pattern)), detail)
 
 
 def summarize(scan: Scan) -> dict[str, dict[str, Any]]:
@@ -197,7 +144,18 @@ def summarize(scan: Scan) -> dict[str, dict[str, Any]]:
             "sampling_rates": _frequencies(table["rate"]),
             "channels": _frequencies(table["channels"]),
         }
+        for column, key in _BREAKDOWNS.items():
+            if column in table.column_names and (hours := hours_by(table, column)):
+                splits[split][key] = hours
     return splits
+
+
+def hours_by(table: pa.Table, column: str) -> dict[str, float]:
+    """The hours under each name in a column, most first. Rows that have none are left out."""
+    named = table.select([column, "duration"]).drop_null()
+    encoded = named[column].cast(pa.string()).combine_chunks().dictionary_encode()
+    hours = np.bincount(encoded.indices.to_numpy(), named["duration"].to_numpy()) / 3600
+    return dict(sorted(zip(encoded.dictionary.to_pylist(), hours.tolist(), strict=True), key=lambda pair: -pair[1]))
 
 
 def _frequencies(column: pa.ChunkedArray) -> dict[str, int]:

@@ -36,6 +36,12 @@ WARNINGS = {
     "duration_mismatch": "Check that these are the right files. The decoded length is the one used.",
     "silent": "Check the channel and the segment times, or use prepare --drop silent.",
     "clipped": "Listen to the worst; prepare --drop clipped leaves them out.",
+    "flat_topped": "These were clipped and then turned down. Listen to the worst, or use prepare --drop flat_topped.",
+    "noisy": "Noise spoils a synthetic voice, but may help a recogniser. Listen, or use prepare --drop noisy.",
+    "narrow_band": "These were recorded at a lower rate, or muffled. Find the originals, or use prepare --drop "
+    "narrow_band.",
+    "long_silence": "Cut the silence out, or use prepare --drop long_silence.",
+    "cut_off": "A word may be cut. Widen the segments, or use prepare --drop cut_off.",
     "duplicate_audio": "Use prepare --drop duplicate_audio to keep only the first copy.",
     "speaking_rate": "It may be another clip's text, or only a part. Listen, or use prepare --drop speaking_rate.",
     "rare_character": "Correct the transcripts, or use --normalize, such as nfkc,lower,punctuation.",
@@ -46,6 +52,7 @@ WARNINGS = {
 NOTES = {"not_selected": "As --where, --max-hours or --max-per-speaker asked."}
 REMEDIES = ERRORS | WARNINGS | NOTES
 DROPPABLE = {"audio_leak", *WARNINGS}  # these cost a row only under --drop
+NEARLY_ALL = 0.8  # a warning about this share of the rows describes the corpus, and is said once
 _ASKED_FOR = {*_BOUNDS, "ctc_infeasible", "excluded", *NOTES, *DROPPABLE}
 
 

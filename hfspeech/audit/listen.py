@@ -6,7 +6,7 @@ import numpy as np
 
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import AudioReader
-from hfspeech.audit.findings import Group
+from hfspeech.audit.groups import Group
 from hfspeech.errors import HfspeechError, import_extra
 from hfspeech.progress import progress_bar
 from hfspeech.scan.result import Scan

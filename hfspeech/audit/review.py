@@ -1,0 +1,75 @@
+"""All that is concluded from a scan. The JSON, the terminal and the report each show this."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+
+from hfspeech.audit import findings, sound
+from hfspeech.audit.groups import Group
+from hfspeech.audit.kinds import NEARLY_ALL, REMEDIES, severity
+from hfspeech.audit.verdict import Found, HeavyLossWarning, Situation, Verdict, heavy_loss, judge
+from hfspeech.scan.result import Scan
+
+_FEWEST_ROWS = 10  # fewer are as quickly read one by one
+_LEAKS = ("text_leak", "speaker_leak")
+_TOO_MANY_TO_DROP = "Dropping them would leave little. If this is unexpected, look at how the corpus was made."
+_LOWER_RATE = "Expected of telephone speech. A lower --sampling-rate would lose nothing."
+
+
+class Remark(TypedDict):
+    """What is true of nearly the whole corpus."""
+
+    kind: str
+    rows: int  # how many findings it stands for
+    detail: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Review:
+    scan: Scan
+    groups: list[Group]
+    splits: dict[str, dict[str, Any]]
+    remarks: list[Remark]
+    said_once: set[str]  # the kinds whose findings a remark stands for
+    verdict: Verdict
+
+
+def review(scan: Scan, situation: Situation, more: Sequence[Group] = ()) -> Review:
+    """Run the finders, and judge the corpus. `more` are findings that the scan alone does not give."""
+    groups = [*findings.find(scan), *(group for group in more if len(group.positions))]
+    remarks = [remark for group in groups if (remark := _remark(scan, group))]
+    said_once = {remark["kind"] for remark in remarks}
+    filtered = np.array([shard.filtered for shard in scan.plan.shards])[scan.shard_of]
+    found = [
+        Found(group.kind, len(group.positions), int(filtered[group.positions].sum()), group.kind in said_once)
+        for group in groups
+    ]
+    if detail := sound.narrow_corpus(scan):
+        remarks.append(Remark(kind="narrow_band", rows=0, detail=detail, remedy=_LOWER_RATE))
+        found.append(Found("narrow_band", rows=0, droppable=0, corpus_wide=True))
+    splits = findings.summarize(scan)
+    return Review(scan, groups, splits, remarks, said_once, judge(splits, found, situation))
+
+
+def warn_of_heavy_loss(summary: Mapping[str, Any]) -> None:
+    """For `prepare`'s callers in Python, who see no verdict."""
+    if message := heavy_loss(summary["splits"]):
+        warnings.warn(f"{message} rejects.jsonl lists them.", HeavyLossWarning, stacklevel=3)
+
+
+def _remark(scan: Scan, group: Group) -> Remark | None:
+    is_leak, rows = group.kind in _LEAKS, len(group.positions)
+    among, noun = (np.count_nonzero(scan.training), "training rows") if is_leak else (len(scan.table), "rows")
+    if severity(group.kind) != "warning" or rows < max(_FEWEST_ROWS, NEARLY_ALL * among):
+        return None
+    example = findings.describe(scan, group, int(group.positions[0]))
+    return Remark(
+        kind=group.kind,
+        rows=rows,
+        detail=f"{rows:,} of {among:,} {noun}, such as {example['id']}: {example['detail']}.",
+        remedy=REMEDIES[group.kind] if is_leak else _TOO_MANY_TO_DROP,
+    )

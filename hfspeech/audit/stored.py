@@ -1,0 +1,153 @@
+"""A finished corpus as the input of `check`: its rows as they were stored, with no need of their sources."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hfspeech import columns, tables
+from hfspeech.audit import phrases
+from hfspeech.audit.inputs import named_sources
+from hfspeech.audit.verdict import Situation
+from hfspeech.errors import HfspeechError
+from hfspeech.features.front_end import make_front_end
+from hfspeech.files import read_json
+from hfspeech.plan import sizing
+from hfspeech.plan.planner import DETAIL, REASON, Plan
+from hfspeech.plan.sharding import Sharder
+from hfspeech.pool import Pool
+from hfspeech.recipe.files import read_saved_options
+from hfspeech.recipe.resolver import Recipe
+from hfspeech.scan.job import make_job
+from hfspeech.scan.result import Scan, run_scan
+from hfspeech.splits import training_splits
+from hfspeech.stages.audio import Decode, Measure
+from hfspeech.stages.batch import Batch, Stage
+from hfspeech.stages.quality import MeasureQuality
+from hfspeech.version import check_format_version
+
+_FILE, _LINE = "@stored_file", "@stored_line"
+_READ = ("id", "text", "speaker", "duration", "length", "labels", "phone_ids", "audio", "corpus", "language")
+_BATCH_ROWS, _BATCH_ROWS_WITH_AUDIO = 8192, 64
+
+
+@dataclass(frozen=True)
+class StoredCorpus:
+    folder: Path
+    summary: dict[str, Any]
+    options: dict[str, Any]  # that it was prepared with
+
+    @property
+    def has_audio(self) -> bool:
+        return columns.AUDIO.name in self.summary["columns"]
+
+    @property
+    def scope(self) -> str:
+        sentences = ["This covers the rows as they are stored."]
+        if rejected := sum(split["rejected"] for split in self.summary["splits"].values()):
+            sentences.append(f"rejects.jsonl lists the {phrases.count(rejected, 'row')} that prepare left out.")
+        if not self.has_audio:
+            sentences.append("The corpus holds no audio, so its sound is not judged.")
+        return " ".join(sentences)
+
+    @property
+    def situation(self) -> Situation:
+        recipe = str(self.folder / "recipe.yaml")
+        rebuild = ["hfspeech", "prepare", "MANIFEST", "--config", recipe, "--out", str(self.folder), "--overwrite"]
+        return Situation("stored corpus", shlex.join(rebuild), dropped=self.options["drop"])
+
+    def scan(self, recipe: Recipe, scratch: Path, pool: Pool) -> Scan:
+        """Measure what is stored. Of `recipe`, only the bounds on training rows apply."""
+        plan = self._plan(scratch)
+        front_end = make_front_end("none", self.options["sampling_rate"])
+        job = make_job(replace(recipe, tokenizer=None, added=[], front_end=front_end), plan, scratch, stores=False)
+        stages: list[Stage] = [Decode() if self.has_audio else _NoClips(), Measure(), MeasureQuality()]
+        return run_scan(replace(job, stages=stages), plan, pool)
+
+    def _plan(self, scratch: Path) -> Plan:
+        splits = self.summary["splits"]
+        plan = Plan(seconds=3600 * sum(split["hours"] for split in splits.values()))
+        for number, split in enumerate(splits):
+            is_training = split in training_splits(splits)
+            sharder = Sharder(split, is_training, scratch / str(number), sizing.shard_seconds(plan.seconds))
+            for name in self.summary["files"]:
+                if Path(name).parent == Path("data", split):
+                    for table in self._planned_rows(self.folder / name):
+                        plan.read[split] += len(table)
+                        plan.schema = table.schema
+                        sharder.add(table)
+            plan.shards += sharder.finish()
+        return plan
+
+    def _planned_rows(self, path: Path) -> Iterator[pa.Table]:
+        with _reading(path) as file:
+            wanted, done = [name for name in _READ if name in file.schema_arrow.names], 0
+            for batch in file.iter_batches(_BATCH_ROWS_WITH_AUDIO if self.has_audio else _BATCH_ROWS, columns=wanted):
+                table, rows = pa.Table.from_batches([batch]), len(batch)
+                lines, done = np.arange(done, done + rows), done + rows
+                nothing = pa.nulls(rows, pa.string())
+                planned = {
+                    "text": table["text"] if "text" in wanted else pa.repeat("", rows),
+                    "source": [f"{path.name}:{line + 1}" for line in lines],
+                    "@seconds": table["duration"],
+                    _FILE: pa.repeat(str(path), rows),
+                    _LINE: lines,
+                    REASON: nothing,
+                    DETAIL: nothing,
+                    columns.ROW_LANGUAGE: table["language"].cast(pa.string()) if "language" in wanted else nothing,
+                }
+                yield tables.put(table, **planned)
+
+
+def stored_corpus(manifests: Any) -> StoredCorpus | None:
+    """The corpus, if `manifests` names one and nothing else."""
+    named = named_sources(manifests)
+    if len(named) != 1 or named[0][0] or not isinstance(named[0][1], str | Path):
+        return None
+    folder = Path(named[0][1]).expanduser()
+    try:
+        summary = read_json(folder / "summary.json")
+    except HfspeechError:
+        return None
+    if not isinstance(summary, dict) or summary.get("generator") != "hfspeech":
+        return None
+    check_format_version(summary.get("format_version"), f"The corpus {folder}")
+    return StoredCorpus(folder, summary, read_saved_options(folder))
+
+
+def stored_features(row: pa.Table) -> np.ndarray | None:
+    """The `(frames, bins)` that a finished corpus holds for this planned row, if it is from one."""
+    if _FILE not in row.column_names:
+        return None
+    line, name = row[_LINE][0].as_py(), columns.INPUT_FEATURES.name
+    with _reading(Path(row[_FILE][0].as_py())) as file:
+        for group in range(file.num_row_groups if name in file.schema_arrow.names else 0):
+            if line < (rows := file.metadata.row_group(group).num_rows):
+                cell = file.read_row_group(group, [name])[name].slice(line, 1)
+                return tables.column_to_matrices(cell)[0].astype(np.float32)
+            line -= rows
+    return None
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise HfspeechError(f"Cannot read {path} ({error}). Fetch the corpus again, or prepare it again.") from None
+
+
+class _NoClips:
+    """Stands in for decoding, where there is no audio."""
+
+    adds = ()
+
+    def __call__(self, batch: Batch) -> Batch:
+        return replace(batch, clips=[None] * len(batch.table))
