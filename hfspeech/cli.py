@@ -11,6 +11,7 @@ import click
 import hfspeech
 from hfspeech import terminal
 from hfspeech.recipe.options import OPTIONS, flags_of
+from hfspeech.recordings.command import segment
 
 _RUN = "Run"
 
@@ -39,12 +40,12 @@ def _reading_manifests(*, prepares: bool) -> Callable[[click.Command], click.Com
 
     def decorate(command: click.Command) -> click.Command:
         command.params += [
-            click.Argument(["manifests"], nargs=-1, required=True, metavar="[SPLIT=]MANIFEST..."),
+            click.Argument(["manifests"], nargs=-1, metavar="[SPLIT=]MANIFEST..."),
             click.Option(["--config"], metavar="FILE", help="A recipe.yaml to take options from. Flags overrule it."),
             click.Option(["--workers"], type=int, metavar="N", help="Processes. Default: all cores."),
         ]
         for name, option in OPTIONS.items():
-            if prepares or not option.prepare_only:
+            if option.has_flag and (prepares or not option.prepare_only):
                 kind: dict[str, Any] = {"metavar": option.metavar} if option.metavar else {"is_flag": True}
                 command.params.append(
                     click.Option([*flags_of(name), name], multiple=option.repeats, help=option.help, **kind)
@@ -99,6 +100,7 @@ def check(as_json: bool, **options: Any) -> None:
 @app.command()
 @click.argument("corpus", metavar="DIR")
 @click.argument("repo_id", metavar="OWNER/NAME")
+@click.option("--force", is_flag=True, help="Also replace files in the repos that hfspeech did not put there.")
 @click.option("--public", is_flag=True, help="Create the repos public. Default: private.")
 def push(**options: Any) -> None:
     """Upload a corpus to the Hub.
@@ -112,11 +114,14 @@ def push(**options: Any) -> None:
 
 @app.command()
 @click.argument("corpus", metavar="DIR")
-@click.option("--to", required=True, metavar="FORMAT", help="kaldi, nemo, lhotse or paddlespeech.")
+@click.option("--to", required=True, metavar="FORMAT", help="kaldi, nemo, lhotse, paddlespeech, piper or parakeet.")
 @click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
 def export(**options: Any) -> None:
     """Write a corpus in another toolkit's layout."""
     print(f"Exported to {hfspeech.export(**options)}. Features are as stored: any CMVN is already applied.")
+
+
+app.add_command(segment)
 
 
 def main() -> None:

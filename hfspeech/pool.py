@@ -3,6 +3,7 @@
 import concurrent.futures as futures
 import contextlib
 import ctypes
+import gc
 import multiprocessing
 import os
 import platform
@@ -45,11 +46,12 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         self._size = 0
 
     def __exit__(self, *_: object) -> None:
-        self._stop()
+        self.restart()
         if self._client is not None:
             self._client.close()
 
-    def _stop(self) -> None:
+    def restart(self) -> None:
+        """Stop the local workers. The next task starts new ones."""
         if self._local is not None:
             self._tell_to_stop.send(None)  # shutdown alone would wait for the running shards
             self._local.shutdown(cancel_futures=True)
@@ -59,12 +61,14 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         if self._given is not None:
             return self._given
         if self._local is None or self._size < min(tasks, self._workers):
-            self._stop()
+            self.restart()
             # Forked workers start with the imports and the kernel loaded, and need no `__main__` guard.
             context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
             self._size = min(tasks, self._workers)
             stop, self._tell_to_stop = context.Pipe(duplex=False)
             self._local = futures.ProcessPoolExecutor(self._size, context, _start_worker, (stop,))
+            with _hidden_from_collector():
+                self._local.submit(int)  # which forks them all
         return self._local
 
     def results(
@@ -89,7 +93,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
                     if self._given is not None:
                         raise
                     # Any task in flight may be to blame, so each is run again on its own.
-                    self._stop()
+                    self.restart()
                     lost, running = sorted(running.values()), {}
                     if alone and lost:
                         yield lost[0], CRASHED
@@ -116,6 +120,18 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return dict(self.results(function, [arguments]))[0]
+
+
+@contextlib.contextmanager
+def _hidden_from_collector() -> Iterator[None]:
+    """A forked worker must not free its parent's garbage, which may wait for threads that only the parent has."""
+    was_frozen = gc.get_freeze_count() > 0
+    gc.freeze()
+    try:
+        yield
+    finally:
+        if not was_frozen:
+            gc.unfreeze()
 
 
 def _start_worker(stop: Connection) -> None:

@@ -12,7 +12,7 @@ from rich.table import Table
 from hfspeech.audit import phrases
 from hfspeech.audit.breakdowns import breakdowns
 from hfspeech.audit.kinds import DROPPABLE, REMEDIES, severity
-from hfspeech.audit.verdict import SAME_ARGUMENTS, Situation, Splits, Verdict, judge
+from hfspeech.audit.verdict import SAME_ARGUMENTS, Splits, Verdict, verdict_of
 from hfspeech.terminal import plain, say, show_loading
 
 _EXAMPLES, _NAMES, _LINE = 3, 8, 300
@@ -33,8 +33,7 @@ def show_corpus(summary: dict[str, Any], out: str) -> None:
             say(f"{count:>7,} ", plain(reason, "bold"), "  ", plain(remedy, "dim"))
     say("\nReport: ", plain(f"{out}/report.html"), "\nLoad it with:")
     show_loading(out)
-    # A corpus of an earlier release has no verdict, but its figures give one.
-    _show_verdict(out, summary.get("verdict") or judge(splits, [], Situation("new corpus")), summary)
+    _show_verdict(out, verdict_of(summary), summary.get("scope") or phrases.sample(summary.get("sample")))
 
 
 def show_findings(result: dict[str, Any]) -> None:
@@ -56,7 +55,7 @@ def show_findings(result: dict[str, Any]) -> None:
     for remark in result["remarks"]:
         say("\n", plain(f"remark: {remark['kind']}", "bold"), ". ", plain(remark["detail"][:_LINE]))
         say(plain(f"  {remark['remedy']}", "dim"))
-    _show_verdict(result["name"], result["verdict"], result)
+    _show_verdict(result["name"], result["verdict"], result["scope"])
 
 
 def _show_splits(splits: Splits) -> None:
@@ -80,12 +79,10 @@ def _show_splits(splits: Splits) -> None:
         say(plain(f"By {subject}: {', '.join(told)}"))
 
 
-def _show_verdict(name: str, verdict: Verdict, result: dict[str, Any]) -> None:
+def _show_verdict(name: str, verdict: Verdict, scope: str | None) -> None:
     say("\n", plain(f"{name}: {verdict['headline']}.", "bold green" if verdict["ready"] else "bold red"))
-    if result.get("sample"):
-        say(plain(f"This is only a sample, made with --limit {result['sample']}.", "yellow"))
-    elif result.get("scope"):
-        say(plain(result["scope"]))
+    if scope:
+        say(plain(scope, "yellow"))
     say(plain(verdict["loss"]))
     say("First: ", plain(verdict["advice"]))
     if command := verdict["command"]:

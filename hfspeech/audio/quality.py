@@ -39,9 +39,10 @@ class _Envelope(NamedTuple):
     floor: float
 
 
-def measure_quality(samples: np.ndarray, rate: int) -> Quality:
+def measure_quality(samples: np.ndarray, rate: int, *, trimmed: bool = False) -> Quality:
+    """With `trimmed`, silence counts only between sounds."""
     envelope = _envelope(samples, rate)
-    start, length = _longest_run_below(envelope.frames, _silence_threshold(envelope))
+    start, length = _longest_run_below(envelope.frames, _silence_threshold(envelope), trimmed)
     frame_seconds = 2 * envelope.step / rate
     return Quality(
         snr=_snr(envelope),
@@ -114,13 +115,15 @@ def _silence_threshold(envelope: _Envelope) -> float:
 
 
 @compiled()
-def _longest_run_below(frames: np.ndarray, threshold: float) -> tuple[int, int]:
+def _longest_run_below(frames: np.ndarray, threshold: float, only_inside: bool) -> tuple[int, int]:
     """Its first frame and its length."""
-    start, longest, length = 0, 0, 0
-    for index in range(len(frames)):
-        length = length + 1 if frames[index] < threshold else 0
-        if length > longest:
-            start, longest = index + 1 - length, length
+    start, longest, run_start = 0, 0, 0
+    for index in range(len(frames) + 1):
+        if index == len(frames) or frames[index] >= threshold:
+            is_inside = run_start > 0 and index < len(frames)
+            if index - run_start > longest and (is_inside or not only_inside):
+                start, longest = run_start, index - run_start
+            run_start = index + 1
     return start, longest
 
 

@@ -8,28 +8,19 @@ from typing import Any
 
 from hfspeech.audit.verdict import Situation
 from hfspeech.files import PathLike
-from  import HUB_PREFIX
-from hfspeech.recipe.options import OPTIONS, SYNONYMS, flags_of
+from hfspeech.plan.rows import Input
+from hfspeech.recipe.options import OPTIONS, flags_of
+from hfspeech.recipe.resolver import Request
 
 _NAMELESS = "The corpus"
 
 
-def named_sources(manifests: Any) -> list[tuple[str, Any]]:
-    """Each path or dataset, with the split that it was given for, or an empty name."""
-    given = manifests.items() if isinstance(manifests, Mapping) else [("", manifests)]
-    named = []
-    for split, sources in given:
-        for source in sources if isinstance(sources, list | tuple) else [sources]:
-            has_split = isinstance(source, str) and "=" in source and not Path(source).exists()
-            named.append(source.partition("=")[::2] if has_split else (str(split), source))
-    return named
-
-
-def corpus_name(manifests: Any) -> str:
-    """The Hub's name for the inputs, or that of the folder which holds them. It gives away no more of a local path."""
-    sources = [os.fspath(source) for _, source in named_sources(manifests) if isinstance(source, str | os.PathLike)]
-    if on_hub := [source.removeprefix(HUB_PREFIX) for source in sources if source.startswith(HUB_PREFIX)]:
-        return ", ".join(dict.fromkeys(on_hub))
+def corpus_name(inputs: Sequence[Input]) -> str:
+    """The inputs' own names, or that of the folder which holds them. It gives away no more of a local path."""
+    sources = [os.fspath(entry.source) for entry in inputs if isinstance(entry.source, str | os.PathLike)]
+    on_hub = [source.split("/", 3)[-1] for source in sources if source.startswith("hf://")]
+    if names := [entry.name for entry in inputs if entry.name] or on_hub:
+        return ", ".join(dict.fromkeys(names))
     paths = [Path(os.path.abspath(Path(source).expanduser())) for source in sources]  # noqa: PTH100 - links stay
     if not paths:
         return _NAMELESS
@@ -39,26 +30,28 @@ def corpus_name(manifests: Any) -> str:
     return folder.name
 
 
-def situation_of(
-    manifests: Any, config: PathLike | None, listen: str | None, options: Mapping[str, Any], dropped: Sequence[str]
-) -> Situation:
+def situation_of(request: Request, config: PathLike | None, listen: str | None) -> Situation:
     """The commands that check and prepare these inputs with these options."""
-    inputs = []
-    for split, source in named_sources(manifests):
-        path = os.fspath(source) if isinstance(source, str | os.PathLike) else "MANIFEST"
-        inputs.append(f"{split}={path}" if split else f"./{path}" if path.startswith("-") else path)
+    recipe = request.resolve()
+    inputs = [] if request.manifests is None else [_argument(entry) for entry in recipe.rows.inputs]
     if config:
         inputs += ["--config", os.fspath(config)]
     check, prepare = ["hfspeech", "check", *inputs], ["hfspeech", "prepare", *inputs]
-    for keyword, value in options.items():
-        name = SYNONYMS.get(keyword, keyword)
-        if name != "limit":  # a sample was checked, but all is to be built
+    for name, value in request.flags.items():
+        if name not in ("limit", "inputs"):  # a sample was checked, but all is to be built; inputs have no flag
             prepare += _flags(name, value)
-        if not OPTIONS[name].prepare_only:
+        if name != "inputs" and not OPTIONS[name].prepare_only:
             check += _flags(name, value)
     if listen:
         check += ["--listen", listen]
-    return Situation("manifests", shlex.join([*prepare, "--out", "corpus"]), shlex.join(check), dropped)
+    return Situation("manifests", shlex.join([*prepare, "--out", "corpus"]), shlex.join(check), recipe.drop)
+
+
+def _argument(entry: Input) -> str:
+    path = os.fspath(entry.source) if isinstance(entry.source, str | os.PathLike) else "MANIFEST"
+    if entry.split:
+        return f"{entry.split}={path}"
+    return f"./{path}" if path.startswith("-") else path
 
 
 def _flags(name: str, value: Any) -> list[str]:

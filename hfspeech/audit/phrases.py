@@ -28,5 +28,10 @@ def level(decibels: float) -> str:
     return f"{round(decibels)} dB" if decibels > NO_SOUND_DB else "silent"
 
 
+def sample(limit: int | None) -> str | None:
+    """What to say of a run under `--limit`."""
+    return f"This is only a sample: the first {count(limit, 'row')} of each split." if limit else None
+
+
 def kilohertz(hertz: float) -> str:
     return f"{round(float(hertz) / 1000, 1):g} kHz"

@@ -19,6 +19,7 @@ from hfspeech.features.cmvn import Cmvn
 from hfspeech.scan.result import Scan
 
 _MAX_CHARACTERS, _MAX_BARS, _MAX_SPLITS = 5000, 10, 200
+_DURATION = "Duration (s)"
 _OUR_HEAD = re.compile(
     rb'<!doctype html>.*(<meta name="generator" content="hfspeech">'
     rb"|script-src 'unsafe-inline'\">\n<title>Corpus (check|report)</title>)",  # as version 0.1 wrote it
@@ -58,10 +59,10 @@ def check_destination(path: Path) -> None:
             raise HfspeechError(f"{path} is not an hfspeech report, and is never replaced. Give --report a new name.")
 
 
-def durations_plot(scan: Scan) -> bytes:
-    """The PNG for the dataset card."""
-    chart = _durations(scan, 440) or charts.Chart("No rows", 440)
-    return pictures.chart_png(chart, scan.splits)
+def durations_plot(durations: dict[str, np.ndarray]) -> bytes:
+    """The PNG for the dataset card, from each split's durations."""
+    chart = charts.histogram(_DURATION, durations, phrases.length, width=440) or charts.Chart("No rows", 440)
+    return pictures.chart_png(chart, list(durations))
 
 
 def render(reviewed: Review, name: str, cmvn: Cmvn | None, *, with_audio: bool, scope: str | None = None) -> str:
@@ -119,25 +120,20 @@ def _by_split(scan: Scan, values: np.ndarray) -> dict[str, np.ndarray]:
     return {split: values[scan.in_split(split)] for split in scan.splits}
 
 
-def _durations(scan: Scan, width: int = 350) -> charts.Chart | None:
-    return charts.histogram("Duration (s)", _by_split(scan, scan.table["duration"].to_numpy()), phrases.length, width)
-
-
 def _histograms(scan: Scan) -> list[charts.Chart]:
-    table = scan.table
-    measures = [("Level (dB RMS)", table["level"].to_numpy(), phrases.level)]
+    durations, levels = scan.table["duration"].to_numpy(), scan.table["level"].to_numpy()
+    measures: list[tuple[str, np.ndarray, charts.Words]] = [(_DURATION, durations, phrases.length)]
     if findings.is_labelled(scan):
-        measures.insert(
-            0, ("Tokens a second", table["tokens"].to_numpy() / table["duration"].to_numpy(), phrases.figure)
-        )
+        measures.append(("Tokens a second", scan.table["tokens"].to_numpy() / durations, phrases.figure))
+    measures.append(("Level (dB RMS)", levels, phrases.level))
     if sound.has_quality(scan):
-        audible = np.where(table["level"].to_numpy() >= sound.SILENT_DB, 1, np.nan)
-        measures += [
-            ("Signal-to-noise ratio (dB)", table["snr"].to_numpy() * audible, phrases.level),
-            ("Bandwidth (kHz)", table["bandwidth"].to_numpy() * audible / 1000, lambda k: phrases.kilohertz(1000 * k)),
-        ]
+        snr, bandwidth = (
+            np.where(levels >= sound.SILENT_DB, scan.table[name], np.nan) for name in ("snr", "bandwidth")
+        )
+        measures.append(("Signal-to-noise ratio (dB)", snr, phrases.level))
+        measures.append(("Bandwidth (kHz)", bandwidth / 1000, lambda value: phrases.kilohertz(1000 * value)))
     drawn = [charts.histogram(title, _by_split(scan, values), words) for title, values, words in measures]
-    return [chart for chart in (_durations(scan), *drawn) if chart]
+    return [chart for chart in drawn if chart]
 
 
 def _bars(reviewed: Review) -> list[_Bars]:

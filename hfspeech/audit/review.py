@@ -1,7 +1,6 @@
 """All that is concluded from a scan. The JSON, the terminal and the report each show this."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -10,7 +9,7 @@ import numpy as np
 from hfspeech.audit import findings, sound
 from hfspeech.audit.groups import Group
 from hfspeech.audit.kinds import NEARLY_ALL, REMEDIES, severity
-from hfspeech.audit.verdict import Found, HeavyLossWarning, Situation, Verdict, heavy_loss, judge
+from hfspeech.audit.verdict import Found, Situation, Verdict, judge
 from hfspeech.scan.result import Scan
 
 _FEWEST_ROWS = 10  # fewer are as quickly read one by one
@@ -39,8 +38,9 @@ class Review:
 
 
 def review(scan: Scan, situation: Situation, more: Sequence[Group] = ()) -> Review:
-    """Run the finders, and judge the corpus. `more` are findings that the scan alone does not give."""
-    groups = [*findings.find(scan), *(group for group in more if len(group.positions))]
+    """Run the finders, and judge the corpus. `more` are findings from elsewhere, which replace those of their kinds."""
+    by_kind = {group.kind: group for group in (*findings.find(scan), *more)}
+    groups = [group for group in by_kind.values() if len(group.positions)]
     remarks = [remark for group in groups if (remark := _remark(scan, group))]
     said_once = {remark["kind"] for remark in remarks}
     filtered = np.array([shard.filtered for shard in scan.plan.shards])[scan.shard_of]
@@ -53,12 +53,6 @@ def review(scan: Scan, situation: Situation, more: Sequence[Group] = ()) -> Revi
         found.append(Found("narrow_band", rows=0, droppable=0, corpus_wide=True))
     splits = findings.summarize(scan)
     return Review(scan, groups, splits, remarks, said_once, judge(splits, found, situation))
-
-
-def warn_of_heavy_loss(summary: Mapping[str, Any]) -> None:
-    """For `prepare`'s callers in Python, who see no verdict."""
-    if message := heavy_loss(summary["splits"]):
-        warnings.warn(f"{message} rejects.jsonl lists them.", HeavyLossWarning, stacklevel=3)
 
 
 def _remark(scan: Scan, group: Group) -> Remark | None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,19 @@ import pyarrow.parquet as pq
 
 from hfspeech import columns, tables
 from hfspeech.audit import phrases
-from hfspeech.audit.inputs import named_sources
 from hfspeech.audit.verdict import Situation
 from hfspeech.errors import HfspeechError
 from hfspeech.features.front_end import make_front_end
 from hfspeech.files import read_json
+from hfspeech.manifests.trees import is_corpus
 from hfspeech.plan import sizing
-from hfspeech.plan.planner import DETAIL, REASON, Plan
+from hfspeech.plan.planner import Plan
+from hfspeech.plan.rows import Holdings, Input
 from hfspeech.plan.sharding import Sharder
+from hfspeech.plan.spool import DETAIL, REASON
 from hfspeech.pool import Pool
 from hfspeech.recipe.files import read_saved_options
-from hfspeech.recipe.resolver import Recipe
-from hfspeech.scan.job import make_job
+from hfspeech.scan.job import Job
 from hfspeech.scan.result import Scan, run_scan
 from hfspeech.splits import training_splits
 from hfspeech.stages.audio import Decode, Measure
@@ -62,20 +63,31 @@ class StoredCorpus:
         rebuild = ["hfspeech", "prepare", "MANIFEST", "--config", recipe, "--out", str(self.folder), "--overwrite"]
         return Situation("stored corpus", shlex.join(rebuild), dropped=self.options["drop"])
 
-    def scan(self, recipe: Recipe, scratch: Path, pool: Pool) -> Scan:
-        """Measure what is stored. Of `recipe`, only the bounds on training rows apply."""
+    def scan(self, filters: list[Stage], scratch: Path, pool: Pool) -> Scan:
+        """Measure what is stored, and try `filters` on its training rows."""
         plan = self._plan(scratch)
-        front_end = make_front_end("none", self.options["sampling_rate"])
-        job = make_job(replace(recipe, tokenizer=None, added=[], front_end=front_end), plan, scratch, stores=False)
-        stages: list[Stage] = [Decode() if self.has_audio else _NoClips(), Measure(), MeasureQuality()]
-        return run_scan(replace(job, stages=stages), plan, pool)
+        job = Job(
+            folder=scratch,
+            front_end=make_front_end("none", self.options["sampling_rate"]),
+            tokenizer=None,
+            added=[],
+            stages=[Decode(), Measure(), MeasureQuality()] if self.has_audio else [_NoClips(), Measure()],
+            filters=filters,
+            columns=[],
+            renamed={},
+            breakdowns={name: name for name in ("corpus", "language") if name in plan.schema.names},
+            by_speaker=False,
+            portable_tokenizer=None,
+        )
+        return run_scan(job, plan, pool)
 
     def _plan(self, scratch: Path) -> Plan:
         splits = self.summary["splits"]
-        plan = Plan(seconds=3600 * sum(split["hours"] for split in splits.values()))
+        plan = Plan(pa.schema([]), Holdings(), manifests=[], inputs=[], excluded=[], has_language=False, is_known=False)
+        shard_seconds = sizing.shard_seconds(3600 * sum(split["hours"] for split in splits.values()))
         for number, split in enumerate(splits):
             is_training = split in training_splits(splits)
-            sharder = Sharder(split, is_training, scratch / str(number), sizing.shard_seconds(plan.seconds))
+            sharder = Sharder(split, is_training, scratch / str(number), shard_seconds, first_index=0)
             for name in self.summary["files"]:
                 if Path(name).parent == Path("data", split):
                     for table in self._planned_rows(self.folder / name):
@@ -100,23 +112,18 @@ class StoredCorpus:
                     _LINE: lines,
                     REASON: nothing,
                     DETAIL: nothing,
-                    columns.ROW_LANGUAGE: table["language"].cast(pa.string()) if "language" in wanted else nothing,
                 }
                 yield tables.put(table, **planned)
 
 
-def stored_corpus(manifests: Any) -> StoredCorpus | None:
-    """The corpus, if `manifests` names one and nothing else."""
-    named = named_sources(manifests)
-    if len(named) != 1 or named[0][0] or not isinstance(named[0][1], str | Path):
+def stored_corpus(inputs: Sequence[Input]) -> StoredCorpus | None:
+    """The corpus, if the inputs are one and nothing else."""
+    if len(inputs) != 1 or inputs[0].split or not isinstance(inputs[0].source, str | Path):
         return None
-    folder = Path(named[0][1]).expanduser()
-    try:
-        summary = read_json(folder / "summary.json")
-    except HfspeechError:
+    folder = Path(inputs[0].source).expanduser()
+    if not is_corpus(folder):
         return None
-    if not isinstance(summary, dict) or summary.get("generator") != "hfspeech":
-        return None
+    summary = read_json(folder / "summary.json")
     check_format_version(summary.get("format_version"), f"The corpus {folder}")
     return StoredCorpus(folder, summary, read_saved_options(folder))
 

@@ -1,5 +1,6 @@
 """The answer to "can I train on this?": ready or not, what is lost, and the first thing to do."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,6 @@ _FLAG_THAT_MENDS = {
     "missing_audio": "--audio-root DIR",
     "empty_text": "--column text=NAME",
     "duplicate_id": "--column id=",
-    "bad_text": "--cleaner none",
     "bad_alignment": "--alignments DIR",
     "no_speaker": "--column speaker=NAME",
 }
@@ -104,6 +104,17 @@ def heavy_loss(splits: Splits) -> str | None:
     if len(losses) > 4:
         losses[3:] = [f"over {HEAVY_LOSS:.0%} of {len(losses) - 3} more splits"]
     return f"Faults cost {' and '.join(losses)}." if losses else None
+
+
+def verdict_of(summary: Mapping[str, Any]) -> Verdict:
+    """A corpus of an earlier release has none, but its figures give one."""
+    return summary.get("verdict") or judge(summary["splits"], [], Situation("new corpus"))
+
+
+def warn_of_heavy_loss(summary: Mapping[str, Any]) -> None:
+    """For `prepare`'s callers in Python, who see no verdict."""
+    if message := verdict_of(summary)["heavy_loss"]:
+        warnings.warn(f"{message} rejects.jsonl lists them.", HeavyLossWarning, stacklevel=3)
 
 
 def _obstacle(splits: Splits, faults: Counter[str], found: Sequence[Found], situation: Situation) -> _Advice | None:

@@ -1,5 +1,7 @@
 """The stage that measures how each clip sounds. `check` always runs it, and `prepare` only for `--drop`."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 
@@ -9,9 +11,11 @@ QUALITY_KINDS = frozenset({"noisy", "narrow_band", "long_silence", "cut_off", "f
 _PREFIX = "@quality_"
 
 
+@dataclass(frozen=True)
 class MeasureQuality:
     """Adds each field of the source audio's `Quality`, as a working column."""
 
+    trimmed: bool = False  # the clips are about to lose the silence at their ends
     adds = ()
 
     @staticmethod
@@ -23,7 +27,7 @@ class MeasureQuality:
     def __call__(self, batch: Batch) -> Batch:
         from hfspeech.audio.quality import Quality, measure_quality  # loads Numba
 
-        measured = [clip and measure_quality(clip.samples, clip.rate) for clip in batch.clips]
+        measured = [clip and measure_quality(clip.samples, clip.rate, trimmed=self.trimmed) for clip in batch.clips]
         return batch.with_columns(
             {
                 _PREFIX + name: pa.array([quality and quality[field] for quality in measured], pa.float32())
