@@ -4,7 +4,7 @@ NO_SOUND_DB = -150  # 24-bit audio cannot be this quiet
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def length(seconds: float) -> str:

@@ -47,6 +47,6 @@ def _fault_start(scan: Scan, position: int, clip: Clip, kind: str | None) -> flo
             return np.bincount(at_peak.astype(int), minlength=1).argmax() - EXCERPT_SECONDS / 2 + 0.5
         case "long_silence":
             return scan.table["silence_start"][position].as_py() - _LEAD_SECONDS
-        case "cut_off" if scan.table["opening"][position].as_py() <= sound.OPENING_DB:
+        case "cut_off" if scan.table["opening"][position].as_py() <= sound.CUT_DB:
             return np.inf
     return 0

@@ -14,7 +14,7 @@ CLIPPED_SHARE = 0.001
 NOISY_DB = 13
 NARROW_SHARE = 0.6  # of the usual bandwidth
 LONG_SILENCE_SECONDS = 2.5
-OPENING_DB, CLOSING_DB = -15, -15
+CUT_DB = -14
 _SHORTEST_JUDGED_SECONDS = 1.2  # a lone word has no pause to hear the noise in, and is often trimmed tightly
 
 
@@ -91,7 +91,7 @@ def _noisy(scan: Scan, judged: np.ndarray) -> Group:
 
 def _cut_off(scan: Scan, judged: np.ndarray) -> Group:
     opening, closing = _measure(scan, "opening"), _measure(scan, "closing")
-    starts, ends = opening > OPENING_DB, closing > CLOSING_DB
+    starts, ends = opening > CUT_DB, closing > CUT_DB
 
     def detail(at: int) -> str:
         edges = [verb for verb, is_cut in (("starts", starts[at]), ("ends", ends[at])) if is_cut]

@@ -121,7 +121,7 @@ def stored_corpus(inputs: Sequence[Input]) -> StoredCorpus | None:
     if len(inputs) != 1 or inputs[0].split or not isinstance(inputs[0].source, str | Path):
         return None
     folder = Path(inputs[0].source).expanduser()
-    if not is_corpus(folder):
+    if not is_corpus(folder) or not (folder / "summary.json").exists():
         return None
     summary = read_json(folder / "summary.json")
     check_format_version(summary.get("format_version"), f"The corpus {folder}")
