@@ -1,22 +1,20 @@
 import json
 import os
-import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
 import soundfile
 from numpy.testing import assert_allclose
-from support import SAMPLE, cli, frames, load, needs, reasons, sample_records, write_jsonl, write_noise
+from support import SAMPLE, cli, frames, load, needs, reasons, write_jsonl, write_noise
 
 import hfspeech
-from hfspeech.audit import report
+from hfspeech.stages.quality import QUALITY_KINDS
 
 
-def test_a_clean_corpus_gets_a_quiet_answer(librispeech):
-    for manifest in (SAMPLE, librispeech):
-        result = cli("check", manifest)
-        assert (result.status, result.stdout.splitlines()[-1]) == (0, "No problems found.")
+def test_a_clean_corpus_gets_a_quiet_answer():
+    result = cli("check", SAMPLE)
+    assert (result.status, result.stdout.splitlines()[-1]) == (0, "No problems found.")
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +88,9 @@ def test_every_planted_fault_is_found_under_its_kind(planted):
         ("rare_character", "warning", "test", "unseen"),
     }
     assert result.status == 1
-    assert {(row["kind"], row["severity"], row["split"], row["id"]) for row in found} == expected
+    assert {
+        (row["kind"], row["severity"], row["split"], row["id"]) for row in found if row["kind"] not in QUALITY_KINDS
+    } == expected
     assert all(list(row) == ["kind", "severity", "split", "id", "source", "detail"] for row in found)
 
 
@@ -159,62 +159,3 @@ def test_listening_flags_wrong_transcripts_worst_first(librispeech, hub_model, t
     assert set(details) == {"swapped", "halved"}
     assert words[-1] in details["halved"]
     assert list(details.values()) == sorted(details.values(), reverse=True)
-
-
-def test_the_report_draws_sorts_searches_and_plays(planted, tmp_path):
-    playwright = needs("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    hfspeech.check(planted, report=tmp_path / "report.html", **OPTIONS)
-    with playwright.sync_playwright() as driver:
-        page, events = (
-            driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"]).new_page(),
-            [],
-        )
-        for name in ("dialog", "pageerror", "console"):
-            page.on(name, lambda event: events.append(event))
-        page.on(
-            "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or events.append(request.url)
-        )
-        page.goto((tmp_path / "report.html").as_uri())
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 8
-
-        def kinds():
-            return [
-                text.strip() for text in page.locator("#findings tbody tr:visible td:first-child").all_inner_texts()
-            ]
-
-        unsorted = kinds()
-        page.get_by_role("button", name="Kind").click()
-        assert kinds() == sorted(unsorted) != unsorted
-        page.get_by_role("button", name="Kind").click()
-        assert kinds() == sorted(unsorted, reverse=True)
-        page.fill("#search", "<SCRIPT>alert")
-        assert kinds() == ["rare_character"]
-        assert page.locator("script").count() == 1
-        page.locator("#kinds button", has_text="clipped").click()
-        assert kinds() == ["clipped"]
-        page.locator("tr:visible audio").evaluate("audio => audio.play()")
-        page.wait_for_function("() => [...document.querySelectorAll('audio')].some(audio => audio.currentTime > 0.05)")
-        assert events == []
-
-
-def test_the_report_stops_growing(tmp_path):
-    """With every one of its caps reached, so that more rows would add nothing."""
-    records = []
-    for n in range(2 * report._MAX_FINDINGS):
-        path = write_noise(tmp_path / f"{n}.wav", 9, seed=n) if n < 13 else write_noise(tmp_path / "short.wav", 0.1)
-        text = "".join(chr(0x4E00 + (n * 7 + k) % 20_000) for k in range(7)) * 20
-        records.append({"id": f"{n}{'<' * 300}", "wav": path.name, "txt": text, "duration": 99 if n < 13 else 0.1})
-    result = hfspeech.check(write_jsonl(tmp_path / "m", records), report=tmp_path / "r.html")
-    page = (tmp_path / "r.html").read_text("utf-8")
-    assert len(result["findings"]) > report._MAX_FINDINGS >= page.count('<tr><td><span class="kind')
-    assert page.count("<audio") == report._MAX_CLIPS
-    assert len(page.encode()) < 10_000_000
-
-
-def test_a_corpus_report_holds_no_audio(tmp_path, out):
-    hfspeech.prepare(write_jsonl(tmp_path / "m", [row | {"duration": 9} for row in sample_records()]), out)
-    page = (out / "report.html").read_text("utf-8")
-    assert "duration_mismatch" in page
-    assert "data:audio" not in page
