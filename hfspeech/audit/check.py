@@ -5,18 +5,20 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, Unpack
 
-from hfspeech.audit import findings
+from hfspeech.audit import findings, inputs, phrases
 from hfspeech.audit import listen as listening
 from hfspeech.audit import report as reporting
 from hfspeech.audit.kinds import NOTES
-from hfspeech.errors import HfspeechError, warn
+from hfspeech.audit.review import Review, review
+from hfspeech.audit.stored import StoredCorpus, stored_corpus
+from hfspeech.errors import warn
 from hfspeech.files import PathLike, write_text
 from hfspeech.plan.planner import make_plan
 from hfspeech.pool import Pool
-from hfspeech.recipe.options import Options
+from hfspeech.recipe.options import OPTIONS, Options, flag
 from hfspeech.recipe.resolver import Request
 from hfspeech.scan.job import load_kernels, make_job
-from hfspeech.scan.result import run_scan
+from hfspeech.scan.result import Scan, run_scan
 
 
 def check(
@@ -29,30 +31,68 @@ def check(
     executor: Executor | None = None,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
-    """Decode every row and return `{"splits": {...}, "findings": [...]}`. `options` are those of `prepare`.
+    """Decode every row, and return the corpus's `name`, `verdict`, `splits`, `remarks` and `findings`.
 
-    Each finding has `kind`, `severity`, `split`, `id`, `source` and `detail`. `report` is an HTML file to write, and
-    `listen` a recogniser that checks the transcripts.
+    `manifests` and `options` are those of `prepare`; a finished corpus is checked as it is stored. Each finding has
+    `kind`, `severity`, `split`, `id`, `source` and `detail`, and a remark is what holds for nearly every row. `report`
+    is an HTML file to write, and `listen` a recogniser that checks the transcripts.
+
+    >>> hfspeech.check("sample")["verdict"]["ready"]
+    True
     """
     request = Request.of(manifests, config, options)
     recipe = request.resolve()
-    if report is not None and (Path(report).is_dir() or not Path(report).parent.is_dir()):
-        raise HfspeechError(f"Cannot write the report to {report}. Name a file in a folder that exists.")
+    if report is not None:
+        reporting.check_destination(Path(report))
     recogniser = listening.load_recogniser(listen) if listen else None
     load_kernels(recipe.front_end, stores=False)
     with tempfile.TemporaryDirectory(prefix="hfspeech-") as scratch, Pool(workers, executor=executor) as pool:
-        plan = make_plan(recipe.rows, Path(scratch), pool)
-        recipe = request.resolve(plan.holdings)
-        for warning in recipe.warnings:
-            warn(warning)
-        scan = run_scan(make_job(recipe, plan, Path(scratch), stores=False), plan, pool)
-        groups = findings.find(scan) + ([listening.mismatches(scan, recogniser)] if recogniser else [])
+        if stored := _as_stored(request):
+            scan, situation, scope = stored.scan(recipe.filters, Path(scratch), pool), stored.situation, stored.scope
+        else:
+            scan, scope = _scan(request, Path(scratch), pool), phrases.sample(recipe.rows.limit)
+            situation = inputs.situation_of(request, config, listen)
+        heard = [listening.mismatches(scan, recogniser)] if recogniser else []
+        reviewed, name = review(scan, situation, heard), inputs.corpus_name(recipe.rows.inputs)
         if report is not None:
-            write_text(Path(report), reporting.render(scan, groups, None, with_audio=True))
-        found = [
-            findings.finding(reject["reason"], shard.split, reject)
-            for shard, reject in scan.rejects()
-            if reject["reason"] not in NOTES
-        ]
-        found += [findings.describe(scan, group, position) for group in groups for position in group.positions.tolist()]
-        return {"splits": findings.summarize(scan), "findings": found}
+            write_text(Path(report), reporting.render(reviewed, name, None, with_audio=True, scope=scope))
+        return {
+            "name": name,
+            "scope": scope,
+            "verdict": reviewed.verdict,
+            "splits": reviewed.splits,
+            "remarks": reviewed.remarks,
+            "findings": _every_finding(reviewed),
+        }
+
+
+def _scan(request: Request, scratch: Path, pool: Pool) -> Scan:
+    plan = make_plan(request.resolve().rows, scratch, pool)
+    recipe = request.resolve(plan.holdings)
+    for warning in recipe.warnings:
+        warn(warning)
+    return run_scan(make_job(recipe, plan, scratch, stores=False), plan, pool)
+
+
+def _as_stored(request: Request) -> StoredCorpus | None:
+    """The finished corpus that is to be checked as it is. With other options, its audio is the input for a new one."""
+    stored = stored_corpus(request.resolve().rows.inputs)
+    given = [name for name, value in (request.recipe | request.flags).items() if value != OPTIONS[name].default]
+    others = [flag(name) for name in given if not name.endswith(("_len", "_ratio", "ctc_subsampling"))]
+    if stored and others:
+        if stored.has_audio:
+            return None
+        warn(f"A corpus without audio is checked as it is stored. These cannot change it: {', '.join(others)}.")
+    return stored
+
+
+def _every_finding(reviewed: Review) -> list[findings.Finding]:
+    scan = reviewed.scan
+    found = [
+        findings.finding(reject["reason"], shard.split, reject)
+        for shard, reject in scan.rejects()
+        if reject["reason"] not in NOTES
+    ]
+    for group in reviewed.groups:
+        found += [findings.describe(scan, group, position) for position in group.positions.tolist()]
+    return found
