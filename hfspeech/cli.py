@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import hfspeech
-from hfspeech import terminal
+from hfspeech import results, terminal
 from hfspeech.recipe.options import OPTIONS, flags_of
 from hfspeech.recordings.command import segment
 
@@ -76,7 +76,7 @@ def prepare(**options: Any) -> None:
     A MANIFEST is a file, a folder or hf://datasets/NAME. A lone one is the split `train`. If the run is interrupted,
     run it again to go on.
     """
-    terminal.show_corpus(hfspeech.prepare(**_given(options)), options["out"].rstrip("/") or "/")
+    results.show_corpus(hfspeech.prepare(**_given(options)), options["out"].rstrip("/") or "/")
 
 
 @_reading_manifests(prepares=False)
@@ -87,13 +87,14 @@ def prepare(**options: Any) -> None:
 def check(as_json: bool, **options: Any) -> None:
     """Decode every row and list what is wrong.
 
-    A MANIFEST is a file, a folder or hf://datasets/NAME. The exit status is 1 if there are errors.
+    A MANIFEST is a file, a folder or hf://datasets/NAME. It may be a finished corpus. The
+    exit status is 1 if there are errors.
     """
     result = hfspeech.check(**_given(options))
     if as_json:
         print(json.dumps(result, indent=1))
     else:
-        terminal.show_findings(result)
+        results.show_findings(result)
     raise SystemExit(int(any(finding["severity"] == "error" for finding in result["findings"])))
 
 

@@ -13,6 +13,8 @@ from hfspeech.stages.statistics import Normalize
 
 ADDED = {
     "speaker_id": "hfspeech.added.speaker_id:SpeakerId",
+    "snr": "hfspeech.added.quality:Snr",
+    "bandwidth": "hfspeech.added.quality:Bandwidth",
     "pitch": "hfspeech.added.prosody:Pitch",
     "energy": "hfspeech.added.prosody:Energy",
     "audio_codes": "hfspeech.added.audio_codes:AudioCodes",

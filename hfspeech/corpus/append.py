@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from hfspeech.audit import findings, report
+from hfspeech.audit import findings, inputs, report
+from hfspeech.audit.review import review
+from hfspeech.audit.verdict import Situation
 from hfspeech.corpus import card, contents, guards
 from hfspeech.corpus.existing import Corpus, open_corpus, read_light_rows
 from hfspeech.corpus.folder import Summary, Workspace, is_staged, mark_staged
@@ -100,21 +102,23 @@ def _write_contents(
         contents.write_processor_config(folder, config)
     shutil.copyfile(corpus.folder / "rejects.jsonl", folder / "rejects.jsonl")
     contents.append_rejects(folder, scan)
-    leaks = _leaks(scan, rows, corpus)
-    groups = [group for group in findings.find(scan) if group.kind not in ("text_leak", "speaker_leak")] + leaks
+    reviewed = review(scan, Situation("new corpus"), _leaks(scan, rows, corpus))
+    name = inputs.corpus_name(recipe.rows.inputs)
     scope = f"This report covers only the {len(scan.table):,} rows that were appended last."
-    write_text(folder / "report.html", report.render(scan, groups, None, with_audio=False, scope=scope))
+    write_text(folder / "report.html", report.render(reviewed, name, None, with_audio=False, scope=scope))
     durations = {split: table["duration"].to_numpy() for split, table in rows.items()}
     (folder / "durations.png").write_bytes(report.durations_plot(durations))
 
     splits = dict(old["splits"])
-    for split, new_figures in findings.summarize(scan).items():
+    for split, new_figures in reviewed.splits.items():
         splits[split] = _combined(splits.get(split), new_figures, corpus.rows.get(split), rows.get(split))
     small = {name for name in old["files"] if "/" not in name} | {path.name for path in folder.glob("*.*")}
     if (folder / "tokenizer_config.json").exists() and not (folder / "tokenizer.json").exists():
         small.discard("tokenizer.json")  # it would lack the new tokens
     summary = old | {
         "splits": splits,
+        "verdict": reviewed.verdict,
+        "scope": f"This verdict covers only the {len(scan.table):,} rows that were appended last.",
         "vocab_size": len(scan.job.tokenizer or ()),
         "inputs": [*old.get("inputs", ()), *scan.plan.inputs],
         "appended": old.get("appended", 0) + len(scan.table),
@@ -157,9 +161,7 @@ def _leaks(scan: Scan, rows: dict[str, pa.Table], corpus: Corpus) -> list[findin
         positions = np.flatnonzero(scan.training & pc.is_in(scan.table[column], values, skip_nulls=True).to_numpy())
         if len(positions):
             example = scan.table["id"][positions[0]].as_py()
-            warn(
-                f"{len(positions):,} new training rows, such as {example!r}, share a {what} with a held-out split."
-            )
+            warn(f"{len(positions):,} new training rows, such as {example!r}, share a {what} with a held-out split.")
             detail = f"the same {what} as a row of a held-out split"
             groups.append(findings.Group(kind, positions, lambda _, detail=detail: detail))  # type: ignore[misc]
     return groups

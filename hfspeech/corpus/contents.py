@@ -6,7 +6,9 @@ from typing import Any
 
 import xxhash
 
-from hfspeech.audit import findings, report
+from hfspeech.audit import inputs, phrases, report
+from hfspeech.audit.review import review
+from hfspeech.audit.verdict import Situation
 from hfspeech.corpus import card
 from hfspeech.corpus.folder import GENERATOR, Summary
 from hfspeech.corpus.rerun import fingerprint
@@ -38,7 +40,9 @@ def write_contents(folder: Path, recipe: Recipe, scan: Scan, statistics: Statist
     if recipe.rows.exclude:
         write_text(folder / "exclude.txt", "".join(f"{name}\n" for name in scan.plan.excluded))
     append_rejects(folder, scan)
-    write_text(folder / "report.html", report.render(scan, findings.find(scan), statistics.cmvn, with_audio=False))
+    reviewed = review(scan, Situation.after_prepare(recipe.drop))
+    name, scope = inputs.corpus_name(recipe.rows.inputs), phrases.sample(recipe.rows.limit)
+    write_text(folder / "report.html", report.render(reviewed, name, statistics.cmvn, with_audio=False, scope=scope))
     durations = {split: scan.table["duration"][scan.in_split(split)].to_numpy() for split in scan.splits}
     (folder / "durations.png").write_bytes(report.durations_plot(durations))
 
@@ -48,7 +52,8 @@ def write_contents(folder: Path, recipe: Recipe, scan: Scan, statistics: Statist
         "version": __version__,
         "format_version": FORMAT_VERSION,
         **({"sample": recipe.rows.limit} if recipe.rows.limit else {}),
-        "splits": findings.summarize(scan),
+        "splits": reviewed.splits,
+        "verdict": reviewed.verdict,
         "columns": [column.name for column in scan.job.columns],
         "column_notes": {column.name: column.about for column in scan.job.columns},
         "vocab_size": len(scan.job.tokenizer or ()),

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import islice
 
 from hfspeech.audit.kinds import DROPPABLE, REMEDIES
+from hfspeech.audit.verdict import MAX_UNKNOWN_RATE
 from hfspeech.corpus.folder import Workspace
 from hfspeech.errors import HfspeechError, RunError, warn
 from hfspeech.features.cmvn import Cmvn, check_width
@@ -16,7 +17,6 @@ from hfspeech.scan.result import Scan
 from hfspeech.stages.batch import Batch, TokenCounts
 from hfspeech.stages.labels import Label
 
-MAX_UNKNOWN_RATE = 0.05
 _HOPELESS_UNKNOWN_RATE, _EARLY_TOKENS = 0.5, 20_000
 _PEAK_OVER_FINAL = 1.3
 _FLAC_BYTES_A_SAMPLE = 1.3

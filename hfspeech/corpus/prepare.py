@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 from typing import Any, Unpack
 
+from hfspeech.audit.verdict import warn_of_heavy_loss
 from hfspeech.corpus import card
 from hfspeech.corpus.folder import Summary, Workspace
 from hfspeech.corpus.rerun import already_built
@@ -46,12 +47,15 @@ def prepare(
             if request.appends:
                 from hfspeech.corpus.append import append
 
-                return append(request, workspace, pool)
-            return _prepare(request, workspace, pool, overwrite)
+                summary = append(request, workspace, pool)
+            else:
+                summary = _prepare(request, workspace, pool, overwrite)
     except OSError as error:
         if isinstance(error, HfspeechError):
             raise
         raise RunError(f"The run stopped: {error}. If the disk is full, free some space. {RESUME}") from error
+    warn_of_heavy_loss(summary)
+    return summary
 
 
 def _prepare(request: Request, workspace: Workspace, pool: Pool, overwrite: bool) -> Summary:

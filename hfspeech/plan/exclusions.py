@@ -16,9 +16,11 @@ _OF_ONE_COPY = ("min_", "max_", "ctc_infeasible", "too_short")  # kinds that say
 _Listed = dict[str, set[tuple[str | None, str]]]  # by id: the split (None for a plain id) and the kind
 
 
-def exclude(chunks: list[Chunk], path: str, all_splits: list[str], *, warns: bool) -> list[str]:
+def exclude(
+    chunks: list[Chunk], path: str, spared_kinds: frozenset[str], all_splits: list[str], *, warns: bool
+) -> list[str]:
     """Lose the listed rows of these chunks, and return their ids. A finding takes every perturbed copy of its row."""
-    listed, matched = _read(path), []
+    listed, matched = _read(path, spared_kinds), []
     for chunk in chunks:
         table = chunk.load()
         # A finding in another of this run's splits is about another row, even if its id is the same.
@@ -34,7 +36,7 @@ def _original(name: str) -> str:
     return re.sub(COPY_SUFFIX, "", name) if "-sp" in name else name
 
 
-def _read(path: str) -> _Listed:
+def _read(path: str, spared_kinds: frozenset[str]) -> _Listed:
     lines = [line.strip() for line in read_lines(path) if line.strip()]
     if not "".join(lines[:1]).startswith("{"):
         return {line: {(None, "an id")} for line in lines}
@@ -42,6 +44,8 @@ def _read(path: str) -> _Listed:
     try:
         for finding in read_json(path)["findings"]:
             name, kind = finding["id"], str(finding["kind"])
+            if kind in spared_kinds:
+                continue
             if kind != "duplicate_id" and name is not None:  # a repeated id is also the first row's, which is sound
                 listed[name if kind.startswith(_OF_ONE_COPY) else _original(name)].add((finding["split"], kind))
     except (KeyError, TypeError):

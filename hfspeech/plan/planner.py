@@ -71,7 +71,9 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing | 
         recipe = _sparing(recipe, training[0])
 
     chunks = [chunk for chunk in spool.chunks if chunk.split in training]
-    excluded = exclude(chunks, recipe.exclude, spool.splits, warns=existing is None) if recipe.exclude else []
+    excluded = []
+    if recipe.exclude:
+        excluded = exclude(chunks, recipe.exclude, recipe.not_excluded, spool.splits, warns=existing is None)
     if recipe.needs_speaker:
         nameless = RowError("no_speaker", "--cmvn speaker needs the row's speaker")
         rewrite(spool.chunks, lambda table: losing_where(table, table["speaker"].is_null().to_numpy(), nameless))

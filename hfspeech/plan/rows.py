@@ -37,6 +37,7 @@ class RowRecipe:
     text_rules: list[Rule]
     needs_speaker: bool
     exclude: str | None
+    not_excluded: frozenset[str]  # the kinds of finding in that file that cost no row
     where: list[Condition]
     shares: dict[str, float]  # of the splits to carve out
     split_by: str

@@ -12,6 +12,7 @@ from hfspeech.plan.phones import LISTED_FIELDS
 from hfspeech.plan.rows import Input, RowRecipe
 from hfspeech.recipe.choices import Choices, Values
 from hfspeech.recipe.options import OPTIONS, ROWS, flag
+from hfspeech.stages.quality import QUALITY_KINDS
 
 
 def resolve_rows(choices: Choices, manifests: Any, model_fields: list[str], *, uses_language: bool) -> RowRecipe:
@@ -30,6 +31,7 @@ def resolve_rows(choices: Choices, manifests: Any, model_fields: list[str], *, u
         text_rules=choices["normalize"],
         needs_speaker=choices["cmvn"] == "speaker",
         exclude=choices["exclude"],
+        not_excluded=QUALITY_KINDS.difference(choices["drop"]),
         where=list(map(parse_condition, choices["where"])),
         shares=choices["split"],
         split_by=choices["split_by"],

@@ -29,6 +29,7 @@ from hfspeech.stages.audio import Decode, KeepAudio, Measure
 from hfspeech.stages.batch import Batch, Stage, Store
 from hfspeech.stages.features import Features, LoadFeatures
 from hfspeech.stages.labels import Label
+from hfspeech.stages.quality import QUALITY_KINDS, MeasureQuality
 from hfspeech.text.encoding import Tokenizer, copy_to_verify
 
 
@@ -50,7 +51,9 @@ def stages(recipe: Recipe, tokenizer: Tokenizer | None, added: list[AddedColumn]
     if stores and recipe.rows.names_corpus:
         outputs.append(Store(columns.ROW_CORPUS, columns.CORPUS))
     label = [] if tokenizer is None else [Label(tokenizer)]
-    return [decode, Measure(), *with_conditioning(added if stores else [], front_end, outputs), *label]
+    judges_sound = not stores or QUALITY_KINDS.intersection(recipe.drop)
+    quality = [MeasureQuality(front_end.trim_silence)] if judges_sound else []
+    return [decode, Measure(), *quality, *with_conditioning(added if stores else [], front_end, outputs), *label]
 
 
 @dataclass(frozen=True)
@@ -128,6 +131,8 @@ def load_kernels(front_end: FrontEnd, *, stores: bool) -> None:
     """Compile or load them once, before the workers fork, and not in each of them."""
     silence = np.zeros(front_end.sampling_rate, np.float32)
     Measure()(Batch(pa.table({"duration": [1.0]}), clips=[Clip(silence, front_end.sampling_rate, 1)]))
+    if not stores:
+        MeasureQuality.load_kernels()
     if stores and front_end.has_features:
         features = front_end.spectrogram.compute(silence)
         cmvn_of(features).apply(features)

@@ -23,6 +23,7 @@ from hfspeech.scan.job import Job
 from hfspeech.stages import statistics
 from hfspeech.stages.audio import SPEED, STATED, UNTRIMMED
 from hfspeech.stages.batch import Batch, TokenCounts, run_stages
+from hfspeech.stages.quality import quality_columns
 from hfspeech.stages.tokens import ids_of, token_counts
 from hfspeech.text import portable
 from hfspeech.text.base import Encoded
@@ -112,6 +113,7 @@ def _measures(table: pa.Table, breakdowns: dict[str, str]) -> pa.Table:
     return tables.put(
         table.select([ROW, "id", "source", "speaker", "duration", "length"]),
         **{name: table[f"@{name}"] for name in Measures._fields},
+        **quality_columns(table),
         **{
             name: pa.array(map(tables.as_text, table[column].to_pylist()), pa.string())
             for name, column in breakdowns.items()
