@@ -1,5 +1,6 @@
 """Each faster path gives what the slower one, or the peer, gives."""
 
+import contextlib
 import gc
 import io
 import os
@@ -29,9 +30,10 @@ def by_soundfile(data):
     return soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)[0].mean(1)
 
 
-def test_whole_flac_files_get_the_same_samples_from_the_faster_decoder():
+def test_plain_files_give_the_same_samples_without_libsndfile():
     extremes = encoded(np.random.default_rng(0).choice(np.int16([-32768, 32767]), (9000, 2)), "FLAC")
-    for data in (MONO, STEREO, extremes, encoded(noise(1, channels=4), "FLAC"), encoded(SPEECH[:1], "FLAC")):
+    wavs = [encoded(noise(1, channels=channels), "WAV") for channels in (1, 3)]
+    for data in (*wavs, MONO, STEREO, extremes, encoded(noise(1, channels=4), "FLAC"), encoded(SPEECH[:1], "FLAC")):
         expected = by_soundfile(data)
         with mock.patch.object(soundfile.SoundFile, "read", side_effect=AssertionError):
             assert_array_equal(read(data).samples, expected)
@@ -143,3 +145,12 @@ def test_decoded_copies_are_kept_only_up_to_a_limit(tmp_path, decodes, monkeypat
     for index, expected in [(0, 1), (1, 2), (2, 3), (1, 3), (2, 3), (0, 4)]:
         read(paths[index], 0, 0.1)
         assert decodes.call_count == expected
+
+
+@pytest.mark.parametrize("flipped", [0x01, 0x10, 0x80])
+def test_a_flac_file_with_a_damaged_header_is_stored_only_if_soundfile_reads_it(flipped):
+    whole = encoded(SPEECH[:9000], "FLAC")
+    for position in range(whole.index(b"\xff\xf8")):
+        with contextlib.suppress(RowError):
+            if data := stored(whole[:position] + bytes([whole[position] ^ flipped]) + whole[position + 1 :]):
+                assert_array_equal(by_soundfile(data) * 32768, SPEECH[:9000], f"byte {position}")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
-from hfspeech.audio.opening import Source, name_of, open_recording
+from hfspeech.audio.opening import Source, name_of, open_recording, open_span
+from hfspeech.audio.plain import read_plain
 from hfspeech.audio.recording import Recording
 from hfspeech.audio.shelf import SHELF, key_of
 from hfspeech.audio.waveform import to_mono_float
@@ -45,6 +46,8 @@ class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
         self, source: Source, offset: float | None = None, duration: float | None = None, channel: int | None = None
     ) -> Clip:
         """The whole file or, given `offset`, `duration` seconds of it (None: to the end). No channel: their mean."""
+        if offset is None and channel is None and (clip := _read_if_plain(source)):
+            return clip
         with self._reporting_damage(source):
             if offset is None:
                 with open_recording(source, for_segments=False) as recording:
@@ -82,6 +85,17 @@ class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
         else:
             recording.close()
         self._segmented.discard(key)
+
+
+def _read_if_plain(source: Source) -> Clip | None:
+    span = open_span(source)
+    with span.file:
+        plain = read_plain(span)
+    if plain is None:
+        return None
+    samples, rate = plain
+    channels = samples.shape[1]
+    return Clip(to_mono_float(samples[:, 0] if channels == 1 else samples), rate, channels)
 
 
 def _read_whole(recording: Recording, name: str, channel: int | None) -> Clip:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hfspeech.audio import dr_flac
 from hfspeech.audio.containers import mp3
 from hfspeech.audio.libsndfile import Decoder, muted
 from hfspeech.audio.span import Span
@@ -44,10 +43,6 @@ class Recording(contextlib.AbstractContextManager["Recording"]):
         """
         decoder = self.decoder
         dtype = "int16" if decoder.subtype == "PCM_16" else "float32"  # libsndfile converts to floats slowly
-        is_whole_flac = start is None and decoder.format == "FLAC" and dtype == "int16"
-        if is_whole_flac and self.span and (samples := dr_flac.decode(self.span, count, self.channels)) is not None:
-            yield samples
-            return
         if decoder.subtype.startswith("MPEG"):
             preroll, first = min(start or 0, _MP3_PREROLL), min(count, _MP3_PREROLL)
             with muted():
