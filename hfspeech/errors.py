@@ -6,7 +6,7 @@ from types import ModuleType
 
 
 class HfspeechError(Exception):
-    """The base of every error that hfspeech raises for bad input."""
+    """The base of every error that hfspeech raises for bad input. Its message gives the cause and the remedy."""
 
 
 class ManifestError(HfspeechError, OSError):

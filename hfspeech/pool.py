@@ -20,6 +20,7 @@ from hfspeech.errors import HfspeechError, RunError, import_extra
 RESUME = "Run the same command again to go on from the finished shards."
 CRASHED = object()  # the result of a task that killed its worker even when it ran alone
 _QUEUE_ELSEWHERE = 4096
+_QUEUE_MEANWHILE = 8  # tasks for each worker, to last while the parent is busy
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
@@ -72,10 +73,16 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         return self._local
 
     def results(
-        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]], at_once: int | None = None
+        self,
+        function: Callable[..., Any],
+        tasks: Sequence[tuple[Any, ...]],
+        at_once: int | None = None,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[int, Any]]:
-        """Each task's index and result, as it finishes."""
+        """Each task's index and result, as it finishes. `meanwhile` runs here, once the first tasks are under way."""
         window = min(at_once or len(tasks), _QUEUE_ELSEWHERE if self._given else 2 * self._workers)
+        if meanwhile and not self._given and window >= self._workers:
+            window = _QUEUE_MEANWHILE * self._workers
         waiting, suspects = deque(range(len(tasks))), deque[int]()
         running: dict[futures.Future[Any], int] = {}
         try:
@@ -86,6 +93,9 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
                     while queue and len(running) < room:
                         running[self._executor(len(tasks)).submit(function, *tasks[queue[0]])] = queue[0]
                         queue.popleft()
+                    if meanwhile:
+                        meanwhile()
+                        meanwhile = None
                     for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
                         result = future.result()
                         yield running.pop(future), result
@@ -110,10 +120,10 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
                 future.cancel()
 
     def each(
-        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]], at_once: int | None = None
+        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]], **options: Any
     ) -> Iterator[tuple[int, Any]]:
         """Like `results`, for tasks that decode nothing, so that no row can be to blame for a crash."""
-        for index, result in self.results(function, tasks, at_once):
+        for index, result in self.results(function, tasks, **options):
             if result is CRASHED:
                 raise RunError(f"A worker died. Is memory short? {RESUME}")
             yield index, result

@@ -31,7 +31,12 @@ from hfspeech.text.whisper import encode_texts, is_whisper
 
 @registered("AutoProcessor")
 class SpeechProcessor(ProcessorMixin):
-    """A feature extractor, a tokenizer, and the text rules that come before the tokenizer."""
+    """A feature extractor, a tokenizer, and the text rules that come before the tokenizer.
+
+    >>> processor = SpeechProcessor(SpeechFeatureExtractor(), CharTokenizer.train(["ab"]), text_rules=["lower"])
+    >>> processor(text="BA")["labels"]
+    [3, 2]
+    """
 
     feature_extractor: SpeechFeatureExtractor
 
@@ -184,7 +189,14 @@ class UnlabelledSpeechProcessor(SpeechProcessor):
 
 
 def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
-    """From a corpus or model folder, a model repo or a dataset repo. `hub_options` are such as `token`."""
+    """Load the `SpeechProcessor` of a corpus folder, a model folder, a model repo or a dataset repo.
+
+    `hub_options` go to the download, such as `token` or `revision`.
+
+    >>> _ = prepare("sample", "corpus8k", sampling_rate=8000)
+    >>> load_processor("corpus8k").feature_extractor.sampling_rate
+    8000
+    """
     folder = Path(name)
     causes = []
     for repo_type in () if folder.is_dir() else ("model", "dataset"):

@@ -1,5 +1,6 @@
 """Each page's `sh` and `python` blocks are run in order, in a folder that holds the corpora which they name."""
 
+import doctest
 import os
 import re
 import runpy
@@ -87,6 +88,17 @@ def test_the_mixing_page(follow, corpora, hub_model, tmp_path):
 def test_the_reference_pages_are_what_the_source_gives():
     for name, text in runpy.run_path(str(ROOT / "scripts/make_reference.py"))["pages"]().items():
         assert (DOCS / name).read_text("utf-8") == text, "Run scripts/make_reference.py."
+
+
+@pytest.mark.parametrize("name", sorted(set(hfspeech.__all__) - {"segment", "transcribe"}))  # those two need models
+def test_the_docstrings_examples_are_true(name, tmp_path, monkeypatch):
+    (tmp_path / "sample").symlink_to(SAMPLE)
+    monkeypatch.chdir(tmp_path)
+    public = {name: getattr(hfspeech, name) for name in hfspeech.__all__}
+    text = public[name].__doc__ if callable(public[name]) else ""
+    example = doctest.DocTestParser().get_doctest(text, public, name, None, None)
+    assert example.examples or not text or name in ("HfspeechError", "export", "push")
+    assert doctest.DocTestRunner().run(example).failed == 0
 
 
 def test_the_training_page(follow):

@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, Unpack
 
+from hfspeech.audio.shelf import SHELF
 from hfspeech.audit import findings, inputs, phrases
 from hfspeech.audit import listen as listening
 from hfspeech.audit import report as reporting
@@ -37,7 +38,7 @@ def check(
     `kind`, `severity`, `split`, `id`, `source` and `detail`, and a remark is what holds for nearly every row. `report`
     is an HTML file to write, and `listen` a recogniser that checks the transcripts.
 
-    >>> hfspeech.check("sample")["verdict"]["ready"]
+    >>> check("sample")["verdict"]["ready"]
     True
     """
     request = Request.of(manifests, config, options)
@@ -56,6 +57,7 @@ def check(
         reviewed, name = review(scan, situation, heard), inputs.corpus_name(recipe.rows.inputs)
         if report is not None:
             write_text(Path(report), reporting.render(reviewed, name, None, with_audio=True, scope=scope))
+        SHELF.clear()
         return {
             "name": name,
             "scope": scope,

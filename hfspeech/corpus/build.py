@@ -1,12 +1,13 @@
 """From a plan to a published corpus: learn, scan, take statistics, write."""
 
+import functools
 from dataclasses import replace
 
 import xxhash
 
 from hfspeech.audit import findings
 from hfspeech.corpus import guards
-from hfspeech.corpus.contents import write_contents
+from hfspeech.corpus.contents import write_contents, write_report
 from hfspeech.corpus.folder import Summary, Workspace, is_staged, mark_staged
 from hfspeech.corpus.rerun import fingerprint
 from hfspeech.corpus.statistics import take_statistics
@@ -36,8 +37,9 @@ def build(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summa
         with workspace.discarding_on_error():
             guards.check_scan(scan)
         statistics = take_statistics(scan, recipe.cmvn, pool)
-        shards = write_shards(scan, statistics, recipe.dtype, pool)
-        mark_staged(run, write_contents(run / "corpus", recipe, scan, statistics, shards))
+        report = functools.cache(lambda: write_report(run / "corpus", recipe, scan, statistics))
+        shards = write_shards(scan, statistics, recipe.dtype, pool, meanwhile=report)
+        mark_staged(run, write_contents(run / "corpus", recipe, scan, statistics, report(), shards))
     summary = workspace.publish(run)
     for split in (split for split, figures in summary["splits"].items() if not figures["written"]):
         warn(f"No row of the split {split!r} is usable, so it is left out. rejects.jsonl says why.")

@@ -7,7 +7,7 @@ from typing import Any
 import xxhash
 
 from hfspeech.audit import inputs, phrases, report
-from hfspeech.audit.review import review
+from hfspeech.audit.review import Review, review
 from hfspeech.audit.verdict import Situation
 from hfspeech.corpus import card
 from hfspeech.corpus.folder import GENERATOR, Summary
@@ -29,9 +29,21 @@ from hfspeech.version import FORMAT_VERSION, __version__
 _PROCESSOR_CLASS = {"processor_class": "SpeechProcessor"}
 
 
-def write_contents(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics, shards: dict[str, str]) -> Summary:
-    """Write the processor, recipe, rejects, report, summary and card beside the shards."""
+def write_report(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics) -> Review:
+    """Write the report and the card's picture. They are the first of the small files, and need no shard."""
     clear(folder)
+    reviewed = review(scan, Situation.after_prepare(recipe.drop))
+    name, scope = inputs.corpus_name(recipe.rows.inputs), phrases.sample(recipe.rows.limit)
+    write_text(folder / "report.html", report.render(reviewed, name, statistics.cmvn, with_audio=False, scope=scope))
+    durations = {split: scan.table["duration"][scan.in_split(split)].to_numpy() for split in scan.splits}
+    (folder / "durations.png").write_bytes(report.durations_plot(durations))
+    return reviewed
+
+
+def write_contents(
+    folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics, reviewed: Review, shards: dict[str, str]
+) -> Summary:
+    """Write the processor, recipe, rejects, summary and card beside the shards."""
     save_tokenizer(folder, scan, statistics)
     _save_processor(folder, recipe, statistics)
     if recipe.model.family:
@@ -40,11 +52,6 @@ def write_contents(folder: Path, recipe: Recipe, scan: Scan, statistics: Statist
     if recipe.rows.exclude:
         write_text(folder / "exclude.txt", "".join(f"{name}\n" for name in scan.plan.excluded))
     append_rejects(folder, scan)
-    reviewed = review(scan, Situation.after_prepare(recipe.drop))
-    name, scope = inputs.corpus_name(recipe.rows.inputs), phrases.sample(recipe.rows.limit)
-    write_text(folder / "report.html", report.render(reviewed, name, statistics.cmvn, with_audio=False, scope=scope))
-    durations = {split: scan.table["duration"][scan.in_split(split)].to_numpy() for split in scan.splits}
-    (folder / "durations.png").write_bytes(report.durations_plot(durations))
 
     files = [path.name for path in folder.iterdir() if path.is_file()]
     summary = {

@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 from typing import Any, Unpack
 
+from hfspeech.audio.shelf import SHELF
 from hfspeech.audit.verdict import warn_of_heavy_loss
 from hfspeech.corpus import card
 from hfspeech.corpus.folder import Summary, Workspace
@@ -54,6 +55,8 @@ def prepare(
         if isinstance(error, HfspeechError):
             raise
         raise RunError(f"The run stopped: {error}. If the disk is full, free some space. {RESUME}") from error
+    finally:
+        SHELF.clear()
     warn_of_heavy_loss(summary)
     return summary
 

@@ -1,7 +1,7 @@
 """Writing each shard's rows as Parquet: during the scan, or from its scratch once the statistics are known."""
 
 import functools
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
@@ -44,7 +44,9 @@ def writing_at_once(job: Job, recipe: Recipe) -> Job:
     return replace(job, writer=functools.partial(_write, stages=statistics.normalizers("", set()), dtype=recipe.dtype))
 
 
-def write_shards(scan: Scan, statistics: Statistics, dtype: str, pool: Pool) -> dict[str, str]:
+def write_shards(
+    scan: Scan, statistics: Statistics, dtype: str, pool: Pool, meanwhile: Callable[[], object] | None = None
+) -> dict[str, str]:
     """Write every shard that has rows, as load_dataset refuses one without. Returns each file's name and hash."""
     bounds = np.searchsorted(scan.shard_of, np.arange(len(scan.plan.shards) + 1)).tolist()
     tasks, sizes = [], []
@@ -57,7 +59,10 @@ def write_shards(scan: Scan, statistics: Statistics, dtype: str, pool: Pool) -> 
         return {shard_name(task[1]): scan.job.file(task[1], "written").read_text() for task in tasks}
     hashes = {}
     with progress_bar("Writing", sum(sizes)) as advance:
-        for index, hashes[index] in pool.each(_write_from_scratch, tasks, at_once=_written_at_once(scan)):
+        for index, written in pool.each(
+            _write_from_scratch, tasks, at_once=_written_at_once(scan), meanwhile=meanwhile
+        ):
+            hashes[index] = written
             advance(sizes[index])
     return {shard_name(task[1]): hashes[index] for index, task in enumerate(tasks)}
 
@@ -72,14 +77,14 @@ def shard_name(shard: Shard) -> str:
     return f"data/{shard.split}/{shard.index:05d}.parquet"
 
 
-def _write_from_scratch(job: Job, shard: Shard, stages: list[Stage], dropped: Collection[int], dtype: str) -> str:
+def _write_from_scratch(job: Job, shard: Shard, stages: Sequence[Stage], dropped: Collection[int], dtype: str) -> str:
     if not job.file(shard, "written").exists():
         _write(job, shard, kept_batches(job, shard, dropped), stages, dtype)
     job.file(shard, "rows").unlink(missing_ok=True)
     return job.file(shard, "written").read_text()
 
 
-def _write(job: Job, shard: Shard, batches: Iterable[pa.Table], stages: list[Stage], dtype: str) -> None:
+def _write(job: Job, shard: Shard, batches: Iterable[pa.Table], stages: Sequence[Stage], dtype: str) -> None:
     """Normalise and write the rows, if there are any. The shard's `written` file then holds their hash."""
     rows = (run_stages(stages, Batch(table)).table for table in batches if len(table))
     if (first := next(rows, None)) is None:

@@ -28,6 +28,10 @@ def load_cmvn(path: PathLike, filetype: str | None = None) -> Cmvn:
     """Read statistics from WeNet, PaddleSpeech, Kaldi, ESPnet, fairseq, DeepSpeech, FunASR or Parakeet.
 
     The layout is told from the content, since these files are often misnamed; `filetype` need only be a known name.
+
+    >>> Cmvn(mean=[1.0], istd=[0.5]).save("cmvn.ark", "kaldi_binary")
+    >>> load_cmvn("cmvn.ark").istd
+    array([0.5])
     """
     if filetype is not None:
         writer_for(filetype)

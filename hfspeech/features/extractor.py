@@ -35,6 +35,9 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
 
     Over a preset go your own `sampling_rate`, `num_mel_bins`, `n_fft`, `win_length`, `hop_length` (all three in
     samples), `fmin` and `fmax` (in Hz), as in `SpeechFeatureExtractor("hifigan", 24000, 100, fmax=12000)`.
+
+    >>> SpeechFeatureExtractor("fbank")([0.0] * 16000, sampling_rate=16000)["input_features"].shape
+    (1, 98, 80)
     """
 
     model_input_names = ["input_features", "attention_mask"]  # noqa: RUF012 - declared by the base class

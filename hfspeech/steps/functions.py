@@ -42,6 +42,10 @@ def normalize_text(
 
     The rules are `nfc`, `nfd`, `nfkc`, `nfkd`, `lower`, `upper`, `tags`, `punctuation`, `whitespace`, and
     `{"pattern": REGEX, "replace": TEXT}`.
+
+    >>> rows = read_manifest("sample/test.jsonl")
+    >>> normalize_text(rows, "lower,punctuation")[0]["text"]
+    'the river is higher than it was last year'
     """
     return Step([NormalizeText(parse_rules(rules), text_column)], num_proc)(dataset)
 
@@ -57,6 +61,13 @@ def add_features(
     """Read `audio_path` or an `Audio` column; add `input_features`, `(frames, width)` float32, and `length`.
 
     `duration` becomes the decoded length, and aligned rows gain `duration_labels`.
+
+    `extractor` says which features. `audio_column` names a column of audio other than those two. `num_proc` is the
+    number of processes, and `on_reject` receives each row that cannot be used, which otherwise raises.
+
+    >>> rows = read_manifest("sample/test.jsonl")
+    >>> add_features(rows, SpeechFeatureExtractor("fbank")).with_format("numpy")[0]["input_features"].shape
+    (227, 80)
     """
     if not isinstance(extractor, SpeechFeatureExtractor):
         raise HfspeechError("add_features takes a SpeechFeatureExtractor. For a stock model's inputs, use Collator.")
@@ -91,6 +102,13 @@ def add_labels(
     """Read the text and add `labels`, int32, with any Hugging Face tokenizer.
 
     The synthesis tokenizers add `phone_ids` instead; `PhoneTokenizer` reads `phones` and may add `tone_ids`.
+
+    `text_column` names the text. `num_proc` and `on_reject` are as in `add_features`.
+
+    >>> rows = read_manifest("sample/test.jsonl")
+    >>> tokenizer = WordTokenizer.train(rows["text"])
+    >>> len(add_labels(rows, tokenizer)[0]["labels"])
+    9
     """
     return Step([Label(tokenizer, text_column)], num_proc, on_reject)(dataset)
 
@@ -108,6 +126,13 @@ def add_columns(
 
     What they need to learn, such as the list of speakers or a column's statistics, is kept in `extractor.added`, and
     is used again when it is there already. Statistics come from the training splits.
+
+    The other arguments are as in `add_features`.
+
+    >>> rows = read_manifest("sample/test.jsonl")
+    >>> rows = rows.map(lambda row: {"speaker": "ann"})
+    >>> add_columns(rows, ["speaker_id"], SpeechFeatureExtractor())[0]["speaker_id"]
+    0
     """
     names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
     front_end = front_end_of(extractor)
@@ -147,6 +172,10 @@ def filter_lengths(
 
     Input length is seconds (frames for a manifest of stored features); output length is tokens. Rows outside are no
     error, but `on_reject` receives them.
+
+    >>> rows = read_manifest("sample/test.jsonl")
+    >>> len(filter_lengths(rows, max_input_len=2.1))
+    2
     """
     bounds = Bounds(
         min_input_len, max_input_len, min_output_len, max_output_len, min_output_input_ratio, max_output_input_ratio
@@ -158,12 +187,23 @@ def filter_lengths(
 
 
 def compute_cmvn(dataset: AnyDataset, *, max_rows: int | None = None) -> Cmvn:
-    """The statistics of `input_features` over the first `max_rows` rows. Of several splits, the training ones count."""
+    """The statistics of `input_features` over the first `max_rows` rows. Of several splits, the training ones count.
+
+    >>> rows = add_features(read_manifest("sample/test.jsonl"), SpeechFeatureExtractor())
+    >>> compute_cmvn(rows).mean.shape
+    (80,)
+    """
     return _statistics(dataset, INPUT_FEATURES.name, max_rows)
 
 
 def apply_cmvn(dataset: AnyDataset, cmvn: Normalization, *, num_proc: int | None = None) -> AnyDataset:
-    """Normalise `input_features` with a `Cmvn`, a mapping from `speaker` to one, or `"utterance"`."""
+    """Normalise `input_features` with a `Cmvn`, a mapping from `speaker` to one, or `"utterance"`.
+
+    >>> rows = add_features(read_manifest("sample/test.jsonl"), SpeechFeatureExtractor())
+    >>> normalised = apply_cmvn(rows, compute_cmvn(rows))
+    >>> bool(abs(compute_cmvn(normalised).mean).max() < 1e-4)
+    True
+    """
     return Step([Normalize(cmvn)], num_proc)(dataset)
 
 

@@ -37,6 +37,11 @@ def read_manifest(
     The columns are `id`, `text`, `speaker`, `duration`, `audio_path`, `offset`, `channel` and `source`, then the
     manifest's other fields. `bounds` are those of `filter_lengths`. Every well-formed record within them is kept,
     even with a repeated id or no audio. A broken one raises, unless `on_reject` is there to receive it.
+
+    `format`, `audio_root`, `columns` and `alignments` are the flags of `prepare` that have those names.
+
+    >>> read_manifest("sample/test.jsonl", max_duration=20)[0]["id"]
+    'synthetic-test-00'
     """
     options, limits = read_options(format, audio_root, columns, alignments, split_column=False), _bounds(bounds)
     splits = find_splits([manifest] if isinstance(manifest, Mapping) else manifest, options)

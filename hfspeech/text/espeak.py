@@ -31,6 +31,9 @@ class EspeakTokenizer(SpeechTokenizer):
     are icefall's: `lang="en-us"`, `cleaner="icefall"`, blanks but no start or end. A Piper voice brings its own
     `lang`, `cleaner="none"`, and all three. Phonemising needs the `tts` extra, which bundles GPL code.
     As in icefall, `tokens` is another name for `vocab_file`, and `token2id` maps each symbol to its id.
+
+    >>> EspeakTokenizer().tokens_to_token_ids(["a"], intersperse_blank=True)
+    [[0, 14, 0]]
     """
 
     _label_column = "phone_ids"

@@ -31,9 +31,11 @@ class PhoneTokenizer(SpeechTokenizer):
     and by default has Parakeet's lists of phones and tones. With a list of tones, it splits off each phone's final
     digit and also returns `tone_ids`, which `decode` takes back:
 
-        tokenizer = PhoneTokenizer(["sil", "uo"], list("012345"))
-        tokenizer("sil uo3")                        # input_ids [2, 3], tone_ids [2, 5]
-        tokenizer.decode([2, 3], tone_ids=[2, 5])   # "sil uo3"
+    >>> tokenizer = PhoneTokenizer(["sil", "uo"], list("012345"))
+    >>> tokenizer("sil uo3")["tone_ids"]
+    [2, 5]
+    >>> tokenizer.decode([2, 3], tone_ids=[2, 5])
+    'sil uo3'
     """
 
     vocab_files_names = SpeechTokenizer.vocab_files_names | {"tones_file": "tones.txt"}
@@ -105,9 +107,11 @@ class PhoneTokenizer(SpeechTokenizer):
         return " ".join(join_tones([phone for phone, _ in pairs], [tone for _, tone in pairs]))
 
     def phones_to_ids(self, phones: Sequence[str]) -> list[int]:
+        """The id of each phone."""
         return [self._convert_token_to_id(phone) for phone in phones]
 
     def tones_to_ids(self, tones: Sequence[str]) -> list[int]:
+        """The id of each tone, given as a string such as `"3"`."""
         if self.tone_list is None:
             raise HfspeechError("This tokenizer has no tones. Give it a tones_file.")
         for tone in tones:

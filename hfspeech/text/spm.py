@@ -32,7 +32,14 @@ _AS_SPACE = "\t\n\f\r"
 
 @registered("AutoTokenizer")
 class SpmTokenizer(UnitTokenizer):
-    """The pieces that a SentencePiece model cuts the text into. Without `vocab_file`, all its pieces are listed."""
+    """The pieces that a SentencePiece model cuts the text into. Without `vocab_file`, all its pieces are listed.
+
+    `spm_model_file` is the model, as a path or as bytes. The other arguments are `CharTokenizer`'s.
+
+    >>> tokenizer = SpmTokenizer.train(read_manifest("sample/train.jsonl")["text"], vocab_size=80)
+    >>> tokenizer.decode(tokenizer("The kettle")["input_ids"])
+    'The kettle'
+    """
 
     vocab_files_names = UnitTokenizer.vocab_files_names | {"spm_model_file": "spm.model"}
 

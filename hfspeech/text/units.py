@@ -19,11 +19,7 @@ from hfspeech.text.vocabulary import BLANK, MASK, SPACE, UNK, WHITESPACE
 
 
 class UnitTokenizer(SpeechTokenizer):
-    """A vocabulary file gains `<blank>` in front and the end token behind if it lacks them. The blank also pads.
-
-    `blank_token` and `eos_token` name those two, `maskctc` adds `<mask>`, and `cmvn` is statistics to carry along.
-    With `group_tokens`, `decode` collapses CTC output. Without a vocabulary only `tokenize` and `detokenize` work.
-    """
+    """What the tokenizers of characters, words and pieces share. Without a vocabulary they can only cut and join text."""
 
     def __init__(
         self,
@@ -125,7 +121,15 @@ def count_characters(text: str) -> Counter[str]:
 
 @registered("AutoTokenizer")
 class CharTokenizer(UnitTokenizer):
-    """One token for each code point of the trimmed text; a space is `<space>`."""
+    """One token for each code point of the trimmed text; a space is `<space>`.
+
+    `vocab_file` is a file with one token on each line, or a list of tokens. It gains `<blank>` in front and the end
+    token behind if it lacks them, and the blank also pads; `blank_token` and `eos_token` name those two, and `maskctc` adds `<mask>`. `cmvn` is
+    statistics to save with the tokenizer. With `group_tokens`, `decode` collapses a CTC model's output.
+
+    >>> CharTokenizer.train(["a b"]).tokenize("b a")
+    ['b', '<space>', 'a']
+    """
 
     @classmethod
     def _count(cls, texts: Iterator[str]) -> Counter[str]:
@@ -173,7 +177,11 @@ class CharTokenizer(UnitTokenizer):
 
 @registered("AutoTokenizer")
 class WordTokenizer(UnitTokenizer):
-    """One token for each run of characters between whitespace."""
+    """One token for each run of characters between whitespace. The arguments are `CharTokenizer`'s.
+
+    >>> WordTokenizer.train(["good day"])("good night")["input_ids"]  # 1 is <unk>
+    [3, 1]
+    """
 
     @classmethod
     def _count(cls, texts: Iterator[str]) -> Counter[str]:

@@ -35,6 +35,9 @@ class Collator:
     `augment(samples, sampling_rate)` changes each `(samples,)` float32 clip before its inputs are computed, as an
     audiomentations transform does. `spec_augment` masks `input_features` at random, by `seed`. `return_tensors` is
     "pt" or "np".
+
+    >>> Collator(return_tensors="np")([{"labels": [5, 6]}, {"labels": [7]}])["labels"].tolist()
+    [[5, 6], [7, -100]]
     """
 
     def __init__(

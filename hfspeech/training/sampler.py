@@ -20,6 +20,10 @@ class DurationBatchSampler:
     A batch's rows times its longest row stay within `max_length`, in the unit of `length_column`, which is the
     only column that is read. Each row comes once an epoch, in an order fixed by `seed` and `set_epoch`, and every rank
     gets the same number of batches.
+
+    >>> rows = read_manifest("sample/test.jsonl")
+    >>> len(DurationBatchSampler(rows, max_length=5, length_column="duration"))
+    2
     """
 
     def __init__(
@@ -124,6 +128,7 @@ class DurationBatchSampler:
         return trainer
 
     def set_epoch(self, epoch: int) -> None:
+        """Choose the order of the next pass. Call it before each epoch."""
         if epoch != self._epoch:
             self._epoch, self._handed_out, self._resume_at = epoch, 0, 0
             self._batches = self._make_batches()
