@@ -47,7 +47,7 @@ def own_codes(model, samples):
         samples = extractor(samples, sampling_rate=16000)["input_values"][0][0]
     options = {"bandwidth": 1.8} if model.config.model_type == "encodec" else {}
     with torch.no_grad():
-        return model.encode(torch.tensor(samples)[None, None]).audio_codes.squeeze().T.numpy()
+        return model.encode(torch.tensor(samples)[None, None], **options).audio_codes.squeeze().T.numpy()
 
 
 @pytest.mark.parametrize("kind", CONFIGS)
@@ -95,7 +95,7 @@ def test_a_corpus_holds_each_source_clips_codes_and_its_own_copy_of_the_codec(cl
     sources = [soundfile.read(tmp_path / f"{seed}.wav", dtype="float32")[0] for seed in range(2)]
     # Running the model first is the test of forking: a worker must not wait for this process's threads.
     expected = [own_codes(model, soxr.resample(samples, 22050, 24000))[:, :3].tolist() for samples in sources]
-    summary = hfspeech.prepare(clips, out, codec=tmp_path / "codec", codebooks=3, workers=2, **options)
+    summary = hfspeech.prepare(clips, out, codec=tmp_path / "codec", codebooks=3, workers=2)
     shutil.rmtree(tmp_path / "codec")
     assert list(load(out)["audio_codes"]) == expected
     assert "input_features" not in summary["columns"]
