@@ -16,7 +16,7 @@ VARIANT = "codec"  # transformers' word for the middle part of the weights' name
 COPIED_CONFIG, COPIED_WEIGHTS = COPIES = ("codec_config.json", f"model.{VARIANT}.safetensors")
 _HUB_OPTIONS = ("subfolder", "revision", "token", "cache_dir", "local_files_only")
 
-Added = Mapping[str, dict[str, Any]]  # a feature extractor's `added`
+Added = dict[str, dict[str, Any]]  # a feature extractor's `added`
 
 
 def holds_copy(model: str) -> bool:
@@ -38,7 +38,7 @@ def codec_model(added: Added) -> str | None:
     return added.get(AUDIO_CODES, {}).get("model")
 
 
-def with_codec_model(added: Added, model: str | None) -> dict[str, dict[str, Any]]:
+def with_codec_model(added: Added, model: str | None) -> Added:
     return {**added, AUDIO_CODES: added[AUDIO_CODES] | {"model": model}}
 
 
