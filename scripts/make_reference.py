@@ -48,7 +48,7 @@ def reference_page() -> Iterator[str]:
         "Every public name. The examples run in a checkout, after `from hfspeech import *`. "
         "`**options` are [the commands' flags](options.md)."
     )
-    public = {name: getattr(hfspeech, name) for name in sorted(hfspeech.__all__, key=str.lower)}
+    public = {name: getattr(hfspeech, name) for name in sorted(dir(hfspeech), key=str.lower)}
     for name, value in public.items():
         if inspect.isfunction(value):
             yield from _entry("##", name, value)

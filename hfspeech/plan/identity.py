@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -141,10 +142,10 @@ def _clashes(chunks: list[Chunk]) -> set[tuple[int, int]]:
     return pairs
 
 
-def _is_same_audio(first: dict, second: dict) -> bool:
+def _is_same_audio(first: dict[str, Any], second: dict[str, Any]) -> bool:
     if any(first.get(name) != second.get(name) for name in ("offset", "channel", "start_sample", "audio", "@size")):
         return False
-    ours, theirs = (row["audio_path"] or row.get("features_path") for row in (first, second))
+    ours, theirs = (row["audio_path"] or row.get("features_path") or "" for row in (first, second))
     if ours == theirs or not first["@size"]:
         return True
     is_plain = ours == locations.file_of(ours) and theirs == locations.file_of(theirs)

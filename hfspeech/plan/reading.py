@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -100,7 +100,7 @@ def _joining_shards(by_input: dict[int, list[Readable]], recipe: RowRecipe) -> d
     return joined
 
 
-def _read_split(recipe: RowRecipe, by_input: dict[int, list[Readable]], spool: Spool) -> Iterator[tuple[int, pa.Table]]:
+def _read_split(recipe: RowRecipe, by_input: dict[int, list[Readable]], spool: Spool) -> Generator[tuple[int, pa.Table], None, None]:
     carry = carried_fields(recipe).values()
     for position, sources in by_input.items():
         entry, on_reading = recipe.inputs[position], spool.readings[position].append

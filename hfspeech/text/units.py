@@ -19,7 +19,7 @@ from hfspeech.text.vocabulary import BLANK, MASK, SPACE, UNK, WHITESPACE
 
 
 class UnitTokenizer(SpeechTokenizer):
-    """What the tokenizers of characters, words and pieces share. Without a vocabulary they can only cut and join text."""
+    """What the tokenizers of characters, words and pieces share. Without a vocabulary they only cut and join text."""
 
     def __init__(
         self,
@@ -124,8 +124,9 @@ class CharTokenizer(UnitTokenizer):
     """One token for each code point of the trimmed text; a space is `<space>`.
 
     `vocab_file` is a file with one token on each line, or a list of tokens. It gains `<blank>` in front and the end
-    token behind if it lacks them, and the blank also pads; `blank_token` and `eos_token` name those two, and `maskctc` adds `<mask>`. `cmvn` is
-    statistics to save with the tokenizer. With `group_tokens`, `decode` collapses a CTC model's output.
+    token behind if it lacks them, and the blank also pads. `blank_token` and `eos_token` name those two, and `maskctc`
+    adds `<mask>`. `cmvn` is statistics to save with the tokenizer. With `group_tokens`, `decode` collapses a CTC
+    model's output.
 
     >>> CharTokenizer.train(["a b"]).tokenize("b a")
     ['b', '<space>', 'a']
