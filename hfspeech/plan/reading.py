@@ -100,7 +100,9 @@ def _joining_shards(by_input: dict[int, list[Readable]], recipe: RowRecipe) -> d
     return joined
 
 
-def _read_split(recipe: RowRecipe, by_input: dict[int, list[Readable]], spool: Spool) -> Generator[tuple[int, pa.Table], None, None]:
+def _read_split(
+    recipe: RowRecipe, by_input: dict[int, list[Readable]], spool: Spool
+) -> Generator[tuple[int, pa.Table], None, None]:
     carry = carried_fields(recipe).values()
     for position, sources in by_input.items():
         entry, on_reading = recipe.inputs[position], spool.readings[position].append
