@@ -70,10 +70,8 @@ def flatten(speech: Speech, share: float, resampled: bool = False) -> Planted:
 
 COLOURS = ("white", "pink")
 FAULTS: list[tuple[str, str, list[Fault]]] = [
-    *(
-        ("noisy", f"white and pink noise at {snr} dB", [partial(add_noise, snr=snr, colour=name) for name in COLOURS])
-        for snr in (0, 10)
-    ),
+    ("noisy", "white and pink noise at 0 dB", [partial(add_noise, snr=0, colour=name) for name in COLOURS]),
+    ("noisy", "white and pink noise at 10 dB", [partial(add_noise, snr=10, colour=name) for name in COLOURS]),
     ("narrow_band", "8 kHz", [partial(telephone, upsampled=False)]),
     ("narrow_band", "8 kHz, upsampled", [partial(telephone, upsampled=True)]),
     ("long_silence", "3 s before, inside and after", [partial(add_silence, share=share) for share in (0, 0.5, 1)]),
@@ -102,10 +100,11 @@ def word_times(paths: list[str], cache: Path) -> dict[str, list[Span]]:
 def read_half(corpus: str, half: int, cache: Path) -> list[Speech]:
     rows = hfspeech.read_manifest(corpus).to_list()
     words = word_times([row["audio_path"] for row in rows], cache)
-    return [
-        Speech(*soundfile.read(row["audio_path"]), row["text"], words[Path(row["audio_path"]).name])
-        for row in rows[half::2]
-    ]
+    clips = []
+    for row in rows[half::2]:
+        samples, rate = soundfile.read(row["audio_path"])
+        clips.append(Speech(samples, rate, row["text"], words[Path(row["audio_path"]).name]))
+    return clips
 
 
 def write(folder: Path, clips: list[Speech], faults: dict[str, Fault]) -> Path:

@@ -12,7 +12,7 @@ from hfspeech.audit import phrases
 HEIGHT = 170
 MAX_SERIES = 6  # one for each colour
 _LEFT, _RIGHT, _TOP, _BOTTOM = 38, 14, 10, HEIGHT - 22
-_OUTLIER_ROOM, _OUTLIER_WIDTH = 52, 14
+_OUTLIER_ROOM, _OUTLIER_WIDTH = 60, 14
 _LEAST_HEIGHT = 3  # so that one row in a million shows
 
 Point = tuple[float, float]
@@ -72,7 +72,7 @@ def histogram(title: str, by_split: Mapping[str, np.ndarray], words: Words, widt
     below, above = np.count_nonzero(everything < low), np.count_nonzero(everything > high)
     chart = Chart(title, width, f"Least {words(least)}, median {words(median)}, greatest {words(greatest)}.")
     if below or above:
-        chart.caption += f" Drawn apart: {phrases.count(below + above, 'outlier')}."
+        chart.caption += f" Drawn apart: {phrases.count(int(below + above), 'outlier')}."
 
     across = _Scale(low, high, _LEFT + (_OUTLIER_ROOM if below else 0), width - (_OUTLIER_ROOM if above else _RIGHT))
     edges = np.linspace(low, high, int(np.clip(1.5 * np.sqrt(len(everything)), 8, 36)) + 1)
@@ -90,9 +90,10 @@ def histogram(title: str, by_split: Mapping[str, np.ndarray], words: Words, widt
         for middle, top in ((lower_bar, tops[0]), (upper_bar, tops[-1])):
             if top < _BOTTOM:
                 chart.shapes.append(_steps(index, [middle - _OUTLIER_WIDTH / 2, middle + _OUTLIER_WIDTH / 2], [top]))
-    for middle, count, extreme in ((lower_bar, below, least), (upper_bar, above, greatest)):
-        if count:
-            chart.labels.append(Label(middle, HEIGHT - 6, words(extreme), "middle"))
+    if below:
+        chart.labels.append(Label(lower_bar, HEIGHT - 6, words(least), "middle"))
+    if above:
+        chart.labels.append(Label(upper_bar, HEIGHT - 6, f"{'to ' if above > 1 else ''}{words(greatest)}", "middle"))
     return chart
 
 

@@ -47,6 +47,7 @@ def check(
     recogniser = listening.load_recogniser(listen) if listen else None
     load_kernels(recipe.front_end, stores=False)
     with tempfile.TemporaryDirectory(prefix="hfspeech-") as scratch, Pool(workers, executor=executor) as pool:
+        scope: str | None
         if stored := _as_stored(request):
             scan, situation, scope = stored.scan(recipe.filters, Path(scratch), pool), stored.situation, stored.scope
         else:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
-from hfspeech.audit import pictures
+from hfspeech.audit import pictures, sound
 from hfspeech.audit.players import Player, player
 from hfspeech.audit.review import Review
 from hfspeech.audit.stored import stored_features
@@ -57,9 +57,9 @@ def ordinary_rows(reviewed: Review, *, with_audio: bool) -> list[Example]:
 
 def sampled_statistics(scan: Scan) -> Cmvn | None:
     """Of a few training rows, for a run that takes no statistics of them all."""
-    total = None
+    total, silent = None, scan.table["level"].to_numpy() < sound.SILENT_DB
     with AudioReader() as reader:
-        for _, row in scan.originals(_spread(np.flatnonzero(scan.training), _ROWS_FOR_STATISTICS)):
+        for _, row in scan.originals(_spread(np.flatnonzero(scan.training & ~silent), _ROWS_FOR_STATISTICS)):
             if (features := _features(scan, row, reader)) is not None:
                 total = cmvn_of(features) if total is None else total + cmvn_of(features)
     return total

@@ -12,7 +12,7 @@ from markupsafe import escape
 from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
 from hfspeech.audit import findings
-from hfspeech.audit.kinds import NOTES, REMEDIES
+from hfspeech.audit.kinds import NOTES
 from hfspeech.audit.players import Player, player
 from hfspeech.audit.review import Review
 from hfspeech.columns import ROW
@@ -44,15 +44,14 @@ def counts_by_kind(reviewed: Review) -> Counter[str]:
 
 
 def listed(reviewed: Review, *, with_audio: bool) -> list[Entry]:
-    """As many findings as fit, by kind, and the worst of each kind first."""
+    """As many findings as fit: the worst of each kind, then the second worst, and so on."""
     by_kind = _candidates(reviewed)
     in_turns = [entry for turn in zip_longest(*by_kind.values()) for entry in turn if entry]
     _add_transcripts(in_turns)
     in_turns = list(_fitting(in_turns))
     if with_audio:
         _add_players(reviewed.scan, in_turns)
-    order = list(REMEDIES)
-    return sorted(in_turns, key=lambda entry: order.index(entry.kind))
+    return in_turns
 
 
 def shortened(text: str | None, most_bytes: int = _CELL_BYTES) -> str:
@@ -90,8 +89,8 @@ def _candidates(reviewed: Review) -> dict[str, list[Entry]]:
     by_kind: dict[str, list[Entry]] = defaultdict(list)
 
     def add(kind: str, shard: Shard, row: int, position: int | None, told: findings.Finding) -> None:
-        cells = [shortened(told[key]) for key in ("id", "source", "detail")]
-        by_kind[kind].append(Entry(kind, shard, row, position, *cells))
+        name, source, detail = (shortened(told[key]) for key in ("id", "source", "detail"))
+        by_kind[kind].append(Entry(kind, shard, row, position, name, source, detail))
 
     for shard, reject in scan.rejects():
         if len(by_kind[reject["reason"]]) < quotas.get(reject["reason"], 0):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jinja2
 import numpy as np
+from markupsafe import Markup, escape
 
 from hfspeech.audit import characters, charts, examples, findings, listing, phrases, pictures, sound
 from hfspeech.audit.breakdowns import NOT_STATED, breakdowns
@@ -76,7 +77,7 @@ def render(reviewed: Review, name: str, cmvn: Cmvn | None, *, with_audio: bool, 
     kinds = [_Kind(kind, severity(kind), counts[kind], shown[kind], remedy) for kind, remedy in REMEDIES.items()]
     statistics = cmvn or examples.sampled_statistics(scan)
     curves = {"Mean of each bin": statistics.mean, "Deviation of each bin": 1 / statistics.istd} if statistics else {}
-    return _template().render(
+    page = _template().render(
         name=name,
         scope=scope,
         verdict=reviewed.verdict,
@@ -86,7 +87,7 @@ def render(reviewed: Review, name: str, cmvn: Cmvn | None, *, with_audio: bool, 
         split_count=len(reviewed.splits),
         kinds=[kind for kind in kinds if kind.rows],
         entries=entries,
-        has_quality=sound.has_quality(scan),
+        sound_unjudged=not with_audio and not sound.has_quality(scan),
         histograms=_histograms(scan),
         bars=_bars(reviewed),
         examples=examples.ordinary_rows(reviewed, with_audio=with_audio),
@@ -95,6 +96,7 @@ def render(reviewed: Review, name: str, cmvn: Cmvn | None, *, with_audio: bool, 
         curves=[charts.curve(title, values) for title, values in curves.items()],
         curves_sampled=cmvn is None,
     )
+    return page.encode(errors="replace").decode()  # a folder's name need not be UTF-8
 
 
 def _template() -> jinja2.Template:
@@ -107,6 +109,7 @@ def _template() -> jinja2.Template:
         "data": lambda content, kind: f"data:{kind};base64,{base64.b64encode(content).decode()}",
         "cell": listing.shortened,
         "transcript": listing.transcript,
+        "flags": lambda text: Markup(re.sub(r"--[a-z-]+", r"<code>\g<0></code>", str(escape(text)))),
         "number": "{:,}".format,
         "severity": severity,
         "counted": phrases.count,

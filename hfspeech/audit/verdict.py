@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -71,8 +71,8 @@ class _Advice(NamedTuple):
 
 
 def judge(splits: Splits, found: Sequence[Found], situation: Situation) -> Verdict:
-    reasons = sum((Counter(split["reasons"]) for split in splits.values()), Counter())
-    faults = Counter({reason: rows for reason, rows in reasons.items() if is_fault(reason)})
+    reasons = _reasons(splits.values())
+    faults = _faults(reasons)
     obstacle = _obstacle(splits, faults, found, situation)
     advice = obstacle or _next_step(faults, found, situation)
     headline = "Not ready to train on" if obstacle else "Ready to train on"
@@ -93,8 +93,8 @@ def heavy_loss(splits: Splits) -> str | None:
     """What to say if faults cost any split over 5% of the rows that were wanted."""
     losses = []
     for name, split in splits.items():
-        reasons = Counter(split["reasons"])
-        faults = Counter({reason: rows for reason, rows in reasons.items() if is_fault(reason)})
+        reasons = _reasons([split])
+        faults = _faults(reasons)
         wanted = split["written"] + reasons.total() - reasons["not_selected"] - reasons["excluded"]
         if faults.total() > HEAVY_LOSS * wanted:
             losses.append(
@@ -117,6 +117,14 @@ def warn_of_heavy_loss(summary: Mapping[str, Any]) -> None:
         warnings.warn(f"{message} rejects.jsonl lists them.", HeavyLossWarning, stacklevel=3)
 
 
+def _reasons(splits: Iterable[Mapping[str, Any]]) -> Counter[str]:
+    return sum((Counter(split["reasons"]) for split in splits), Counter())
+
+
+def _faults(reasons: Counter[str]) -> Counter[str]:
+    return Counter({reason: rows for reason, rows in reasons.items() if is_fault(reason)})
+
+
 def _obstacle(splits: Splits, faults: Counter[str], found: Sequence[Found], situation: Situation) -> _Advice | None:
     """The first thing that stands in the way of training."""
     again = situation.check or situation.prepare
@@ -124,7 +132,7 @@ def _obstacle(splits: Splits, faults: Counter[str], found: Sequence[Found], situ
         return _mend(*faults.most_common(1)[0], again)
     training = [splits[name] for name in training_splits(splits)]
     if not any(split["written"] for split in training):
-        reasons = sum((Counter(split["reasons"]) for split in training), Counter())
+        reasons = _reasons(training)
         return _mend(*reasons.most_common(1)[0], again) if reasons else _Advice("There is no training row.", None)
     if (unknown := max(split["unknown_rate"] for split in training)) > MAX_UNKNOWN_RATE:
         text = f"{phrases.share(unknown)} of the training tokens are not in the vocabulary. Match the text to it."
