@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from hfspeech.errors import HfspeechError
+from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike, read_json
 
 Json = dict[str, Any]
@@ -66,11 +66,15 @@ def load_checkpoint(model: PathLike | LoadedModel) -> Checkpoint:
 
 
 def _from_memory(model: LoadedModel) -> Checkpoint:
-    config = getattr(model, "config", model)
+    config: Any = getattr(model, "config", model)
     if not hasattr(config, "model_type"):
         raise HfspeechError(f"model= takes a transformers model, its folder or its name, not a {type(model).__name__}.")
-    origin = config.name_or_path
-    return Checkpoint(origin or type(model).__name__, config.to_dict(), _fetch(origin) if origin else None)
+    origin, folder = config.name_or_path, None
+    try:
+        folder = _fetch(origin) if origin else None
+    except HfspeechError:
+        warn(f"The files of {origin} are out of reach, so its inputs are made in the usual way of its family.")
+    return Checkpoint(origin or type(model).__name__, config.to_dict(), folder)
 
 
 def _fetch(name: str) -> Path:
