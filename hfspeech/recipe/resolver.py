@@ -100,7 +100,7 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
         raise HfspeechError(
             "Alignments are counted in the frames of unchanged audio. Leave out --speed-perturb and --features none."
         )
-    stores_language = bool(choices["columns"].get("language") or choices["inputs"])
+    stores_language = bool(choices["columns"].get("language") or choices["inputs"] or model.family)
     return Recipe(
         front_end=front_end,
         cmvn=_cmvn(choices, front_end, tokenizer),
