@@ -179,6 +179,13 @@ def test_a_limit_reads_no_further_and_the_corpus_says_so(records, out):
     assert (summary["sample"], "This is a sample" in (out / "README.md").read_text()) == (3, True)
 
 
+def test_a_new_language_is_no_mere_change_of_card_where_rows_store_it(records, tmp_path, out):
+    inputs = [{"path": write_jsonl(tmp_path / "m.jsonl", records[:2])}]
+    hfspeech.prepare(out=out, inputs=inputs, language="en")
+    with pytest.raises(HfspeechError, match="--overwrite"):
+        hfspeech.prepare(out=out, inputs=inputs, language="de")
+
+
 def test_a_new_licence_or_language_rewrites_only_the_card(records, tmp_path, out):
     manifest = write_jsonl(tmp_path / "m.jsonl", records[:3])
     hfspeech.prepare(manifest, out)

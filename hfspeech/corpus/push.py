@@ -3,12 +3,13 @@
 import glob
 import tempfile
 from collections.abc import Collection, Sequence
+from http import HTTPStatus
 from pathlib import Path
 
 import yaml
 from huggingface_hub import HfApi, RepoCard, get_token
 from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import get_session, hf_raise_for_status, validate_repo_id
 
 from hfspeech.corpus import card, hub_errors
 from hfspeech.corpus.folder import OTHER_FILES, PROCESSOR_FILES, Summary, finished_summary
@@ -56,7 +57,7 @@ def _push(api: HfApi, folder: Path, summary: Summary, repo_id: str, *, public: b
     retrying = hub_errors.retrier()
     dataset_card = sealed(read_text(folder / CARD).replace(card.LOCAL_NAME, f'name = "{repo_id}"'))
     model_card = sealed(card.processor_card(summary, folder, repo_id))
-    retrying(_validate, dataset_card, folder)
+    retrying(_validate, api, dataset_card, folder)
 
     dataset, model = retrying(Repo, api, repo_id, "dataset"), retrying(Repo, api, repo_id, "model")
     ours = retrying(dataset.listed_files)
@@ -87,12 +88,17 @@ def _push(api: HfApi, folder: Path, summary: Summary, repo_id: str, *, public: b
         retrying(_upload_card, model, model_card)
 
 
-def _validate(text: str, folder: Path) -> None:
+def _validate(api: HfApi, text: str, folder: Path) -> None:
+    """Not by RepoCard.validate, which in huggingface_hub 1 asks huggingface.co whatever the endpoint is."""
     try:
-        RepoCard(text).validate("dataset")
+        body = {"repoType": "dataset", "content": str(RepoCard(text))}
+        response = get_session().post(f"{api.endpoint}/api/validate-yaml", json=body, headers={"Accept": "text/plain"})
+        if response.status_code == HTTPStatus.BAD_REQUEST:
+            raise ValueError(response.text)
     except (ValueError, yaml.YAMLError) as error:
         cause = " ".join(str(error).split())
         raise HfspeechError(f"The Hub does not accept the header of {folder / CARD}: {cause} Correct it.") from None
+    hf_raise_for_status(response)
 
 
 def _refuse_losses(repo: Repo, losses: Sequence[str], ours: Collection[str]) -> None:

@@ -118,13 +118,14 @@ def _sparing(recipe: RowRecipe, split: str) -> RowRecipe:
 def _digest(spool: Spool, recipe: RowRecipe) -> str:
     """Hash what the corpus depends on. Other working columns may come and go without outdating a corpus."""
     working = {REASON, DETAIL, ROW_CORPUS, *sizing.STAMPS}
-    if recipe.uses_language:
-        working.add(ROW_LANGUAGE)
     digest = xxhash.xxh3_128()
     for chunk in spool.chunks:
         table = chunk.load(with_audio=True)
         digest.update(chunk.split.encode())
         hashed = [name for name in table.column_names if name in working or not name.startswith("@")]
+        # A row's language counts only where it says more than the recipe does.
+        if recipe.uses_language and set(table[ROW_LANGUAGE].unique().to_pylist()) - {recipe.language}:
+            hashed.append(ROW_LANGUAGE)
         tables.feed_digest(digest, table.select(hashed))
     return digest.hexdigest()
 

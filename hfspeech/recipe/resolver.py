@@ -101,10 +101,12 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
             "Alignments are counted in the frames of unchanged audio. Leave out --speed-perturb and --features none."
         )
     stores_language = bool(choices["columns"].get("language") or choices["inputs"] or model.family)
+    uses_language = stores_language or model.uses_language
+    language_matters = uses_language or (choices["tokenizer"] and not choices["unit"])  # as to MMS's vocabulary
     return Recipe(
         front_end=front_end,
         cmvn=_cmvn(choices, front_end, tokenizer),
-        rows=resolve_rows(choices, manifests, model.fields, uses_language=stores_language or model.uses_language),
+        rows=resolve_rows(choices, manifests, model.fields, uses_language=uses_language),
         keep_audio=choices["keep_audio"],
         added=resolve_added(choices, front_end, codec),
         tokenizer=tokenizer,
@@ -116,9 +118,7 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
         drop=choices["drop"],
         dtype=choices["dtype"],
         saved=saved_options(choices.values) | model.saved,
-        card_only=["license"]
-        if model.uses_language or (choices["tokenizer"] and not choices["unit"])
-        else ["license", "language"],
+        card_only=["license"] if language_matters else ["license", "language"],
         files=_files(choices) + model.files,
         warnings=choices.warnings,
     )
