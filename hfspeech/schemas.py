@@ -29,7 +29,7 @@ def schema_of(columns: Iterable[Column]) -> pa.Schema:
             features[column.name] = described
         if described is not None and column.width is not None:
             layout = json.dumps([described["shape"], described["dtype"]])
-            marks = {"ARROW:extension:name": _MATRIX_TYPE, "ARROW:extension:metadata": layout}
+            marks = {"ARROW:extension:metadata": layout, "ARROW:extension:name": _MATRIX_TYPE}
         fields.append(pa.field(column.name, column.type, metadata=marks))
     return pa.schema(fields, {"huggingface": json.dumps({"info": {"features": features}})})
 

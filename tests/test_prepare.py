@@ -423,3 +423,15 @@ def test_a_row_left_out_on_request_says_why(tmp_path, out):
     shown = cli("prepare", write_jsonl(tmp_path / "m", records), "--out", out, *options)
     assert "listed as text_leak" in rejects(out)[0]["detail"]
     assert "duplicate_audio  As --drop asked." in shown.stdout
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_shards_schema_is_the_one_that_datasets_would_write(dtype, tmp_path, out):
+    own = {"flag": True, "scores": [0.5], "word": {"start": 1}}
+    manifest = write_jsonl(tmp_path / "m", [sample_records()[0] | own])
+    hfspeech.prepare(manifest, out, keep_audio=True, keep_columns=list(own), dtype=dtype, num_mel_bins=4)
+    features = load(out).features
+    assert features["input_features"] == datasets.Array2D((None, 4), dtype)
+    assert features["audio"] == datasets.Audio(16000, decode=False)
+    assert (features["labels"], features["flag"]) == (datasets.List(datasets.Value("int32")), datasets.Value("bool"))
+    assert {name: load(out)[0][name] for name in own} == own
