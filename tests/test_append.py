@@ -94,6 +94,58 @@ def test_an_id_that_is_there_already_is_rejected_unless_the_input_has_a_name(old
     assert "corpus" not in load(out).column_names
 
 
+def appended(out, *inputs):
+    return hfspeech.prepare(out=out, inputs=list(inputs), append=True)
+
+
+def test_no_old_row_is_stored_again_however_the_inputs_are_named(tmp_path):
+    a, b = ({"path": write_jsonl(tmp_path / n, made_records(tmp_path / f"{n}-", 2, seed=ord(n)))} for n in "ab")
+    for number, (first, then, ids) in enumerate(
+        [
+            ([a | {"name": "a"}], [a | {"name": "a"}, b | {"name": "b"}], ["utt0", "utt1", "b/utt0", "b/utt1"]),
+            ([a], [a | {"name": "x"}], ["utt0", "utt1"]),
+            ([a, b], [a], ["a/utt0", "a/utt1", "b/utt0", "b/utt1"]),
+        ]
+    ):
+        hfspeech.prepare(out=tmp_path / str(number), inputs=first)
+        appended(tmp_path / str(number), *then)
+        assert column(tmp_path / str(number), "id") == ids
+    write_jsonl(a["path"], made_records(tmp_path / "a-", 3, seed=ord("a")))
+    appended(tmp_path / "2", a)
+    assert column(tmp_path / "2", "id")[4:] == ["a/utt2"]
+
+
+def test_a_name_brings_in_just_the_rows_that_clashed(tmp_path, out):
+    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 2)), out)
+    entry = {"path": new(tmp_path, 2, first=1)}
+    for inputs in (entry, entry | {"name": "b"}, entry | {"name": "b"}):
+        appended(out, inputs)
+    assert column(out, "id") == ["utt0", "utt1", "utt2", "b/utt1"]
+
+
+def test_other_recordings_of_the_same_script_are_not_taken_for_the_corpus_own(tmp_path, out):
+    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 2)), out)
+    shown = cli("prepare", new(tmp_path, 2, first=0), "--out", out, "--append")
+    assert (shown.status, "`name`" in shown.stderr) == (1, True)
+
+
+def test_stored_features_of_another_width_are_refused(tmp_path, out):
+    for width in (4, 8):
+        np.save(tmp_path / f"{width}.npy", np.ones((30, width), np.float32))
+        write_jsonl(tmp_path / str(width), [{"id": width, "audio": f"{width}.npy", "text": "a"}])
+    hfspeech.prepare(tmp_path / "4", out, cmvn="none")
+    assert "have 8 columns, and the corpus's 4" in cli("prepare", tmp_path / "8", "--out", out, "--append").stderr
+
+
+def test_whispers_new_rows_never_take_the_old_rows_language(hub_model, tmp_path, out):
+    german = {"path": write_jsonl(tmp_path / "a", made_records(tmp_path, 1)), "language": "de"}
+    hfspeech.prepare(out=out, inputs=[german], model=hub_model("openai/whisper-tiny"))
+    assert "must name each row's language" in cli("prepare", new(tmp_path, 1), "--out", out, "--append").stderr
+    assert "one of several" in cli("prepare", new(tmp_path, 1), "--out", out, "--append", "--language", "fr").stderr
+    tokenizer = hfspeech.load_processor(out).tokenizer
+    assert [tokenizer.convert_ids_to_tokens(labels[1]) for labels in column(out, "labels")] == ["<|de|>", "<|fr|>"]
+
+
 def test_new_rows_that_share_a_speaker_or_sentence_with_the_test_set_are_reported(old, tmp_path, out):
     shown = cli("prepare", new(tmp_path, 1, speaker="eve", text="a b  c"), "--out", out, "--append")
     assert all(f"share a {what} with a held-out" in shown.stderr for what in ("speaker", "sentence"))

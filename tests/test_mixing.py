@@ -43,6 +43,15 @@ def test_inputs_whose_ids_clash_on_different_audio_are_both_kept(tmp_path, out):
     )
 
 
+def test_namesakes_are_numbered_alike_in_every_split(tmp_path, out):
+    seeds = iter(range(4))
+    splits = {
+        name: [kaldi(tmp_path / v / "ami" / name, next(seeds)) for v in ("v1", "v2")] for name in ("train", "test")
+    }
+    hfspeech.prepare(splits, out)
+    assert column(out, "speaker") == column(out, "speaker", "test") == ["ami/1", "ami/1", "ami-2/1", "ami-2/1"]
+
+
 @pytest.mark.parametrize("is_copy", [False, True])
 def test_the_same_input_twice_is_a_repeat(is_copy, tmp_path, out):
     first = kaldi(tmp_path / "a", 1)

@@ -14,6 +14,7 @@ from support import ROOT, SAMPLE, cli, column, made_records, reasons, sample_rec
 import hfspeech
 from hfspeech import HfspeechError
 from hfspeech.cli import app
+from hfspeech.recipe.files import recipe_text
 from hfspeech.recipe.options import OPTIONS, flags_of
 from hfspeech.recipe.resolver import Request
 
@@ -95,6 +96,16 @@ def test_a_saved_recipes_defaults_count_as_not_given(sample_corpus):
     assert resolved(recipe).saved | {"format_version": 1} == yaml.safe_load(recipe.read_text())
     assert resolved(recipe, vocab_size=60).saved["unit"] == "spm"
     assert resolved(recipe, unit="none").saved["features"] == "none"
+
+
+def test_a_saved_recipe_keeps_features_that_were_asked_for_beside_unit_none(tmp_path):
+    (tmp_path / "recipe.yaml").write_text(recipe_text(resolved(unit="none", features="fbank").saved))
+    assert resolved(tmp_path / "recipe.yaml").saved["features"] == "fbank"
+
+
+@pytest.mark.parametrize("options", [{"where": "language = tr"}, {"normalize": "lower"}])
+def test_a_language_that_bears_on_rows_is_not_only_for_the_card(options):
+    assert resolved(language="tr", **options).card_only == ["license"]
 
 
 def test_a_flag_overrules_the_unit_that_a_recipe_implies(tmp_path):

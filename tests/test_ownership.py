@@ -65,6 +65,13 @@ def test_sources_inside_the_corpus_survive_a_rebuild(built, out):
     assert (column(out, "id"), contents(out).items() >= theirs.items()) == (["0", "1", "2"], True)
 
 
+def test_lines_added_to_the_corpus_own_exclude_list_survive_a_rebuild(built, out):
+    hfspeech.prepare(built / "m.jsonl", out, exclude=built / "ids")
+    (out / "exclude.txt").write_text("utt0\nutt1\nfor-later\n")
+    assert cli("prepare", built / "m.jsonl", "--out", out, "--config", out / "recipe.yaml", "--overwrite").status == 0
+    assert ((out / "exclude.txt").read_text(), len(column(out, "id"))) == ("utt0\nutt1\nfor-later\n", 4)
+
+
 def test_a_corpus_is_never_replaced_by_what_is_read_from_it(built, out):
     hfspeech.prepare(built / "m.jsonl", out, features="none")
     before = contents(out)

@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 import xxhash
 
 from hfspeech.audit import findings, inputs, report
+from hfspeech.audit.kinds import is_fault
 from hfspeech.audit.review import review
 from hfspeech.audit.verdict import Situation
+from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.corpus import card, contents, guards
 from hfspeech.corpus.existing import Corpus, open_corpus, read_light_rows
 from hfspeech.corpus.folder import Summary, Workspace, is_staged, mark_staged
@@ -24,8 +26,9 @@ from hfspeech.corpus.writer import write_shards, writing_at_once
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.codec_files import without_local_path
 from hfspeech.files import read_json, write_text
+from hfspeech.languages import language_code
 from hfspeech.models.saving import OUR_SECTION
-from hfspeech.plan.planner import make_plan
+from hfspeech.plan.planner import Plan, make_plan
 from hfspeech.pool import Pool
 from hfspeech.recipe.resolver import Recipe, Request
 from hfspeech.scan.extending import extend_vocabulary
@@ -33,18 +36,30 @@ from hfspeech.scan.job import load_kernels, make_job
 from hfspeech.scan.result import Scan, run_scan
 from hfspeech.scan.shard import sentence_hash
 from hfspeech.splits import is_held_out, training_splits
+from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.normalize import wording
+from hfspeech.text.whisper import is_whisper
 
-_NOTHING_NEW = "The corpus has these rows already, so it stays as it is."
+_SEEMS_KNOWN = (
+    "The corpus has rows with these ids, transcripts and lengths, so it stays as it is. If these are other recordings, "
+    "give the input a `name` in a recipe."
+)
 
 
 def append(request: Request, workspace: Workspace, pool: Pool) -> Summary:
     corpus = open_corpus(workspace.out)
     request = request.appending_to(corpus.folder)
     plan = make_plan(_fitted(request.resolve(), corpus).rows, workspace.plan, pool, corpus.existing)
-    if plan.is_known and not any(map(len, plan.rows())):
-        return _unchanged(corpus, workspace)
+    if not plan.shards:
+        return _unchanged(corpus, workspace, "The corpus has taken these inputs already, so it stays as it is.")
     recipe = _fitted(request.resolve(plan.holdings), corpus)
+    if recipe.front_end.width != corpus.width:
+        raise HfspeechError(
+            f"The new features have {recipe.front_end.width} columns, and the corpus's {corpus.width}. Compute them "
+            "with the corpus's settings."
+        )
+    if is_whisper(recipe.tokenizer):
+        _forget_language(recipe.tokenizer, plan, corpus)
     if recipe.extends_vocabulary:
         recipe = replace(recipe, tokenizer=extend_vocabulary(recipe.tokenizer, plan))
     key = fingerprint(recipe, plan) + corpus.summary["build"] + str(recipe.extends_vocabulary)
@@ -59,8 +74,9 @@ def append(request: Request, workspace: Workspace, pool: Pool) -> Summary:
         load_kernels(recipe.front_end, stores=True)
         pool.restart()
         scan = findings.drop(run_scan(job, plan, pool), recipe.drop)
-        if plan.is_known and not len(scan.table):
-            return _unchanged(corpus, workspace)
+        faults = {reason for reasons in scan.reasons.values() for reason in reasons if is_fault(reason)}
+        if plan.is_known and not len(scan.table) and faults == {"duplicate_id"}:
+            return _unchanged(corpus, workspace, _SEEMS_KNOWN)
         with workspace.discarding_on_error():
             guards.check_appended(scan)
         statistics = take_statistics(scan, recipe.cmvn, pool)
@@ -69,10 +85,19 @@ def append(request: Request, workspace: Workspace, pool: Pool) -> Summary:
     return workspace.publish(run)
 
 
-def _unchanged(corpus: Corpus, workspace: Workspace) -> Summary:
-    warn(_NOTHING_NEW)
+def _unchanged(corpus: Corpus, workspace: Workspace, why: str) -> Summary:
+    warn(why)
     workspace.discard_runs()
     return corpus.summary
+
+
+def _forget_language(tokenizer: Tokenizer, plan: Plan, corpus: Corpus) -> None:
+    """A saved Whisper tokenizer names the language of the old rows, which says nothing of the new."""
+    saved = language_code(read_json(corpus.folder / "tokenizer_config.json").get("language"))
+    new = {code for table in plan.rows() for code in table[ROW_LANGUAGE].unique().to_pylist()}
+    if saved and new - {saved, None}:
+        warn(f"The corpus's tokenizer names {saved!r}, which is now one of several. Give its processor language=.")
+    tokenizer.language = None
 
 
 def _fitted(recipe: Recipe, corpus: Corpus) -> Recipe:

@@ -1,6 +1,7 @@
 """Everything in a corpus folder besides its shards."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from hfspeech.audit import inputs, phrases, report
 from hfspeech.audit.review import Review, review
 from hfspeech.audit.verdict import Situation
 from hfspeech.corpus import card
-from hfspeech.corpus.folder import GENERATOR, Summary
+from hfspeech.corpus.folder import GENERATOR, Summary, is_own_file
 from hfspeech.corpus.rerun import fingerprint
 from hfspeech.corpus.statistics import Statistics
 from hfspeech.features.cmvn import cmvn_to_dict
@@ -49,7 +50,9 @@ def write_contents(
     if recipe.model.family:
         save_for_model(folder, recipe.model.family, tokenizer_is_ours=isinstance(scan.job.tokenizer, SpeechTokenizer))
     write_text(folder / "recipe.yaml", recipe_text(recipe.saved))
-    if recipe.rows.exclude:
+    if recipe.rows.exclude and is_own_file(Path(recipe.rows.exclude), folder):
+        shutil.copyfile(recipe.rows.exclude, folder / "exclude.txt")  # with any lines that the user added to it
+    elif recipe.rows.exclude:
         write_text(folder / "exclude.txt", "".join(f"{name}\n" for name in scan.plan.excluded))
     append_rejects(folder, scan)
 

@@ -1,5 +1,6 @@
 """What `--append` needs to know of a finished corpus. It reads a few small columns, and none of the sources."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ class Corpus:
     folder: Path
     summary: Summary
     saved: Values  # its recipe
+    width: int  # of its features
     learned: dict[str, Learned]  # for its added columns
     rows: dict[str, pa.Table]  # by split: the light columns, and each row's number of `tokens`
     existing: Existing
@@ -53,9 +55,23 @@ def open_corpus(folder: Path) -> Corpus:
     names = list(dict.fromkeys(map(carried_name, saved["keep_columns"])))
     types = pq.read_schema(folder / shards[0]).types  # the user's columns come last
     kept = pa.schema(zip(names, types[len(types) - len(names) :], strict=True))
-    existing = Existing(next_shard, everything.select(["id", "text"]), kept, summary.get("inputs", []))
-    learned = our_processor_config(folder)["feature_extractor"].get("added", {})
-    return Corpus(folder, summary, saved, learned, rows, existing)
+    existing = Existing(
+        next_shard=next_shard,
+        rows=everything.select(["id", "text", "duration"]),
+        kept=kept,
+        inputs=summary.get("inputs", []),
+        knows_its_inputs="column_notes" in summary,  # which came with `inputs`, and which appending does not add
+        repeated_ids=_repeated_ids(folder, summary),
+    )
+    extractor = our_processor_config(folder)["feature_extractor"]
+    return Corpus(folder, summary, saved, extractor["feature_size"], extractor.get("added", {}), rows, existing)
+
+
+def _repeated_ids(folder: Path, summary: Summary) -> list[str]:
+    if not any("duplicate_id" in split["reasons"] for split in summary["splits"].values()):
+        return []
+    with (folder / "rejects.jsonl").open(encoding="utf-8", newline="\n") as lines:
+        return [reject["id"] for reject in map(json.loads, lines) if reject["reason"] == "duplicate_id"]
 
 
 def read_light_rows(shard: Path) -> pa.Table:

@@ -3,6 +3,7 @@
 import filecmp
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,11 @@ from hfspeech.columns import ROW_CORPUS
 from hfspeech.errors import RowError, warn
 from hfspeech.manifests.split_names import begins_as_split
 from hfspeech.plan.reading import Spool
-from hfspeech.plan.rows import Existing, Input, InputRecord, RowRecipe
+from hfspeech.plan.rows import Input, InputRecord, RowRecipe
 from hfspeech.plan.spool import Chunk, is_sound, losing_where, rewrite
 
 _SAYS_NOTHING = re.compile(r"data|manifests?|metadata|cuts|validated|wav|text|default|")
 _REPEATED = RowError("duplicate_id", "an earlier row of this split has the same id")
-_IN_CORPUS = RowError(
-    "duplicate_id", "the corpus has this id already; if these are other recordings, give the input a `name` in a recipe"
-)
 
 
 def name_of(entry: Input) -> str:
@@ -40,76 +38,51 @@ def name_of(entry: Input) -> str:
     return telling[-1] if telling else "dataset"
 
 
-def keep_apart(spool: Spool, recipe: RowRecipe, existing: Existing | None) -> list[InputRecord]:
-    """Make each split's ids distinct, and name each row's input if asked. Returns a record of each input."""
-    positions = list(dict.fromkeys(chunk.input for chunk in spool.chunks))
-    names = {position: name_of(recipe.inputs[position]) for position in positions}
-    prefixes = _prefixes(spool, recipe, names, existing)
+def keep_apart(spool: Spool, recipe: RowRecipe, settled: dict[int, str]) -> list[InputRecord]:
+    """Make each split's ids distinct, and name each row's input if asked. Returns a record of each input.
+
+    `settled` are the prefixes that some inputs must have, by their position.
+    """
+    names = {position: name_of(recipe.inputs[position]) for position in spool.inputs}
+    prefixes = _prefixes(spool, recipe, names)
     if prefixes:
         listed = ", ".join(f"{prefix}/" for prefix in dict.fromkeys(prefixes.values()))
         warn(f"Some ids clash on different audio, so ids and speakers are put under their input's name: {listed}.")
-    for position in positions:
+    prefixes |= settled
+    for position in names:
         if position in prefixes or recipe.names_corpus:
             corpus = prefixes.get(position, names[position]) if recipe.names_corpus else None
-            chunks = [chunk for chunk in spool.chunks if chunk.input == position]
-            rewrite(chunks, _naming(prefixes.get(position), corpus))
+            rewrite(spool.chunks_of(position), _naming(prefixes.get(position), corpus))
     if recipe.names_corpus:
         spool.schema = spool.schema.append(pa.field(ROW_CORPUS, pa.string()))
     for chunks in _splits_of_several_inputs(spool):
         _lose_repeats(chunks)
     return [
-        {"name": recipe.inputs[at].name, "prefixed": at in prefixes, "hash": spool.hashes[at].hexdigest()}
-        for at in positions
+        {"name": recipe.inputs[at].name, "prefix": prefixes.get(at), "hash": spool.hashes[at].hexdigest()}
+        for at in names
     ]
 
 
-def without_known_inputs(
-    spool: Spool, records: list[InputRecord], existing: Existing
-) -> tuple[list[Chunk], list[InputRecord]]:
-    """The chunks and records of the inputs that the corpus has not taken already."""
-    positions = dict.fromkeys(chunk.input for chunk in spool.chunks)
-    new = {at: record for at, record in zip(positions, records, strict=True) if record not in existing.inputs}
-    return [chunk for chunk in spool.chunks if chunk.input in new], list(new.values())
-
-
-def lose_rows_of(existing: Existing, spool: Spool) -> bool:
-    """Lose the rows whose id the corpus has, in any split. Returns whether there are some, all with the same text."""
-    agreeing: set[bool] = set()
-
-    def lose(table: pa.Table) -> pa.Table:
-        twins = pc.index_in(table["id"], existing.rows["id"].combine_chunks(), skip_nulls=True)
-        agreeing.update(pc.equal(table["text"], existing.rows["text"].take(twins)).drop_null().unique().to_pylist())
-        return losing_where(table, twins.is_valid().to_numpy(), _IN_CORPUS)
-
-    rewrite(spool.chunks, lose)
-    return agreeing == {True}
-
-
-def _prefixes(spool: Spool, recipe: RowRecipe, names: dict[int, str], existing: Existing | None) -> dict[int, str]:
-    """For each input whose ids need one, the name to put them under."""
-    clashing: set[int] = set()
-    suffixes: dict[int, str] = {}
-    for first, second in sorted(pair for chunks in _splits_of_several_inputs(spool) for pair in _clashes(chunks)):
+def _prefixes(spool: Spool, recipe: RowRecipe, names: dict[int, str]) -> dict[int, str]:
+    """For each input whose ids clash with another's, the name to put them under."""
+    clashing: set[str] = set()
+    numbered: set[str] = set()
+    for first, second in (pair for chunks in _splits_of_several_inputs(spool) for pair in _clashes(chunks)):
         if names[first] != names[second]:
-            clashing |= {first, second}
+            clashing |= {names[first], names[second]}
         elif not recipe.inputs[first].name:  # two that the user gave one name are one corpus
-            clashing |= {first, second}
-            suffixes[second] = f"-{second + 1}"
-    if existing is not None:
-        clashing |= {at for at in names if _needs_prefix(recipe.inputs[at].name, at, spool, existing)}
-    # A corpus's other splits follow, so that its speakers are still the same in all of them.
-    moved = {names[position] for position in clashing}
-    return {position: name + suffixes.get(position, "") for position, name in names.items() if name in moved}
-
-
-def _needs_prefix(name: str | None, position: int, spool: Spool, existing: Existing) -> bool:
-    """Whether an appended input goes under its name. A name that the corpus knows is treated as it was before."""
-    if name is None:
-        return False
-    if known := [record for record in existing.inputs if record["name"] == name]:
-        return known[0]["prefixed"]
-    ids = pa.concat_tables(chunk.load().select(["id"]) for chunk in spool.chunks if chunk.input == position)["id"]
-    return bool(pc.any(pc.is_in(ids, existing.rows["id"].combine_chunks(), skip_nulls=True)).as_py())
+            clashing.add(names[first])
+            numbered.add(names[first])
+    # A corpus's other splits follow, so that its speakers are the same in all of them.
+    prefixes: dict[int, str] = {}
+    for split in spool.splits:
+        seen: Counter[str] = Counter()
+        for position in dict.fromkeys(chunk.input for chunk in spool.chunks if chunk.split == split):
+            name = names[position]
+            seen[name] += 1
+            if name in clashing:
+                prefixes.setdefault(position, f"{name}-{seen[name]}" if name in numbered and seen[name] > 1 else name)
+    return prefixes
 
 
 def _splits_of_several_inputs(spool: Spool) -> list[list[Chunk]]:

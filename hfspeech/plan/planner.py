@@ -14,7 +14,7 @@ from hfspeech import tables
 from hfspeech.columns import ROW_CORPUS, ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests.rows import carried_name
-from hfspeech.plan import identity, phones, selection, sizing, splitting
+from hfspeech.plan import appending, identity, phones, selection, sizing, splitting
 from hfspeech.plan.exclusions import exclude
 from hfspeech.plan.perturbing import IS_COPY, perturb
 from hfspeech.plan.reading import Spool, read_inputs
@@ -33,7 +33,7 @@ class Plan:
     inputs: list[InputRecord]
     excluded: list[str]
     has_language: bool  # for any row
-    is_known: bool  # when appending: the rows whose ids the corpus has are those very rows
+    is_known: bool  # when appending: the rows whose ids the corpus has seem to be those very rows
     shards: list[Shard] = field(default_factory=list)
     read: Counter[str] = field(default_factory=Counter)
     added: Counter[str] = field(default_factory=Counter)
@@ -61,11 +61,12 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing | 
         spool.schema = _with_kept_columns(spool.schema, existing.kept)
     if absent := [name for name in recipe.keep_columns if carried_name(name) not in spool.schema.names]:
         raise HfspeechError(f"--keep-columns: no manifest has {absent[0]!r} beyond the fields that are always kept.")
-    inputs = identity.keep_apart(spool, recipe, existing)
-    is_known = False
-    if existing is not None:
-        spool.chunks, inputs = identity.without_known_inputs(spool, inputs, existing)
-        is_known = not spool.chunks or identity.lose_rows_of(existing, spool)
+    if existing is None:
+        inputs, is_known = identity.keep_apart(spool, recipe, {}), False
+    else:
+        appending.set_known_inputs_aside(spool, recipe, existing)
+        inputs = identity.keep_apart(spool, recipe, appending.prefixes_beside(existing, spool, recipe))
+        is_known = appending.lose_rows_of(existing, spool)
     training = training_splits([*(existing.next_shard if existing else ()), *spool.splits])
     if is_held_out(training[0]):
         recipe = _sparing(recipe, training[0])

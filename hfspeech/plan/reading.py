@@ -48,6 +48,14 @@ class Spool:
     def splits(self) -> list[str]:
         return list(dict.fromkeys(chunk.split for chunk in self.chunks))
 
+    @property
+    def inputs(self) -> list[int]:
+        """The positions of those that have rows."""
+        return list(dict.fromkeys(chunk.input for chunk in self.chunks))
+
+    def chunks_of(self, position: int) -> list[Chunk]:
+        return [chunk for chunk in self.chunks if chunk.input == position]
+
     def add(self, table: pa.Table, chunk: Chunk) -> None:
         table = self.sizer.stamp(table)
         self.schema = tables.merge_schemas(self.schema, table.schema)

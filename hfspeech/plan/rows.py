@@ -65,7 +65,7 @@ class InputRecord(TypedDict):
     """What a summary remembers of an input, so that a later run knows it."""
 
     name: str | None
-    prefixed: bool  # whether its ids and speakers were put under its name
+    prefix: str | None  # what its ids and speakers were put under
     hash: str
 
 
@@ -74,6 +74,8 @@ class Existing:
     """The corpus that rows are appended to."""
 
     next_shard: dict[str, int]  # for each of its splits
-    rows: pa.Table  # each one's `id` and `text`
+    rows: pa.Table  # each one's `id`, `text` and `duration`
     kept: pa.Schema  # the user's own columns
     inputs: list[InputRecord]
+    knows_its_inputs: bool  # whether those are all of them
+    repeated_ids: list[str]  # of the rows that it rejected as `duplicate_id`

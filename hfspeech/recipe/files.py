@@ -64,6 +64,8 @@ def read_recipe(config: PathLike) -> tuple[Values, Values]:
         defaults |= defaults_for(given["features"])
     given = {name: value for name, value in given.items() if defaults.get(name) != value}
     usual = {"unit": "char", "features": "fbank", "voice": "en-us"} if was_saved else {}
+    if given.get("unit") == "none":  # whose own default is no features
+        usual.pop("features", None)
     remembered = {name: given.pop(name) for name, value in usual.items() if given.get(name) == value}
     if was_saved and "model" in given:  # what it implied is spelled out
         remembered["model"] = given.pop("model")

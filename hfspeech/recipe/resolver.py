@@ -15,6 +15,7 @@ from hfspeech.features.codec_files import local_files
 from hfspeech.features.front_end import FrontEnd, make_front_end
 from hfspeech.features.mel_settings import MEL_SETTINGS
 from hfspeech.files import PathLike
+from hfspeech.manifests.fields import canonical
 from hfspeech.plan.rows import Holdings, RowRecipe
 from hfspeech.recipe.appending import options_to_append
 from hfspeech.recipe.choices import Choices, Values, parse_options
@@ -26,6 +27,7 @@ from hfspeech.recipe.text import ToLearn
 from hfspeech.recipe.values import CMVN_MODES
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.lengths import Bounds, CtcFeasible
+from hfspeech.text.normalize import for_language
 
 if TYPE_CHECKING:
     from hfspeech.text.encoding import Tokenizer
@@ -102,11 +104,12 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
         )
     stores_language = bool(choices["columns"].get("language") or choices["inputs"] or model.family)
     uses_language = stores_language or model.uses_language
-    language_matters = uses_language or (choices["tokenizer"] and not choices["unit"])  # as to MMS's vocabulary
+    cmvn = _cmvn(choices, front_end, tokenizer)
+    rows = resolve_rows(choices, manifests, model.fields, uses_language=uses_language)
     return Recipe(
         front_end=front_end,
-        cmvn=_cmvn(choices, front_end, tokenizer),
-        rows=resolve_rows(choices, manifests, model.fields, uses_language=uses_language),
+        cmvn=cmvn,
+        rows=rows,
         keep_audio=choices["keep_audio"],
         added=resolve_added(choices, front_end, codec),
         tokenizer=tokenizer,
@@ -118,7 +121,7 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
         drop=choices["drop"],
         dtype=choices["dtype"],
         saved=saved_options(choices.values) | model.saved,
-        card_only=["license"] if language_matters else ["license", "language"],
+        card_only=["license"] if _language_matters(choices, rows) else ["license", "language"],
         files=_files(choices) + model.files,
         warnings=choices.warnings,
     )
@@ -159,6 +162,14 @@ def _cmvn(choices: Choices, front_end: FrontEnd, tokenizer: Tokenizer | ToLearn 
     if not front_end.has_features and choices["cmvn"] != "none":
         raise HfspeechError("--features none leaves nothing for --cmvn to normalise. Leave one out.")
     return choices["cmvn"] if choices["cmvn"] in CMVN_MODES else load_cmvn(choices["cmvn"])
+
+
+def _language_matters(choices: Choices, rows: RowRecipe) -> bool:
+    """Whether `--language` bears on more than the cards."""
+    is_stock_tokenizer = choices["tokenizer"] and not choices["unit"]  # MMS has a vocabulary for each language
+    is_asked_about = any(canonical(condition.field) == "language" for condition in rows.where)
+    changes_case = for_language(rows.text_rules, rows.language) != rows.text_rules
+    return bool(rows.uses_language or is_stock_tokenizer or is_asked_about or changes_case)
 
 
 def _filters(choices: Choices) -> list[Stage]:
