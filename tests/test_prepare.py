@@ -319,7 +319,7 @@ def test_a_recipe_repeats_the_corpus_without_the_original_files(sample_corpus, t
         ("unit: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("split: {dev: 0.6, test: 0.4}", "nothing to train on"),
         ("unit: word\nvocab_size: 9", "--vocab-size is for --unit spm"),
-        ("drop: [noisy]", "does not know"),
+        ("drop: [mumbled]", "does not know"),
         ("level: loud", "peak:DB"),
         ("license: my own", "identifier"),
     ],

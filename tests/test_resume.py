@@ -24,6 +24,7 @@ from support import SAMPLE, cli, contents, load, made_records, needs, reasons, s
 
 import hfspeech
 from hfspeech import HfspeechError
+from hfspeech.audio import decode
 from hfspeech.audio.decode import AudioReader
 from hfspeech.pool import Pool
 
@@ -197,14 +198,14 @@ def test_a_dead_worker_costs_nothing(suffix, unbroken, out):
 
 
 def test_a_file_that_crashes_the_decoder_costs_its_own_row(out):
-    poisoned, open_file = ["synthetic-train-00", "synthetic-train-07"], soundfile.SoundFile.__init__
+    poisoned, open_file = ["synthetic-train-00", "synthetic-train-07"], decode.open_recording
 
-    def crashing(self, file, *arguments, **options):
+    def crashing(file, **options):
         if any(name in str(file) for name in poisoned):
             os.kill(os.getpid(), signal.SIGKILL)
-        open_file(self, file, *arguments, **options)
+        return open_file(file, **options)
 
-    with mock.patch.object(soundfile.SoundFile, "__init__", crashing):
+    with mock.patch.object(decode, "open_recording", crashing):
         hfspeech.prepare(SAMPLE, out)
     assert (reasons(out), len(load(out))) == (dict.fromkeys(poisoned, "decoder_crash"), 18)
 

@@ -1,6 +1,7 @@
 """report.html: one file that needs no network, of a size that does not follow the corpus's."""
 
 import base64
+import functools
 import re
 import unicodedata
 from collections import Counter
@@ -99,6 +100,7 @@ def render(reviewed: Review, name: str, cmvn: Cmvn | None, *, with_audio: bool, 
     return page.encode(errors="replace").decode()  # a folder's name need not be UTF-8
 
 
+@functools.cache
 def _template() -> jinja2.Template:
     loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
     environment = jinja2.Environment(

@@ -1,5 +1,6 @@
 """Dataset and model cards, from the templates in model_cards/."""
 
+import functools
 import json
 import re
 from collections import Counter
@@ -46,7 +47,8 @@ def _literal(value: Any) -> str:
     )
 
 
-def render(template: str, metadata: dict[str, Any], **context: Any) -> str:
+@functools.cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         undefined=jinja2.StrictUndefined,
@@ -54,10 +56,14 @@ def render(template: str, metadata: dict[str, Any], **context: Any) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"literal": _literal, "number": "{:,}".format, "python": json.dumps}
+    return environment
+
+
+def render(template: str, metadata: dict[str, Any], **context: Any) -> str:
     header = yaml.safe_dump(
         {key: value for key, value in metadata.items() if value}, sort_keys=False, allow_unicode=True
     )
-    return f"---\n{header}---\n\n" + environment.get_template(f"{template}.md.jinja").render(mark=MARK, **context)
+    return f"---\n{header}---\n\n" + _environment().get_template(f"{template}.md.jinja").render(mark=MARK, **context)
 
 
 def _common_metadata(summary: Summary, settings: Values) -> dict[str, Any]:

@@ -71,7 +71,8 @@ class Choices:
 
     def _check_evidence(self, unused: Collection[str]) -> None:
         place = self._source.place
-        if not _SPEECH & self.taken.keys() and not self._names_speech():
+        has_only_shapes = self._source.format == "paddlespeech" and "duration" in self.taken  # as its filters read
+        if not _SPEECH & self.taken.keys() and not self._names_speech() and not has_only_shapes:
             self.check_chosen()
             raise ManifestError(
                 f"{place}: no field is known to hold the audio or the transcript. It has {self._listed()}. "
