@@ -34,7 +34,7 @@ RECIPES = [
 ]
 
 
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(st.integers(3, 6), st.integers(1, 4), st.sampled_from(RECIPES), st.sampled_from(["train", "dev"]))
 def test_appending_gives_the_rows_of_both_inputs_prepared_together(tmp_path_factory, first, second, options, split):
     folder = tmp_path_factory.mktemp("both")

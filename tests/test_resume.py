@@ -24,7 +24,6 @@ from support import SAMPLE, cli, contents, load, made_records, needs, reasons, s
 
 import hfspeech
 from hfspeech import HfspeechError
-from hfspeech.audio import decode
 from hfspeech.audio.decode import AudioReader
 from hfspeech.pool import Pool
 
@@ -198,14 +197,17 @@ def test_a_dead_worker_costs_nothing(suffix, unbroken, out):
 
 
 def test_a_file_that_crashes_the_decoder_costs_its_own_row(out):
-    poisoned, open_file = ["synthetic-train-00", "synthetic-train-07"], decode.open_recording
+    poisoned = ["synthetic-train-00", "synthetic-train-07"]
 
-    def crashing(file, **options):
-        if any(name in str(file) for name in poisoned):
-            os.kill(os.getpid(), signal.SIGKILL)
-        return open_file(file, **options)
+    def crashing(method):
+        def on_poison(self, source, *arguments, **options):
+            if any(name in source for name in poisoned):
+                os.kill(os.getpid(), signal.SIGKILL)
+            return method(self, source, *arguments, **options)
 
-    with mock.patch.object(decode, "open_recording", crashing):
+        return on_poison
+
+    with mock.patch.multiple(AudioReader, read=crashing(AudioReader.read), header=crashing(AudioReader.header)):
         hfspeech.prepare(SAMPLE, out)
     assert (reasons(out), len(load(out))) == (dict.fromkeys(poisoned, "decoder_crash"), 18)
 
