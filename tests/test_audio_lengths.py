@@ -158,6 +158,8 @@ def test_what_follows_the_audio_of_a_sound_file_is_ignored(kind, trailer):
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_cut_file_gives_only_the_segments_that_it_holds(kind):
+    if kind == "CAF":  # libsndfile does not open one that is cut
+        needs("av")
     whole = encoded(noise(6), kind)
     data = whole[: len(whole) * 95 // 100]
     assert_array_equal(read(data, 1, 1).samples, read(whole, 1, 1).samples)
