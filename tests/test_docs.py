@@ -92,6 +92,8 @@ def test_the_reference_pages_are_what_the_source_gives():
 
 @pytest.mark.parametrize("name", sorted(set(hfspeech.__all__) - {"segment", "transcribe"}))  # those two need models
 def test_the_docstrings_examples_are_true(name, tmp_path, monkeypatch):
+    if name == "EspeakTokenizer":
+        needs("piper_phonemize")
     (tmp_path / "sample").symlink_to(SAMPLE)
     monkeypatch.chdir(tmp_path)
     public = {name: getattr(hfspeech, name) for name in hfspeech.__all__}
