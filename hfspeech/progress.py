@@ -8,10 +8,14 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
 def tell(line: str) -> None:
-    """Print a line that may hold users' text, which must not steer the terminal."""
-    shown = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
-    print(shown, file=sys.stderr)
+    """Print a line that may hold users' text."""
+    print(printable(line), file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -11,12 +11,11 @@ from rich.text import Text
 
 from hfspeech.audit.verdict import HeavyLossWarning
 from hfspeech.errors import HfspeechError, HfspeechWarning, RunError
+from hfspeech.progress import printable
 
 
 def plain(text: object, style: str = "") -> Text:
-    return Text(
-        "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(text)), style
-    )
+    return Text(printable(str(text)), style)
 
 
 def say(*parts: Text | str, stderr: bool = False) -> None:

@@ -195,3 +195,10 @@ def test_a_released_corpus_grows(tmp_path, out):
     assert column(out, "labels", "test")[0] == column(out, "labels")[twin]
     np.testing.assert_allclose(load(out, "test")[0]["input_features"], load(out)[twin]["input_features"], atol=1e-3)
     assert json.loads((out / "summary.json").read_text())["format_version"] == 1
+
+
+def test_new_phones_get_the_next_free_ids(tmp_path, out):
+    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 2, text="n i3")), out, tones=True)
+    hfspeech.prepare(new(tmp_path, 1, text="n a1"), out, append=True, extend_vocab=True)
+    assert hfspeech.load_processor(out).tokenizer.vocab_list == ["<pad>", "<unk>", "i", "n", "a"]
+    assert column(out, "phone_ids") == [[3, 2], [3, 2], [3, 4]]

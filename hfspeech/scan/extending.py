@@ -1,10 +1,10 @@
 """`--extend-vocab`: the next free ids for the characters, words or phones that appended training rows bring."""
 
-from hfspeech import tables
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.plan.planner import Plan
+from hfspeech.scan.learning import training_phones
 from hfspeech.stages.batch import Batch
-from hfspeech.stages.labels import Label, phones_and_tones
+from hfspeech.stages.labels import Label
 from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.phones import PhoneTokenizer
 from hfspeech.text.units import CharTokenizer, WordTokenizer
@@ -36,12 +36,6 @@ def extend_vocabulary(tokenizer: Tokenizer, plan: Plan) -> Tokenizer:
 
 
 def _with_new_phones(tokenizer: PhoneTokenizer, plan: Plan) -> PhoneTokenizer:
-    all_phones: set[str] = set()
-    all_tones: set[str] = set()
-    for table in plan.training_rows():
-        rows = phones_and_tones(table, tokenizer.tone_list is not None)
-        for (phones, tones), marks_long_pauses in zip(rows, tables.values(table, "marks_long_pauses"), strict=True):
-            all_phones.update(filter(None, phones), ["spl"] if marks_long_pauses and "sp" in phones else [])
-            all_tones.update(filter(None, tones))
+    all_phones, all_tones = training_phones(plan, tokenizer.tone_list is not None)
     tone_list = tokenizer.tone_list and [*tokenizer.tone_list, *sorted(all_tones)]
     return PhoneTokenizer([*tokenizer.vocab_list, *sorted(all_phones)], tone_list)  # which skips repeats

@@ -31,8 +31,15 @@ def _texts(plan: Plan) -> Iterator[str]:
 
 def _learn_phones(plan: Plan, vocab: str | None, tones: bool, tones_vocab: str | None) -> PhoneTokenizer:
     with_tones = tones or bool(tones_vocab) or "tones" in plan.schema.names
+    all_phones, all_tones = training_phones(plan, with_tones)
+    all_tones |= set("012345")  # Parakeet's models have all six
+    return PhoneTokenizer(vocab or sorted(all_phones), (tones_vocab or sorted(all_tones)) if with_tones else None)
+
+
+def training_phones(plan: Plan, with_tones: bool) -> tuple[set[str], set[str]]:
+    """The phones and the tones that the training rows use."""
     all_phones: set[str] = set()
-    all_tones = set("012345")  # Parakeet's models have all six
+    all_tones: set[str] = set()
     for table in plan.training_rows():
         rows = zip(phones_and_tones(table, with_tones), tables.values(table, "marks_long_pauses"), strict=True)
         for (phones, row_tones), marks_long_pauses in rows:
@@ -40,4 +47,4 @@ def _learn_phones(plan: Plan, vocab: str | None, tones: bool, tones_vocab: str |
             all_tones.update(filter(None, row_tones))
             if marks_long_pauses and "sp" in phones:  # which pauses are long is known only once there are frames
                 all_phones.add("spl")
-    return PhoneTokenizer(vocab or sorted(all_phones), (tones_vocab or sorted(all_tones)) if with_tones else None)
+    return all_phones, all_tones

@@ -10,9 +10,6 @@ from hfspeech.files import read_json
 from hfspeech.text import whisper
 from hfspeech.text.base import IDS, Encoded, SpeechTokenizer
 from hfspeech.text.wav2vec2 import choose_vocabulary
-from hfspeech.text.whisper import WHISPER_MAX_LABELS as WHISPER_MAX_LABELS
-from hfspeech.text.whisper import WHISPER_MAX_SECONDS as WHISPER_MAX_SECONDS
-from hfspeech.text.whisper import is_whisper as is_whisper
 
 
 def load_tokenizer(name: str, language: str | None) -> Any:
@@ -56,7 +53,7 @@ def encode_column(tokenizer: Any, texts: pa.Array, rows: pa.Table | None = None)
     if isinstance(tokenizer, SpeechTokenizer):
         return tokenizer._encode_column(texts)
     strings = texts.to_pylist()
-    if is_whisper(tokenizer):
+    if whisper.is_whisper(tokenizer):
         labels, faults = whisper.encode_rows(tokenizer, strings, pa.table({"text": texts}) if rows is None else rows)
         return Encoded(pa.array(labels, IDS), faults=faults)
     labels = tokenizer(strings, verbose=False)["input_ids"] if strings else []
