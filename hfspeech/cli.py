@@ -1,5 +1,7 @@
 """The `hfspeech` command. Most flags come from `Options`, and nothing heavy loads for --help."""
 
+import atexit
+import gc
 import json
 import os
 from collections import defaultdict
@@ -127,4 +129,5 @@ app.add_command(segment)
 
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # "PyTorch was not found": we do not need it
+    atexit.register(gc.freeze)  # spares Python its last passes over every library's objects
     app(prog_name="hfspeech")

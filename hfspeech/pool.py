@@ -3,7 +3,6 @@
 import concurrent.futures as futures
 import contextlib
 import ctypes
-import gc
 import multiprocessing
 import os
 import platform
@@ -15,6 +14,9 @@ from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+import threadpoolctl
+
+from hfspeech import collector
 from hfspeech.errors import HfspeechError, RunError, import_extra
 
 RESUME = "Run the same command again to go on from the finished shards."
@@ -68,7 +70,8 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
             self._size = min(tasks, self._workers)
             stop, self._tell_to_stop = context.Pipe(duplex=False)
             self._local = futures.ProcessPoolExecutor(self._size, context, _start_worker, (stop,))
-            with _hidden_from_collector():
+            # A forked worker must not free its parent's garbage, which may wait for threads that only the parent has.
+            with collector.hiding_the_heap():
                 self._local.submit(int)  # which forks them all
         return self._local
 
@@ -132,21 +135,8 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         return dict(self.results(function, [arguments]))[0]
 
 
-@contextlib.contextmanager
-def _hidden_from_collector() -> Iterator[None]:
-    """A forked worker must not free its parent's garbage, which may wait for threads that only the parent has."""
-    was_frozen = gc.get_freeze_count() > 0
-    gc.freeze()
-    try:
-        yield
-    finally:
-        if not was_frozen:
-            gc.unfreeze()
-
-
 def _start_worker(stop: Connection) -> None:
     import pyarrow
-    import threadpoolctl
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.environ["TOKENIZERS_PARALLELISM"] = "false"

@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 from typing import Any, Unpack
 
+from hfspeech import collector
 from hfspeech.audio.shelf import SHELF
 from hfspeech.audit.verdict import warn_of_heavy_loss
 from hfspeech.corpus import card
@@ -46,7 +47,8 @@ def prepare(
     try:
         with Workspace(out) as workspace, Pool(workers, scheduler, executor) as pool:
             if request.appends:
-                from hfspeech.corpus.append import append
+                with collector.loading():
+                    from hfspeech.corpus.append import append
 
                 summary = append(request, workspace, pool)
             else:
@@ -73,6 +75,7 @@ def _prepare(request: Request, workspace: Workspace, pool: Pool, overwrite: bool
     if not overwrite and (finished := already_built(recipe, plan, workspace, pool)):
         return finished
 
-    from hfspeech.corpus.build import build  # its libraries take a second to import, which a finished run is spared
+    with collector.loading():
+        from hfspeech.corpus.build import build  # its libraries take a second to import, which a finished run is spared
 
     return build(recipe, plan, workspace, pool)

@@ -1,7 +1,5 @@
 """From any format's records to the same rows, a few thousand at a time and column by column."""
 
-import contextlib
-import gc
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hfspeech import tables
+from hfspeech import collector, tables
 from hfspeech.audio import locations
 from hfspeech.errors import RowError
 from hfspeech.features.stored import TRANSPOSED
@@ -43,7 +41,7 @@ class RowBuilder:
         records = self._source.with_audio(self._source.records())
         for first in records:
             embedded = isinstance(first[1], dict) and "@audio" in first[1]
-            with _collector_paused():
+            with collector.paused():
                 chunk = self._build([first, *islice(records, (_EMBEDDED_CHUNK_ROWS if embedded else _CHUNK_ROWS) - 1)])
             yield chunk
         self.choices.check_chosen()
@@ -102,18 +100,6 @@ class RowBuilder:
             if name and not key.startswith("@"):
                 carried[carried_name(name)] = tables.infer_column([record.get(key) for record in records])
         return carried
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A chunk's records hold no cycles, but so many new objects would set off passes over the whole heap."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def carried_name(name: str) -> str:

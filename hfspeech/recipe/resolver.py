@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hfspeech import collector
 from hfspeech.added.base import AddedColumn
 from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn import Cmvn
@@ -87,6 +88,7 @@ class Request:
         return self._resolved[holdings]
 
 
+@collector.loading()  # a given tokenizer, and its libraries
 def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
     if not choices["append"]:
         choices.have_no_effect("extend_vocab", "without --append")

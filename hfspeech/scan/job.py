@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import tokenizers
 
-from hfspeech import columns
+from hfspeech import collector, columns
 from hfspeech.added.base import AddedColumn
 from hfspeech.added.registry import with_conditioning
 from hfspeech.audio.decode import Clip
@@ -87,6 +87,7 @@ class Job:
 
 
 @functools.lru_cache(maxsize=1)
+@collector.loading()
 def _unpack(packed: bytes) -> Job:
     return Job(**pickle.loads(packed))
 
@@ -127,6 +128,7 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     )
 
 
+@collector.loading()
 def load_kernels(front_end: FrontEnd, *, stores: bool) -> None:
     """Compile or load them once, before the workers fork, and not in each of them."""
     silence = np.zeros(front_end.sampling_rate, np.float32)

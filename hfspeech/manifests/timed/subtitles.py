@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import pysubs2
-
 from hfspeech.errors import ManifestError, RowError
 from hfspeech.files import read_lines
 from hfspeech.manifests.timed.cues import Cue, Entry, checked
@@ -57,6 +55,8 @@ def _ends_with_count(lines: list[str]) -> bool:
 
 def _parse(block: list[str]) -> Cue | RowError:
     """The cue keeps its line breaks, by which repeats are found."""
+    import pysubs2
+
     timing, body = block[0], _UNSPOKEN_MARKUP.sub("", r"\N".join(block[1:]))
     dialect = "srt" if re.match(r"\s*\d+:\d+:", timing) else "vtt"  # only WebVTT may leave the hours out
     events = pysubs2.SSAFile.from_string(f"{timing}\n\\N{body}", dialect).events
