@@ -202,3 +202,10 @@ def test_new_phones_get_the_next_free_ids(tmp_path, out):
     hfspeech.prepare(new(tmp_path, 1, text="n a1"), out, append=True, extend_vocab=True)
     assert hfspeech.load_processor(out).tokenizer.vocab_list == ["<pad>", "<unk>", "i", "n", "a"]
     assert column(out, "phone_ids") == [[3, 2], [3, 2], [3, 4]]
+
+
+def test_a_language_that_the_corpus_cannot_record_is_warned_of(tmp_path, out):
+    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 2)), out, language="en")
+    assert "`language` column" not in cli("prepare", new(tmp_path), "--out", out, "--append").stderr
+    french = new(tmp_path, first=20, name="french.jsonl")
+    assert "new rows are in fr" in cli("prepare", french, "--out", out, "--append", "--language", "fr").stderr

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from hfspeech.audit import findings, inputs, report
+from hfspeech.audit import findings
 from hfspeech.audit.kinds import is_fault
 from hfspeech.audit.review import review
 from hfspeech.audit.verdict import Situation
-from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.corpus import card, contents, guards
+from hfspeech.corpus.build import scan_and_drop
 from hfspeech.corpus.existing import Corpus, open_corpus, read_light_rows
 from hfspeech.corpus.folder import Summary, Workspace, is_staged, mark_staged
 from hfspeech.corpus.rerun import fingerprint
@@ -25,15 +25,15 @@ from hfspeech.corpus.statistics import Statistics, take_statistics
 from hfspeech.corpus.writer import write_shards, writing_at_once
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.codec_files import without_local_path
-from hfspeech.files import read_json, write_text
+from hfspeech.files import read_json
 from hfspeech.languages import language_code
 from hfspeech.models.saving import OUR_SECTION
 from hfspeech.plan.planner import Plan, make_plan
 from hfspeech.pool import Pool
 from hfspeech.recipe.resolver import Recipe, Request
 from hfspeech.scan.extending import extend_vocabulary
-from hfspeech.scan.job import load_kernels, make_job
-from hfspeech.scan.result import Scan, run_scan
+from hfspeech.scan.job import make_job
+from hfspeech.scan.result import Scan
 from hfspeech.scan.shard import sentence_hash
 from hfspeech.splits import is_held_out, training_splits
 from hfspeech.text.encoding import Tokenizer
@@ -53,6 +53,7 @@ def append(request: Request, workspace: Workspace, pool: Pool) -> Summary:
     if not plan.shards:
         return _unchanged(corpus, workspace, "The corpus has taken these inputs already, so it stays as it is.")
     recipe = _fitted(request.resolve(plan.holdings), corpus)
+    _warn_of_unstored_languages(plan, corpus)
     if recipe.front_end.width != corpus.width:
         raise HfspeechError(
             f"The new features have {recipe.front_end.width} columns, and the corpus's {corpus.width}. Compute them "
@@ -66,14 +67,10 @@ def append(request: Request, workspace: Workspace, pool: Pool) -> Summary:
     run = workspace.run_folder(xxhash.xxh3_128_hexdigest(key.encode()))
     if not is_staged(run):
         with workspace.discarding_on_error():
-            plan.has_language = True  # whether there is a column for it was settled when the corpus was built
             job = writing_at_once(make_job(recipe, plan, run, stores=True), recipe)
             if (columns := [column.name for column in job.columns]) != corpus.summary["columns"]:
                 raise HfspeechError(f"The new rows would have the columns {columns}, which are not the corpus's.")
-        guards.check_disk(job, plan, workspace)
-        load_kernels(recipe.front_end, stores=True)
-        pool.restart()
-        scan = findings.drop(run_scan(job, plan, pool), recipe.drop)
+        scan = scan_and_drop(job, recipe, plan, workspace, pool)
         faults = {reason for reasons in scan.reasons.values() for reason in reasons if is_fault(reason)}
         if plan.is_known and not len(scan.table) and faults == {"duplicate_id"}:
             return _unchanged(corpus, workspace, _SEEMS_KNOWN)
@@ -91,11 +88,17 @@ def _unchanged(corpus: Corpus, workspace: Workspace, why: str) -> Summary:
     return corpus.summary
 
 
+def _warn_of_unstored_languages(plan: Plan, corpus: Corpus) -> None:
+    if plan.has_language and not corpus.existing.has_language:
+        known = {None, *map(language_code, corpus.saved["language"])}
+        if others := ", ".join(sorted(map(str, plan.languages() - known))):
+            warn(f"The corpus has no `language` column, so it will not record that new rows are in {others}.")
+
+
 def _forget_language(tokenizer: Tokenizer, plan: Plan, corpus: Corpus) -> None:
     """A saved Whisper tokenizer names the language of the old rows, which says nothing of the new."""
     saved = language_code(read_json(corpus.folder / "tokenizer_config.json").get("language"))
-    new = {code for table in plan.rows() for code in table[ROW_LANGUAGE].unique().to_pylist()}
-    if saved and new - {saved, None}:
+    if saved and plan.languages() - {saved, None}:
         warn(f"The corpus's tokenizer names {saved!r}, which is now one of several. Give its processor language=.")
     tokenizer.language = None
 
@@ -104,8 +107,8 @@ def _fitted(recipe: Recipe, corpus: Corpus) -> Recipe:
     """The recipe, with exactly the corpus's columns and all that they have learned."""
     return replace(
         recipe,
-        rows=replace(recipe.rows, names_corpus="corpus" in corpus.own_columns, uses_language=True),
-        stores_language="language" in corpus.own_columns,
+        rows=replace(recipe.rows, names_corpus=corpus.existing.names_corpus, uses_language=True),
+        stores_language=corpus.existing.has_language,
         added=[replace(stage, learned=corpus.learned[stage.column.name] | stage.learned) for stage in recipe.added],
     )
 
@@ -128,11 +131,8 @@ def _write_contents(
     shutil.copyfile(corpus.folder / "rejects.jsonl", folder / "rejects.jsonl")
     contents.append_rejects(folder, scan)
     reviewed = review(scan, Situation("new corpus"), _leaks(scan, rows, corpus))
-    name = inputs.corpus_name(recipe.rows.inputs)
-    scope = f"This report covers only the {len(scan.table):,} rows that were appended last."
-    write_text(folder / "report.html", report.render(reviewed, name, None, with_audio=False, scope=scope))
-    durations = {split: table["duration"].to_numpy() for split, table in rows.items()}
-    (folder / "durations.png").write_bytes(report.durations_plot(durations))
+    scope = f"covers only the {len(scan.table):,} rows that were appended last."
+    contents.draw_report(folder, recipe, reviewed, None, f"This report {scope}", rows)
 
     splits = dict(old["splits"])
     for split, new_figures in reviewed.splits.items():
@@ -143,7 +143,7 @@ def _write_contents(
     summary = old | {
         "splits": splits,
         "verdict": reviewed.verdict,
-        "scope": f"This verdict covers only the {len(scan.table):,} rows that were appended last.",
+        "scope": f"This verdict {scope}",
         "vocab_size": len(scan.job.tokenizer or ()),
         "inputs": [*old.get("inputs", ()), *scan.plan.inputs],
         "appended": old.get("appended", 0) + len(scan.table),

@@ -16,8 +16,8 @@ from hfspeech.errors import warn
 from hfspeech.plan.planner import Plan
 from hfspeech.pool import Pool
 from hfspeech.recipe.resolver import Recipe
-from hfspeech.scan.job import load_kernels, make_job
-from hfspeech.scan.result import run_scan
+from hfspeech.scan.job import Job, load_kernels, make_job
+from hfspeech.scan.result import Scan, run_scan
 from hfspeech.text.encoding import identity
 
 
@@ -30,10 +30,7 @@ def build(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summa
     run = workspace.run_folder(xxhash.xxh3_128_hexdigest(fingerprint(recipe, plan).encode() + identity(job.tokenizer)))
     job = writing_at_once(replace(job, folder=run), recipe)
     if not is_staged(run):
-        guards.check_disk(job, plan, workspace)
-        load_kernels(recipe.front_end, stores=True)
-        pool.restart()  # new workers fork with those loaded
-        scan = findings.drop(run_scan(job, plan, pool), recipe.drop)
+        scan = scan_and_drop(job, recipe, plan, workspace, pool)
         with workspace.discarding_on_error():
             guards.check_scan(scan)
         statistics = take_statistics(scan, recipe.cmvn, pool)
@@ -44,3 +41,10 @@ def build(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summa
     for split in (split for split, figures in summary["splits"].items() if not figures["written"]):
         warn(f"No row of the split {split!r} is usable, so it is left out. rejects.jsonl says why.")
     return summary
+
+
+def scan_and_drop(job: Job, recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Scan:
+    guards.check_disk(job, plan, workspace)
+    load_kernels(recipe.front_end, stores=True)
+    pool.restart()  # new workers fork with those loaded
+    return findings.drop(run_scan(job, plan, pool), recipe.drop)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import xxhash
 
 from hfspeech.audit import inputs, phrases, report
@@ -14,7 +15,7 @@ from hfspeech.corpus import card
 from hfspeech.corpus.folder import GENERATOR, Summary, is_own_file
 from hfspeech.corpus.rerun import fingerprint
 from hfspeech.corpus.statistics import Statistics
-from hfspeech.features.cmvn import cmvn_to_dict
+from hfspeech.features.cmvn import Cmvn, cmvn_to_dict
 from hfspeech.features.codec_files import copy_local_codec
 from hfspeech.features.extractor import extractor_for
 from hfspeech.files import read_json, write_json, write_text
@@ -34,11 +35,19 @@ def write_report(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistic
     """Write the report and the card's picture. They are the first of the small files, and need no shard."""
     clear(folder)
     reviewed = review(scan, Situation.after_prepare(recipe.drop))
-    name, scope = inputs.corpus_name(recipe.rows.inputs), phrases.sample(recipe.rows.limit)
-    write_text(folder / "report.html", report.render(reviewed, name, statistics.cmvn, with_audio=False, scope=scope))
-    durations = {split: scan.table["duration"][scan.in_split(split)].to_numpy() for split in scan.splits}
-    (folder / "durations.png").write_bytes(report.durations_plot(durations))
+    rows = {split: scan.table[scan.in_split(split)] for split in scan.splits}
+    draw_report(folder, recipe, reviewed, statistics.cmvn, phrases.sample(recipe.rows.limit), rows)
     return reviewed
+
+
+def draw_report(
+    folder: Path, recipe: Recipe, reviewed: Review, cmvn: Cmvn | None, scope: str | None, rows: dict[str, pa.Table]
+) -> None:
+    """`rows` are all that the corpus has in each split, for the picture of their durations."""
+    name = inputs.corpus_name(recipe.rows.inputs)
+    write_text(folder / "report.html", report.render(reviewed, name, cmvn, with_audio=False, scope=scope))
+    durations = {split: table["duration"].to_numpy() for split, table in rows.items()}
+    (folder / "durations.png").write_bytes(report.durations_plot(durations))
 
 
 def write_contents(

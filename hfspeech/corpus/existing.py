@@ -1,6 +1,5 @@
 """What `--append` needs to know of a finished corpus. It reads a few small columns, and none of the sources."""
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import pyarrow.parquet as pq
 
 from hfspeech import tables
 from hfspeech.added.base import Learned
-from hfspeech.corpus.folder import Summary, finished_summary
+from hfspeech.corpus.folder import Summary, finished_summary, read_rejects
 from hfspeech.manifests.rows import carried_name
 from hfspeech.models.saving import our_processor_config
 from hfspeech.plan.perturbing import COPY_SUFFIX
@@ -33,11 +32,6 @@ class Corpus:
     rows: dict[str, pa.Table]  # by split: the light columns, and each row's number of `tokens`
     existing: Existing
 
-    @property
-    def own_columns(self) -> list[str]:
-        """Those that are not the user's."""
-        return self.summary["columns"][: len(self.summary["columns"]) - len(self.existing.kept)]
-
 
 def open_corpus(folder: Path) -> Corpus:
     summary, saved = finished_summary(folder), read_saved_options(folder)
@@ -55,10 +49,13 @@ def open_corpus(folder: Path) -> Corpus:
     names = list(dict.fromkeys(map(carried_name, saved["keep_columns"])))
     types = pq.read_schema(folder / shards[0]).types  # the user's columns come last
     kept = pa.schema(zip(names, types[len(types) - len(names) :], strict=True))
+    own_columns = summary["columns"][: len(summary["columns"]) - len(kept)]
     existing = Existing(
         next_shard=next_shard,
         rows=everything.select(["id", "text", "duration"]),
         kept=kept,
+        has_language="language" in own_columns,
+        names_corpus="corpus" in own_columns,
         inputs=summary.get("inputs", []),
         knows_its_inputs="column_notes" in summary,  # which came with `inputs`, and which appending does not add
         repeated_ids=_repeated_ids(folder, summary),
@@ -70,8 +67,7 @@ def open_corpus(folder: Path) -> Corpus:
 def _repeated_ids(folder: Path, summary: Summary) -> list[str]:
     if not any("duplicate_id" in split["reasons"] for split in summary["splits"].values()):
         return []
-    with (folder / "rejects.jsonl").open(encoding="utf-8", newline="\n") as lines:
-        return [reject["id"] for reject in map(json.loads, lines) if reject["reason"] == "duplicate_id"]
+    return [reject["id"] for reject in read_rejects(folder) if reject["reason"] == "duplicate_id"]
 
 
 def read_light_rows(shard: Path) -> pa.Table:

@@ -4,6 +4,7 @@ Only the files that the folder's summary lists are ours to replace or remove.
 """
 
 import contextlib
+import json
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -67,6 +68,11 @@ def finished_summary(folder: PathLike) -> Summary:
         if not _lies_inside(name) or not (path / name).is_file():
             raise HfspeechError(f"{folder} is unfinished: it lacks {name}. Run `hfspeech prepare` again.")
     return summary
+
+
+def read_rejects(folder: Path) -> Iterator[dict[str, str]]:
+    with (folder / "rejects.jsonl").open(encoding="utf-8", newline="\n") as lines:
+        yield from map(json.loads, lines)
 
 
 class Workspace(contextlib.AbstractContextManager["Workspace"]):

@@ -1,7 +1,6 @@
 """A command that finds a corpus in its folder: is there anything to do?"""
 
 import hashlib
-import json
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
 from hfspeech.columns import ROW
 from hfspeech.corpus import card
-from hfspeech.corpus.folder import Summary, Workspace, finished_summary, mark_staged
+from hfspeech.corpus.folder import Summary, Workspace, finished_summary, mark_staged, read_rejects
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.files import read_bytes, write_text
@@ -93,10 +92,9 @@ def _has_rows_to_regain(previous: Summary, front_end: FrontEnd, plan: Plan, out:
     if not any(_MAY_PASS.intersection(split["reasons"]) for split in previous["splits"].values()):
         return False
     lost: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
-    with (out / "rejects.jsonl").open(encoding="utf-8", newline="\n") as lines:
-        for reject in map(json.loads, lines):
-            if reject["reason"] in _MAY_PASS:
-                lost[reject["split"]][reject["source"], reject["id"]] = reject["reason"]
+    for reject in read_rejects(out):
+        if reject["reason"] in _MAY_PASS:
+            lost[reject["split"]][reject["source"], reject["id"]] = reject["reason"]
     tasks = []
     for shard in (shard for shard in plan.shards if shard.split in lost):
         reasons = _reasons_by_row(shard, lost[shard.split])

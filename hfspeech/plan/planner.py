@@ -32,7 +32,7 @@ class Plan:
     manifests: list[Path]
     inputs: list[InputRecord]
     excluded: list[str]
-    has_language: bool  # for any row
+    has_language: bool  # for any row, or for the corpus that they join
     is_known: bool  # when appending: the rows whose ids the corpus has seem to be those very rows
     shards: list[Shard] = field(default_factory=list)
     read: Counter[str] = field(default_factory=Counter)
@@ -46,6 +46,9 @@ class Plan:
     def rows(self) -> Iterator[pa.Table]:
         """The training rows, and then the others."""
         return self._sound_rows(sorted(self.shards, key=lambda shard: not shard.training))
+
+    def languages(self) -> set[str | None]:
+        return {code for table in self.rows() for code in table[ROW_LANGUAGE].unique().to_pylist()}
 
     def _sound_rows(self, shards: list[Shard]) -> Iterator[pa.Table]:
         """Those not yet lost, and only one copy of each. A shard comes whole, unless it has its audio in it."""
@@ -89,7 +92,8 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing | 
         entry.reading.aligned and not entry.reading.alignments for entry in recipe.inputs
     ):
         spool.schema = phones.without_alignments(spool.schema, spool.filled)
-    plan = Plan(spool.schema, holdings, spool.files, inputs, excluded, spool.has_language, is_known, digest=digest)
+    has_language = spool.has_language or (existing is not None and existing.has_language)
+    plan = Plan(spool.schema, holdings, spool.files, inputs, excluded, has_language, is_known, digest=digest)
     _cut(plan, spool, recipe, training, carved, folder, existing.next_shard if existing else {})
     return plan
 

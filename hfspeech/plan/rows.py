@@ -76,6 +76,8 @@ class Existing:
     next_shard: dict[str, int]  # for each of its splits
     rows: pa.Table  # each one's `id`, `text` and `duration`
     kept: pa.Schema  # the user's own columns
+    has_language: bool  # these two: whether it has our column of that
+    names_corpus: bool
     inputs: list[InputRecord]
     knows_its_inputs: bool  # whether those are all of them
     repeated_ids: list[str]  # of the rows that it rejected as `duplicate_id`

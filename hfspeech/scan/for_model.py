@@ -2,10 +2,7 @@
 
 from dataclasses import replace
 
-import pyarrow.compute as pc
-
 from hfspeech import tables
-from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.models.fastspeech2 import FastSpeech2
 from hfspeech.plan.planner import Plan
@@ -24,7 +21,7 @@ def fit_to_rows(recipe: Recipe, plan: Plan) -> Recipe:
             "Align them, for example with the Montreal Forced Aligner, and pass the TextGrids with --alignments DIR."
         )
     if whisper.is_whisper(recipe.tokenizer):
-        languages = {code for table in plan.rows() for code in pc.unique(table[ROW_LANGUAGE]).to_pylist()}
+        languages = plan.languages()
         if not languages:  # every row is lost already, and the scan will say why
             return recipe
         _settle_language(recipe.tokenizer, languages)
