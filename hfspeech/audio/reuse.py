@@ -30,10 +30,8 @@ def own_flac(source: Source, clip: Clip, samples: np.ndarray, rate: int) -> byte
         info = flac.StreamInfo.of(head)
         if not head.startswith(b"fLaC") or (info.bits, info.samples) != (16, len(samples)):
             return None
-        frames = span.part(_first_frame(span))
-        if not _holds_only_frames(frames):
-            return None
-        return b"fLaC" + bytes([_LAST_BLOCK]) + head[5:] + frames.at(0, frames.size)
+        frames = span.at(_first_frame(span), span.size)
+    return b"fLaC" + bytes([_LAST_BLOCK]) + head[5:] + frames if _holds_only_frames(frames) else None
 
 
 def _first_frame(span: Span) -> int:
@@ -45,18 +43,18 @@ def _first_frame(span: Span) -> int:
     return min(position, span.size)
 
 
-def _holds_only_frames(span: Span) -> bool:
+def _holds_only_frames(data: bytes) -> bool:
     """Each frame ends with a CRC-16 that makes its own zero, and so that of any run of sound frames is zero.
 
     That is, the bits are a multiple of x^16 + x^15 + x^2 + 1, which is (x + 1)(x^15 + x + 1). A loop over the bytes
     would take longer than decoding them, so the number is folded on to itself.
     """
     folded = np.zeros(_CRC16_PERIOD, np.uint8)  # x^32767 leaves the remainder 1, so rows of this length can be added
-    for position in range(0, span.size, _CRC16_PERIOD):
-        row = np.frombuffer(span.at(position, _CRC16_PERIOD), np.uint8)
+    for position in range(0, len(data), _CRC16_PERIOD):
+        row = np.frombuffer(data, np.uint8)[position:][:_CRC16_PERIOD]
         folded[: len(row)] ^= row
     bits = int.from_bytes(folded.tobytes(), "big")
-    if bits.bit_count() % 2 or span.at(0, 1) != b"\xff":
+    if bits.bit_count() % 2 or not data.startswith(b"\xff"):
         return False
     while bits >> 15:  # x^15 leaves x + 1, and so x^(15 n) leaves x^n + 1 where n is a power of two
         n = 1 << ((bits.bit_length() - 1) // 15).bit_length() - 1
