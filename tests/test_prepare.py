@@ -65,6 +65,16 @@ print(sorted(heavy & set(sys.modules)))
     assert python(code, SAMPLE, out).strip() == "[]"  # as the corpus is finished
 
 
+def test_whispers_tokenizer_and_ours_are_loaded_without_torch(hub_model, sample_corpus, tmp_path):
+    code = """
+import sys, hfspeech
+hfspeech.prepare(sys.argv[1], "whisper", model=sys.argv[2], language="en")
+hfspeech.prepare(sys.argv[1], "ours", tokenizer=sys.argv[3])
+print("torch" in sys.modules)
+"""
+    assert python(code, SAMPLE, hub_model("openai/whisper-tiny"), sample_corpus, cwd=tmp_path).strip() == "False"
+
+
 def test_a_rebuild_is_never_served_stale(out):
     hfspeech.prepare(SAMPLE, out)
     assert load(out)[0]["text"].startswith("The kettle")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pkgutil
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,18 +10,11 @@ from hfspeech.recipe.choices import Choices
 from hfspeech.recipe.options import flag
 from hfspeech.recipe.synthesis import g2p_tokenizer
 from hfspeech.text import whisper
+from hfspeech.text.classes import tokenizer_class, unit_of
 
 if TYPE_CHECKING:
     from hfspeech.text.encoding import Tokenizer
 
-# By name, since they import transformers, which a run that finds its corpus finished can do without.
-_CLASSES = {
-    "char": "hfspeech.text.units:CharTokenizer",
-    "word": "hfspeech.text.units:WordTokenizer",
-    "spm": "hfspeech.text.spm:SpmTokenizer",
-    "espeak": "hfspeech.text.espeak:EspeakTokenizer",
-    "phone": "hfspeech.text.phones:PhoneTokenizer",
-}
 # Options that mean something for one unit only, and so imply it.
 _UNIT_OF = {
     "spm_model": "spm",
@@ -40,10 +32,6 @@ class ToLearn:
 
     unit: str
     options: dict[str, Any]  # for that unit's way of learning
-
-
-def tokenizer_class(unit: str) -> type[Tokenizer]:
-    return pkgutil.resolve_name(_CLASSES[unit])
 
 
 def resolve_tokenizer(choices: Choices, has_phones: bool) -> Tokenizer | ToLearn | None:
@@ -64,7 +52,7 @@ def _loaded(choices: Choices) -> Tokenizer:
     if choices["vocab"] or choices["spm_model"]:
         raise HfspeechError("--tokenizer brings its own vocabulary. Leave out --vocab and --spm-model.")
     tokenizer = load_tokenizer(choices["tokenizer"], next(iter(choices["language"]), None))
-    unit = next((unit for unit in _CLASSES if isinstance(tokenizer, tokenizer_class(unit))), None)
+    unit = unit_of(tokenizer)
     if choices.given.get("unit", unit) != unit:
         raise HfspeechError(
             f"--tokenizer is a {type(tokenizer).__name__}, not --unit {choices['unit']}. Leave --unit out."

@@ -4,21 +4,22 @@ from collections import Counter
 from typing import Any
 
 import pyarrow as pa
+from transformers.utils import cached_file
 
 from hfspeech.errors import HfspeechError
 from hfspeech.files import read_json
 from hfspeech.text import whisper
 from hfspeech.text.base import IDS, Encoded, SpeechTokenizer
+from hfspeech.text.classes import loader_of
 from hfspeech.text.wav2vec2 import choose_vocabulary
 
 
 def load_tokenizer(name: str, language: str | None) -> Any:
     """Any tokenizer, ours included, as it was saved. `language` chooses among MMS's vocabularies."""
-    from transformers import AutoTokenizer
-
     try:
-        chosen = _chosen_vocabulary(name, language)
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **chosen)
+        config = _read(name, "tokenizer_config.json")
+        chosen = _chosen_vocabulary(name, language or config.get("target_lang"))
+        tokenizer = loader_of(config.get("tokenizer_class")).from_pretrained(name, trust_remote_code=False, **chosen)
     except (OSError, ValueError, ImportError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise HfspeechError(f"Cannot load the tokenizer {name!r}: {cause} Give a folder or a model's name.") from None
@@ -27,21 +28,20 @@ def load_tokenizer(name: str, language: str | None) -> Any:
     return tokenizer
 
 
+def _read(name: str, file: str) -> dict[str, Any]:
+    try:
+        content = read_json(cached_file(name, file))
+    except OSError:  # most tokenizers lack one file or another, and AutoTokenizer reports a wrong name
+        return {}
+    if not isinstance(content, dict):
+        raise ValueError(f"its {file} does not hold a JSON object.")
+    return content
+
+
 def _chosen_vocabulary(name: str, language: str | None) -> dict[str, str]:
     """The tokenizer's `target_lang`, if it has a vocabulary for each language."""
-    from transformers.utils import cached_file
-
-    def read(file: str) -> dict[str, Any]:
-        try:
-            return read_json(cached_file(name, file))
-        except OSError:  # most tokenizers lack one of these, and AutoTokenizer reports a wrong name
-            return {}
-
-    vocabularies = [key for key, entry in read("vocab.json").items() if isinstance(entry, dict)]
-    if not vocabularies:
-        return {}
-    language = language or read("tokenizer_config.json").get("target_lang")
-    return {"target_lang": choose_vocabulary(vocabularies, language)}
+    vocabularies = [key for key, entry in _read(name, "vocab.json").items() if isinstance(entry, dict)]
+    return {"target_lang": choose_vocabulary(vocabularies, language)} if vocabularies else {}
 
 
 def label_column(tokenizer: Any) -> str:
