@@ -14,7 +14,7 @@ from support import ROOT, SAMPLE, cli, column, made_records, reasons, sample_rec
 import hfspeech
 from hfspeech import HfspeechError
 from hfspeech.cli import app
-from hfspeech.recipe.files import recipe_text
+from hfspeech.recipe.files import read_recipe, recipe_text
 from hfspeech.recipe.options import OPTIONS, flags_of
 from hfspeech.recipe.resolver import Request
 
@@ -169,3 +169,34 @@ def test_unit_none_stores_audio_without_transcripts(tmp_path, out):
     assert (summary["splits"]["train"]["written"], "vocab.txt" in summary["files"]) == (len(records), False)
     with pytest.raises(HfspeechError, match="no tokenizer"):
         hfspeech.load_processor(out)(text="a")
+
+
+def test_a_recipes_text_stays_text_whatever_yaml_would_make_of_it(tmp_path):
+    (tmp_path / "r.yaml").write_text(
+        "inputs: [{path: 2024_01, name: 1.10, split: 010, language: NO, columns: {text: on, id: }, max_hours: .5}]\n"
+        "audio_root: speaker\nkeep_columns: [2020]\nkeep_audio: yes\ntones: no\nsplit: {dev: .1}\nlimit: 1_000"
+    )
+    entry = {"path": str(tmp_path / "2024_01"), "name": "1.10", "split": "010", "language": "NO"}
+    assert read_recipe(tmp_path / "r.yaml")[0] == {
+        "inputs": [entry | {"columns": {"text": "on", "id": ""}, "max_hours": 0.5}],
+        "audio_root": str(tmp_path / "speaker"),
+        "keep_columns": ["2020"],
+        "keep_audio": True,
+        "tones": False,
+        "split": {"dev": 0.1},
+        "limit": 1000,
+    }
+
+
+@pytest.mark.parametrize(
+    ("recipe", "message"),
+    [
+        ("inputs:\n  - path: a\n    path: b", "line 3 gives `path` a second time"),
+        ("max-duration: 1\nmax_input_len: 2", "line 2 gives `max_input_len` a second time"),
+        ("max_hours: 1:30", "--max-hours cannot be used"),
+    ],
+)
+def test_a_recipe_that_yaml_would_misread_is_refused(recipe, message, tmp_path):
+    (tmp_path / "r.yaml").write_text(recipe)
+    with pytest.raises(HfspeechError, match=message):
+        read_recipe(tmp_path / "r.yaml")

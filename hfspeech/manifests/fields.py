@@ -82,7 +82,7 @@ def parse_columns(columns: Mapping[str, str] | Iterable[str] | None) -> dict[str
         column = _SYNONYMS.get(canonical(column), canonical(column))
         if not equals or column not in USUAL_NAMES:
             raise HfspeechError(f"Cannot use --column {entry}. Write FIELD=NAME; the fields: {', '.join(USUAL_NAMES)}.")
-        parsed[column] = str(name)
+        parsed[column] = "" if name is None else str(name)
     return parsed
 
 
@@ -99,7 +99,7 @@ def to_column(column: str, label: str, values: list[Any], faults: dict[int, RowE
     kind = COLUMNS[column]
     try:
         array = pa.array(values, kind)
-        if kind != pa.float64() or pc.all(pc.less(pc.abs(array), _LARGEST)).as_py() is not False:
+        if _is_faithful(array, values):
             return array
     except (pa.ArrowException, TypeError, OverflowError):
         pass
@@ -113,6 +113,21 @@ def to_column(column: str, label: str, values: list[Any], faults: dict[int, RowE
             faults.setdefault(row, RowError("bad_record", f"`{label.lstrip('@')}` is {shown}, not {expected}"))
             converted.append(None)
     return pa.array(converted, kind)
+
+
+def _is_faithful(array: pa.Array, values: list[Any]) -> bool:
+    """Arrow cuts a fraction off without a word, and takes a string for the list of its letters."""
+    if array.type == pa.float64():
+        return pc.all(pc.less(pc.abs(array), _LARGEST)).as_py() is not False
+    if array.type == pa.int64():
+        return float not in map(type, values)
+    return array.type != _STRINGS or str not in map(type, values)
+
+
+def _strings(value: Any) -> list[str | None]:
+    if isinstance(value, str):
+        raise TypeError
+    return pa.scalar(value, _STRINGS).as_py()
 
 
 def _string(value: Any) -> str:
@@ -143,6 +158,7 @@ def _integer(value: Any) -> int | None:
 
 _CONVERTERS: dict[pa.DataType, tuple[Callable[[Any], Any], str]] = {
     pa.string(): (_string, "text"),
+    _STRINGS: (_strings, "a list of texts"),
     pa.float64(): (number, "a plain number such as 1234.5"),
     pa.int64(): (_integer, "a whole number"),
 }

@@ -1,5 +1,6 @@
 """recipe.yaml: reading one, and the one that a corpus saves."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,9 @@ import yaml
 from hfspeech.errors import HfspeechError
 from hfspeech.features.front_end import make_front_end
 from hfspeech.files import PathLike, read_text
-from hfspeech.recipe.choices import Values, parse_options
+from hfspeech.recipe.choices import Values, _name_of, parse_options
 from hfspeech.recipe.options import OPTIONS
-from hfspeech.recipe.values import CMVN_MODES
+from hfspeech.recipe.values import CMVN_MODES, columns, names, rules, text
 from hfspeech.version import FORMAT_VERSION, check_format_version
 
 # A finished corpus is recognised by a hash of its recipe's text. So these keys are always saved, in this order, and any
@@ -21,6 +22,8 @@ _ALWAYS_SAVED = (
     "min_input_len max_input_len min_output_len max_output_len min_output_input_ratio max_output_input_ratio "
     "ctc_subsampling drop exclude split split_by speed_perturb license language"
 )
+_TEXT_KEYS = {"path", "name", *(name for name in OPTIONS if OPTIONS[name].parse in (text, names, columns, rules))}
+_OTHER_BASE = re.compile(r"0\d+|.*:.*")  # YAML reads 010 as 8, and 1:30 as 90
 
 
 class _Loader(yaml.SafeLoader):
@@ -29,11 +32,26 @@ class _Loader(yaml.SafeLoader):
             raise yaml.YAMLError("aliases are not allowed")
         return super().compose_node(parent, index)
 
-    def construct_yaml_bool(self, node: Any) -> Any:
-        return node.value if node.value == "no" else super().construct_yaml_bool(node)  # `language: no` is Norwegian
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            name = _name_of(key.value)
+            if name in seen:  # YAML would keep only the last
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} gives `{key.value}` a second time")
+            seen.add(name)
+            is_scalar = isinstance(value, yaml.ScalarNode)
+            if name in _TEXT_KEYS or (is_scalar and (name == "split" or _OTHER_BASE.fullmatch(value.value))):
+                _keep_as_text(value)
+        return super().construct_mapping(node, deep)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_yaml_bool)
+def _keep_as_text(node: yaml.Node) -> None:
+    """`language: no` is Norwegian, and `path: 2024_01` is not the number 202401."""
+    if isinstance(node, yaml.CollectionNode):
+        for child in node.value:
+            _keep_as_text(child[1] if isinstance(node, yaml.MappingNode) else child)
+    elif node.tag != "tag:yaml.org,2002:null":
+        node.tag = "tag:yaml.org,2002:str"
 
 
 def _read(path: Path) -> tuple[Values, bool]:
@@ -89,7 +107,7 @@ def _located(name: str, value: Any, folder: Path) -> Any:
         return [{key: _located(key, item, folder) for key, item in entry.items()} for entry in value]
     if name == "path":
         return value if "://" in value else str(folder / Path(value).expanduser())
-    if name not in OPTIONS or not OPTIONS[name].is_path or value in CMVN_MODES:
+    if name not in OPTIONS or not OPTIONS[name].is_path or (name == "cmvn" and value in CMVN_MODES):
         return value
     is_on_hub = OPTIONS[name].metavar == "NAME_OR_DIR" and not (folder / value).is_dir()
     return value if is_on_hub else str(folder / Path(value).expanduser())
