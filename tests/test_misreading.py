@@ -4,10 +4,13 @@ import json
 import warnings
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reading import pick, read_rows, write_files
-from support import needs, write_jsonl, write_noise
+from reading import pick, read_rows, read_splits, write_files
+from support import needs, stored_audio, write_jsonl, write_noise
+from textgrids import write_grid
 
 from hfspeech import HfspeechError, read_manifest
 from hfspeech.errors import HfspeechWarning
@@ -182,3 +185,50 @@ def test_transcripts_that_do_not_look_like_speech_draw_a_warning_but_are_read(te
         warnings.simplefilter("always", HfspeechWarning)
         assert pick(read_rows(path), "text") == texts
     assert [doubt in str(warning.message) for warning in caught] == ([True] if doubt else [])
+
+
+def test_start_is_in_seconds_where_it_goes_with_an_end(tmp_path):
+    keyed = write_files(tmp_path, {"m.json": '{"u": {"wav": "a.wav", "start": 1.5, "end": 2, "text": "hi"}}'})
+    table = write_files(tmp_path, {"m.csv": "id,wav,start,stop,text\nu,a.wav,1.5,2,hi"})
+    for rows in (read_rows(keyed), read_rows(table, columns=["offset=start", "end=stop"])):
+        assert pick(rows, "offset", "duration", "start_sample") == [(1.5, 0.5, None)]
+
+
+@pytest.mark.parametrize("field", [{"channel": 0.5}, {"phones": "sil a1"}])
+def test_a_value_is_not_bent_to_fit_its_column(field, tmp_path):
+    sound = {"utt_id": "a", "feats": "a.npy", "phones": ["a1"], "channel": 1.0}
+    write_jsonl(tmp_path / "m.jsonl", [sound, sound | {"utt_id": "b"} | field])
+    rows = read_rows(tmp_path / "m.jsonl")
+    assert pick(rows, "fault") == [None, "bad_record"]
+    assert pick(rows, "channel", "phones")[0] == (1, ["a1"])
+
+
+def test_json_that_is_one_bare_value_is_a_bad_record(tmp_path):
+    assert pick(read_rows(write_files(tmp_path, {"m.json": "5"}), format="nemo"), "fault") == ["bad_record"]
+
+
+def test_fairseqs_source_text_can_be_named(tmp_path):
+    table = "id\taudio\tn_frames\ttgt_text\tsrc_text\tsrc_lang\ttgt_lang\nu\ta.wav\t5\tHallo\tHello\ten\tde"
+    assert pick(read_rows(write_files(tmp_path, {"m.tsv": table}), columns=["text=src_text"]), "text") == ["Hello"]
+
+
+def test_another_speakers_textgrid_of_the_same_name_is_not_taken(tmp_path):
+    for name in ("ann/001", "bo/002"):
+        write_grid(tmp_path / "grids" / f"{name}.TextGrid", "phones", [("a", 1)])
+    write_files(tmp_path, {"m.csv": "audio,text\nann/001.wav,a\nbo/001.wav,b\nwavs/002.wav,c"})
+    assert read_manifest(tmp_path / "m.csv", alignments=tmp_path / "grids")["phones"] == [["a"], None, ["a"]]
+
+
+@pytest.mark.parametrize("array", [[0.0, 0.5, -0.25], [[0.0, 0.5, -0.25]], [0, 16384, -8192]])
+def test_audio_given_as_an_array_keeps_its_samples_and_needs_its_rate(array, tmp_path):
+    cells = [{"array": array, "sampling_rate": rate} for rate in (16000, None)]
+    pq.write_table(pa.table({"audio": cells, "text": ["a", "b"]}), tmp_path / "m.parquet")
+    rows = read_rows(tmp_path / "m.parquet")
+    assert stored_audio(rows[0])[0].tolist() == [0.0, 0.5, -0.25]
+    assert pick(rows, "fault") == [None, "unreadable_audio"]
+
+
+def test_a_named_split_field_need_not_be_in_the_first_rows(tmp_path):
+    rows = [{"audio_filepath": f"{number}.wav", "text": "hi"} for number in range(50)]
+    write_jsonl(tmp_path / "m.jsonl", [*rows, {"audio_filepath": "held.wav", "text": "hi", "split": "test"}])
+    assert pick(read_splits(tmp_path / "m.jsonl", columns=["split=split"])["test"], "id") == ["held"]

@@ -142,3 +142,10 @@ def test_timed_text_in_a_folder_of_its_own_broken_or_without_audio(tmp_path):
     with pytest.warns(HfspeechWarning, match="have no audio: lost.srt"):
         rows = read_rows(tmp_path)
     assert pick(rows, "source", "text", "fault") == [("b.srt:1", "", "bad_record"), ("stm/a.stm:1", "one", None)]
+
+
+def test_two_folders_of_one_split_are_both_read(tmp_path):
+    write_files(
+        tmp_path, {"train/1.wav": "x", "train/1.txt": "one", "train_data/2.wav": "x", "train_data/2.txt": "two"}
+    )
+    assert pick(read_rows(tmp_path), "text") == ["one", "two"]

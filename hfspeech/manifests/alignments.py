@@ -73,13 +73,18 @@ class AlignmentFinder:
             raise HfspeechError(f"There is no TextGrid under {self._folder}. Point --alignments at their folder.")
         return found
 
+    @functools.cached_property
+    def _subfolders(self) -> set[str]:
+        return {path.parent.name for paths in self._by_stem.values() for path in paths if path.parent != self._folder}
+
     def _read(self, name: str | None, audio: Path, is_segment: bool) -> dict[str, Any]:
         if self._folder is None:
             paths = [path for suffix in SUFFIXES if (path := audio.parent / (audio.stem + suffix)).is_file()][:1]
         else:
             # A TextGrid named for a long recording does not describe a segment of it.
             paths = self._by_stem.get(name or "") or self._by_stem.get(audio.stem, [])
-            if len(paths) > 1:
+            # Each speaker's folder may have its own 001.wav, and the aligner may have failed on this one's.
+            if len(paths) > 1 or (name not in self._by_stem and audio.parent.name in self._subfolders):
                 paths = [path for path in paths if path.parent.name == audio.parent.name]
         if len(paths) != 1 or (is_segment and paths[0].stem == audio.stem != name):
             return {"alignment_error": f"found no TextGrid of its own for {audio.name}"}

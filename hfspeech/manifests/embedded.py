@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import soundfile
 
+from hfspeech.audio import waveform
+from hfspeech.errors import HfspeechError, RowError
 from hfspeech.manifests import fields
 from hfspeech.manifests.manifest import Record
 
@@ -29,10 +31,21 @@ def audio_source(value: Any) -> str | bytes | None:
     if not isinstance(value, dict):
         return value
     if value.get("array") is not None:  # how datasets used to hand audio out, and so how many were saved
-        buffer = io.BytesIO()
-        soundfile.write(buffer, np.asarray(value["array"], np.float32), value["sampling_rate"], "FLOAT", format="WAV")
-        return buffer.getvalue()
+        return _as_wav(value["array"], value.get("sampling_rate"))
     return value.get("bytes") or value.get("path")
+
+
+def _as_wav(array: Any, rate: Any) -> bytes:
+    """From floats or 16-bit values: `(samples,)`, or with channels on either axis."""
+    buffer = io.BytesIO()
+    try:
+        samples = waveform.to_float(np.asarray(array))
+        channels_first = samples.ndim == 2 and len(samples) < samples.shape[1]
+        soundfile.write(buffer, samples.T if channels_first else samples, int(rate), "FLOAT", format="WAV")
+    except (HfspeechError, TypeError, ValueError, OverflowError, soundfile.LibsndfileError):
+        detail = "the audio needs a `sampling_rate`, and an `array` of floats or of 16-bit values"
+        raise RowError("unreadable_audio", detail) from None
+    return buffer.getvalue()
 
 
 def is_ours(names: Collection[str]) -> bool:
@@ -78,8 +91,12 @@ def records(
             if ours:
                 stated, record["@ours"] = record.pop("source"), True
                 source = stated if stated and isinstance(stated, str) else source
-            if column:
-                _take_audio(record, column, origins, is_chosen="audio_path" in chosen)
+            try:
+                if column:
+                    _take_audio(record, column, origins, is_chosen="audio_path" in chosen)
+            except RowError as fault:
+                yield source, fault
+                continue
             if is_packed:
                 unpack(record, record.pop("json"), chosen)
             yield source, record

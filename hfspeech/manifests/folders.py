@@ -107,7 +107,7 @@ def _in_split_folders(folder: Path, options: ReadOptions) -> Found:
         name = split_in(subfolder.name) if split_names.begins_as_split(subfolder.name) else None
         found = held_in(subfolder) if name else {}
         if name and len(found) == 1:
-            splits[name] = next(iter(found.values()))
+            splits.setdefault(name, []).extend(*found.values())
         else:
             others.append(subfolder)
     if not splits:

@@ -120,8 +120,8 @@ class Manifest:
         except ValueError as error:
             line = getattr(error, "lineno", 1)
             raise ManifestError(f"{self.path}:{line}: {_explain(error)}. Correct the file.") from None
-        if isinstance(document, list):
-            return document
+        if not isinstance(document, dict):
+            return document if isinstance(document, list) else [document]
         if isinstance(document.get("utts"), dict) and _is_keyed_by_id(document["utts"]):  # ESPnet's data.json
             document = document["utts"]
         if _is_keyed_by_id(document):

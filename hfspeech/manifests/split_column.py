@@ -10,13 +10,15 @@ from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.manifest import Record
 from hfspeech.manifests.sources import Source
 
-_UNASSIGNED = "unassigned"
+UNASSIGNED = "unassigned"
 _MOST_SPLITS = 100
 
 
 def divide(source: Source) -> dict[str, Source]:
     """A source for each split's rows, or nothing if there is no such column, or it only ever says train."""
     chosen, names = source.manifest.options.columns, source.field_names()
+    if chosen.get("split") and not fields.keys_for("split", names, chosen) and source.manifest.path.is_file():
+        names = sorted({key for record in source.skim([]) for key in record})  # the first rows may lack it
     if "split" not in chosen and embedded.is_ours(names) and "split" not in names:
         chosen = {"split": "manifest_split"}
     field = next(iter(fields.keys_for("split", names, chosen)), None)
@@ -25,7 +27,7 @@ def divide(source: Source) -> dict[str, Source]:
     is_guess = "split" not in source.manifest.options.columns
     if source.is_remote and is_guess:
         seen = _splits_in(source.glance([field]), field)
-        if not any(map(split_names.begins_as_split, seen)) and seen != [_UNASSIGNED]:
+        if not any(map(split_names.begins_as_split, seen)) and seen != [UNASSIGNED]:
             return {}
         if len(seen) == 1 and not split_names.begins_as_held_out(seen[0]):
             return {"train": Part(source, field, seen[0], seen)}  # it stops if a later row says otherwise
@@ -47,7 +49,7 @@ def _splits_in(records: Iterator[Fields] | list[Fields], field: str) -> list[str
 @functools.lru_cache(maxsize=1024)
 def _split_of(value: str) -> str:
     name = re.sub(r"\W+", "_", value.lower()).strip("_")
-    return _UNASSIGNED if name in ("", "none", "nan", "null", "na", "n_a") else name
+    return UNASSIGNED if name in ("", "none", "nan", "null", "na", "n_a") else name
 
 
 class Part(Source):
@@ -68,7 +70,9 @@ class Part(Source):
 
     def records(self) -> Iterator[Record]:
         for source, record in self._whole.records():
-            split = _split_of(str(record.get(self._field))) if isinstance(record, dict) else self._splits[0]
+            split = self._splits[0]
+            if isinstance(record, dict):  # --column asks that each part have the field
+                split = _split_of(str(record.setdefault(self._field, None)))
             if split == self._split:
                 yield source, record
             elif split not in self._splits:

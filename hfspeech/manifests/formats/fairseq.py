@@ -28,7 +28,7 @@ def read(manifest: Manifest) -> Iterator[Record]:
 
 def _read_table(manifest: Manifest) -> Iterator[Record]:
     for source, record in delimited.read(manifest):
-        if isinstance(record, dict):
+        if isinstance(record, dict) and "text" not in manifest.options.columns:
             is_translation = record.get("src_text") and record.get("src_lang") != record.get("tgt_lang")
             if text := record.pop("src_text" if is_translation else "tgt_text", None):
                 record["@text"] = re.sub(r'\\([\\"])', r"\1", text)

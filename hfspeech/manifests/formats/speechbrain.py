@@ -22,6 +22,9 @@ def read(manifest: Manifest) -> Iterator[Record]:
     for source, record in table.read(manifest):
         if isinstance(record, dict):
             keys = {fields.canonical(key): key for key in record}
+            ends = fields.keys_for("end", record, manifest.options.columns)
+            if ends and keys.get("stop", ends[0]) in ends:  # with an `end`, they are someone's own, in seconds
+                keys |= {"start": "", "stop": ""}
             start, stop, length = (record.pop(keys.get(name, ""), None) for name in ("start", "stop", "length"))
             record.setdefault(keys.get("duration", "duration"), length)
             if "audio_path" not in manifest.options.columns and "wav" in keys:
