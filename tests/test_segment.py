@@ -3,11 +3,13 @@
 import json
 import os
 import shlex
+import sys
 
 import datasets
 import numpy as np
 import pytest
 import soundfile
+from reading import write_files
 from support import (
     ROOT,
     cli,
@@ -28,8 +30,9 @@ from hfspeech.audio.decode import AudioReader, Clip
 from hfspeech.errors import HfspeechError, HfspeechWarning, RowError
 from hfspeech.recordings import recogniser, segmenter
 from hfspeech.recordings.acoustic import AcousticModel
-from hfspeech.recordings.options import ENGLISH_ALIGNER
+from hfspeech.recordings.options import ENGLISH_ALIGNER, Options
 from hfspeech.recordings.sound import Audio, Sound
+from hfspeech.recordings.sources import find_recordings
 from hfspeech.text.normalize import wording
 
 pytestmark = pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")
@@ -149,6 +152,60 @@ def test_held_out_recordings_stay_held_out(talks, manifest, out):
         ["train/a-0001", "train/b-0001"],
         ["test/c-0001"],
     ]
+
+
+def found(inputs, **options):
+    return [(one.source, one.fault and one.fault.reason) for one in find_recordings(inputs, Options(**options))]
+
+
+def test_each_recording_is_taken_once(tmp_path):
+    write_files(tmp_path, dict.fromkeys(["a.mp3", "a.wav", "a.txt", "a.notes.txt", "b.wav", "c.wav"], "Words."))
+    (tmp_path / "b.stm").write_text("c 1 ann 0 1 Only the other recording")
+    once = [("a.mp3", "duplicate_id"), ("a.txt", None), ("b.stm", None), ("b.wav", None)]
+    assert found(sorted(set(tmp_path.iterdir()) - {tmp_path / "a.notes.txt"})) == once
+    (tmp_path / "again").symlink_to(tmp_path)
+    assert found(tmp_path) == [("a.notes.txt", "duplicate_id"), *once]
+
+
+def test_the_text_that_is_named_or_is_in_the_language_is_taken(tmp_path):
+    cue = "1\n00:00:01,000 --> 00:00:02,000\nWords."
+    write_files(tmp_path, dict.fromkeys(["a.wav", "a.de.vtt", "a.en.srt", "a.fr.vtt", "a.txt"], cue))
+    assert found(tmp_path, language="en") == [("a.en.srt", None)]
+    assert found(sorted(tmp_path.iterdir()), language="fr-CA") == [("a.fr.vtt", None)]
+    assert found(sorted(tmp_path.iterdir())) == [("a.wav", "bad_record")]
+    assert found([tmp_path / "a.wav", tmp_path / "a.txt"]) == [("a.txt", None)]
+
+
+def test_times_in_a_transcript_are_not_its_text(tmp_path):
+    write_files(tmp_path, {"a.wav": "x", "a.txt": "0 46797 She had it.\n", "b.wav": "x", "b.txt": "One\n\nTwo\n"})
+    assert [one.text for one in find_recordings(tmp_path, Options())] == ["She had it.", "One\n\nTwo"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "expected"),
+    [
+        ([""], ["unassigned", "test", "train"]),
+        (["train", "test"], ["train", "test"]),
+        (["test"], [None]),
+        (["extra/a.wav", "m.csv"], ["train", "train", "test"]),
+        (["extra", "test"], [None, None]),
+        (["m.csv"], ["train", "test"]),
+    ],
+)
+def test_splits_survive_however_they_are_given(inputs, expected, tmp_path):
+    names = [f"{folder}/a.{suffix}" for folder in ("train", "test", "extra") for suffix in ("wav", "txt")]
+    write_files(tmp_path, dict.fromkeys(names, "Words.") | {"m.csv": "audio,split\ntrain/a.wav,train\ntest/a.wav,test"})
+    recordings = find_recordings([tmp_path / name for name in inputs], Options())
+    assert [one.labels.get("split") for one in recordings] == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_audio_whose_name_is_not_utf8_costs_only_itself(talks):
+    for suffix in (".wav", ".vtt"):
+        (talks / f"a{suffix}").rename(talks / os.fsdecode(b"caf\xe9" + suffix.encode()))
+    rejects = []
+    assert hfspeech.segment(talks, on_reject=rejects.append)["id"] == ["b-0001", "c-0001"]
+    assert [(reject["id"], reject["reason"]) for reject in rejects] == [("caf\ufffd", "bad_record")]
 
 
 def test_a_bad_recording_costs_only_itself(talks, manifest):

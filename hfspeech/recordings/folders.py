@@ -1,6 +1,5 @@
 """Recordings as loose files: each audio file with the timed or untimed text of the same name."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,8 +8,11 @@ from pathlib import Path
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.files import read_text
+from hfspeech.languages import language_code, language_in_name
+from hfspeech.manifests import trees
 from hfspeech.manifests.timed import reading as timed
 from hfspeech.manifests.timed.cues import Cue, Entry
+from hfspeech.manifests.transcripts import read_transcript
 from hfspeech.recordings.recording import Recording
 from hfspeech.recordings.sound import Audio
 
@@ -24,14 +26,6 @@ def is_audio(path: Path) -> bool:
 
 def is_untimed(path: Path) -> bool:
     return path.suffix.lower() in _UNTIMED and path.stem.lower() not in _NOT_TRANSCRIPTS
-
-
-def files_under(folder: Path) -> list[Path]:
-    found = []
-    for parent, subfolders, names in os.walk(folder, followlinks=True):
-        subfolders[:] = sorted(name for name in subfolders if name[0] != ".")
-        found += [Path(parent, name) for name in sorted(names) if name[0] != "."]
-    return found
 
 
 def pair(files: Sequence[Path]) -> tuple[dict[Path, list[Path]], list[Path]]:
@@ -55,26 +49,61 @@ def _rank(text: Path) -> int:
 def from_files(
     texts: dict[Path, list[Path]], unpaired: Sequence[Path], root: Path, language: str | None
 ) -> Iterator[Recording]:
-    """The recordings of what `pair` gave. Their names are relative to `root`."""
-    described = set()
+    """The recordings of what `pair` gave, named relative to `root`. Pass them through `without_described`."""
     for path in unpaired:
-        for recording in _from_text(path, timed.find_recording(path), root):
-            described.add(recording.audio.source)
-            yield recording
-    for audio, candidates in texts.items():
-        if str(audio) in described and not candidates:
-            continue
-        if not candidates:
-            yield Recording(_name(audio, root), _relative(audio, root), Audio(str(audio)))
-            continue
-        # Of `talk.de.vtt` and `talk.en.vtt`, one is a translation.
-        rivals = [path for path in candidates if _rank(path) == _rank(candidates[0])]
-        chosen = [path for path in rivals if path.stem.lower() == f"{audio.stem}.{language}".lower()] or rivals
-        if len(chosen) == 1:
-            yield from _from_text(chosen[0], audio, root)
+        audio = timed.find_recording(path)
+        if is_untimed(path) and texts.get(audio):
+            yield _repeat(path, root, f"{audio.name} has a text of its own name")
         else:
-            detail = f"it has several texts: {', '.join(path.name for path in rivals)}. Name one, or pass --language"
+            yield from _from_text(path, audio, root)
+    best_first = sorted(texts, key=lambda audio: AUDIO_SUFFIXES.index(audio.suffix.lower()))
+    best = {(audio.parent, audio.stem): audio for audio in reversed(best_first)}
+    for audio, candidates in texts.items():
+        chosen = _best_texts(candidates, audio, language)
+        if chosen and (twin := best[audio.parent, audio.stem]) != audio:
+            yield _repeat(audio, root, f"its text is taken for that of {twin.name}")
+        elif len(chosen) > 1:
+            detail = f"it has several texts: {', '.join(path.name for path in chosen)}. Name one, or pass --language"
             yield Recording.broken(_name(audio, root), _relative(audio, root), RowError("bad_record", detail))
+        else:
+            yield from _from_text(chosen[0], audio, root) if chosen else ()
+            # Even with a text, as an STM file of its name may describe only other recordings.
+            yield Recording(_name(audio, root), _relative(audio, root), Audio(str(audio)))
+
+
+def without_described(recordings: Sequence[Recording]) -> list[Recording]:
+    """Audio is taken bare only if no text describes it."""
+    is_bare = [is_audio(Path(recording.source)) and not recording.fault for recording in recordings]
+    described = {recording.audio.source for recording, bare in zip(recordings, is_bare, strict=True) if not bare}
+    return [
+        recording
+        for recording, bare in zip(recordings, is_bare, strict=True)
+        if not (bare and recording.audio.source in described)
+    ]
+
+
+def _best_texts(candidates: list[Path], audio: Path, language: str | None) -> list[Path]:
+    """Several, if nothing chooses between them."""
+    fitting = without_translations(candidates, audio, language) or candidates
+    rivals = [path for path in fitting if _rank(path) == _rank(fitting[0])]
+    as_spelled = [path for path in rivals if path.stem.lower() == f"{audio.stem}.{language}".lower()]
+    by_code = [path for path in rivals if language and _language(path, audio) == language_code(language)]
+    return as_spelled or by_code or rivals
+
+
+def without_translations(texts: list[Path], audio: Path, language: str | None) -> list[Path]:
+    """If the speech is English, `talk.de.vtt` is one."""
+    return [path for path in texts if not language or _language(path, audio) in (None, language_code(language))]
+
+
+def _language(text: Path, audio: Path) -> str | None:
+    return language_in_name(text.stem.removeprefix(f"{audio.stem}.")) if text.stem != audio.stem else None
+
+
+def _repeat(path: Path, root: Path, detail: str) -> Recording:
+    """Named with its suffix, so that the recording which is kept has the plain name."""
+    name = _relative(path, root)
+    return Recording.broken(name, name, RowError("duplicate_id", trees.printable(detail)))
 
 
 def chapters(audio_files: Sequence[Path], book: Path, root: Path) -> Iterator[Recording]:
@@ -88,7 +117,8 @@ def _from_text(path: Path, audio: Path, root: Path) -> Iterator[Recording]:
     recording = Recording(_name(audio, root), _relative(path, root), Audio(str(audio)))
     try:
         if path.suffix.lower() in _UNTIMED:
-            yield replace(recording, text=read_text(path).strip())
+            words, was_timed = read_transcript(path)
+            yield replace(recording, text=words if was_timed else read_text(path).strip())  # with its paragraphs
             return
         entries = timed.read_cues(path)
     except HfspeechError as error:
@@ -114,8 +144,7 @@ def _by_channel(entries: list[Entry]) -> dict[tuple[str | None, int | None], lis
 
 
 def _relative(path: Path, root: Path) -> str:
-    name = path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
-    return name.encode(errors="replace").decode()  # a file's name need not be UTF-8
+    return trees.printable(path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name)
 
 
 def _name(audio: Path, root: Path) -> str:

@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from hfspeech.errors import HfspeechError, ManifestError, warn
+from hfspeech.errors import HfspeechError, ManifestError, RowError, warn
 from hfspeech.files import PathLike
-from hfspeech.manifests import split_names
+from hfspeech.manifests import split_names, trees
 from hfspeech.manifests.discover import find_splits
 from hfspeech.manifests.reading import read_options
+from hfspeech.manifests.split_column import UNASSIGNED
 from hfspeech.manifests.timed import reading as timed
 from hfspeech.recordings import folders
 from hfspeech.recordings.listed import listed_recordings
@@ -34,53 +35,66 @@ def find_recordings(inputs: Inputs, options: Options) -> Iterator[Recording]:
     if isinstance(inputs, list | tuple) and not inputs:
         raise HfspeechError("No recording was given. Pass at least one file or folder.")
     copies = Counter[str]()
-    for recording in _in_manifests(inputs) if isinstance(inputs, Mapping) else _Finder(options).recordings(inputs):
+    found = list(_in_manifests(inputs) if isinstance(inputs, Mapping) else _Finder(inputs, options).recordings())
+    has_splits = any("split" in recording.labels for recording in found)
+    for recording in found:
+        if has_splits and "split" not in recording.labels:  # `prepare` looks for the field in the first rows only
+            recording = replace(recording, labels={**recording.labels, "split": "train"})
+        if isinstance(audio := recording.audio.source, str) and trees.printable(audio) != audio:
+            fault = RowError("bad_record", "the audio's path is not UTF-8. Rename it")
+            recording = Recording.broken(recording.id, recording.source, fault)
         copies[recording.id] += 1
         count = copies[recording.id]
         yield recording if count == 1 else replace(recording, id=f"{recording.id}#{count}")
 
 
 class _Finder:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, inputs: Inputs, options: Options) -> None:
         self._options = options
+        self._inputs = [
+            (source, _path(source)) for source in (inputs if isinstance(inputs, list | tuple) else [inputs])
+        ]
+        self._named = {path for _, path in self._inputs}
         self._listing = functools.cache(lambda folder: sorted(folder.iterdir()))
-        self._named: set[Path] = set()  # `talk.*` names a recording twice
+        self._taken: set[tuple[Path, str]] = set()  # `talk.*` names a recording several times
 
-    def recordings(self, inputs: Inputs) -> Iterator[Recording]:
+    def recordings(self) -> Iterator[Recording]:
+        loose: list[Recording] = []
+        tops: list[str] = []
         manifests = []
-        for source in inputs if isinstance(inputs, list | tuple) else [inputs]:
-            found = self._at(source) if isinstance(source, str | os.PathLike) else None
-            if found is None:
+        for source, path in self._inputs:
+            found = (self._in_folder if path.is_dir() else self._of_file)(path) if path else None
+            if path is None or found is None:
                 manifests.append(source)
             else:
-                yield from found
+                loose += found
+                tops += [path.name if path.is_dir() else ""] * (len(loose) - len(tops))
+        yield from folders.without_described(_with_splits(loose, tops, "train") if len(self._inputs) > 1 else loose)
         if manifests:  # together, as their names then tell their splits
             yield from _in_manifests(manifests)
-
-    def _at(self, source: PathLike) -> Iterable[Recording] | None:
-        path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 - a link's own folder is the one meant
-        if path.is_dir():
-            return self._in_folder(path)
-        return self._of_file(path) if path.is_file() else None
 
     def _of_file(self, path: Path) -> Iterable[Recording] | None:
         """None for a manifest."""
         is_timed = timed.is_timed(path)
-        if not (is_timed or folders.is_audio(path) or folders.is_untimed(path)):
+        if not (path.is_file() and (is_timed or folders.is_audio(path) or folders.is_untimed(path))):
             return None
         stem = timed.recording_stems(path)[-1]
         texts, _ = folders.pair([other for other in self._listing(path.parent) if other.name.startswith(stem)])
         audio = path if folders.is_audio(path) else next((key for key in texts if path in texts[key]), None)
         if audio is None:
             return folders.from_files({}, [path], path.parent, None) if is_timed else None
-        if audio in self._named:
+        if (audio.parent, audio.stem) in self._taken:
             return []
-        self._named.add(audio)
-        chosen = texts[audio] if audio == path else [path]
-        return folders.from_files({audio: chosen}, [], path.parent, self._options.language)
+        self._taken.add((audio.parent, audio.stem))
+        twins = [other for other in texts if other.stem == audio.stem and other in self._named] or [audio]
+        language = self._options.language
+        chosen = [text for text in texts[audio] if text in self._named]
+        if twins[0] in self._named:
+            chosen = folders.without_translations(chosen, audio, language) or texts[audio]
+        return folders.from_files(dict.fromkeys(twins, chosen), [], path.parent, language)
 
     def _in_folder(self, folder: Path) -> Iterable[Recording]:
-        files = _without_earlier_results(folders.files_under(folder))
+        files = _without_earlier_results([parent / name for parent, names in trees.walk(folder) for name in names])
         texts, unpaired = folders.pair(files)
         has_own_texts = any(texts.values()) or any(map(timed.is_timed, unpaired))
         if not has_own_texts and any(path.suffix.lower() in _LISTS for path in files):
@@ -95,16 +109,25 @@ class _Finder:
                 warn(f"Taking the audio in {folder} as having no text. {error}")
         if not texts and not has_own_texts:
             raise ManifestError(f"Found no audio in {folder}. Check the path.")
-        return _with_splits(list(folders.from_files(texts, unpaired, folder, self._options.language)))
+        found = list(folders.from_files(texts, unpaired, folder, self._options.language))
+        tops = [recording.id.partition("/")[0] if "/" in recording.id else "" for recording in found]
+        return _with_splits(found, tops, UNASSIGNED)
 
 
-def _with_splits(recordings: list[Recording]) -> list[Recording]:
-    """Recordings in folders such as `train/` and `test/` keep their split."""
-    tops = [recording.id.partition("/")[0] if "/" in recording.id else "" for recording in recordings]
-    if not all(map(split_names.begins_as_split, tops)):
+def _path(source: object) -> Path | None:
+    if not isinstance(source, str | os.PathLike):
+        return None
+    return Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 - a link's own folder is the one meant
+
+
+def _with_splits(recordings: list[Recording], tops: list[str], other: str) -> list[Recording]:
+    """Recordings whose top folders are such as `train` and `test` keep their split. Any beside those get `other`."""
+    splits = {top: split_names.split_in(top) for top in tops if split_names.begins_as_split(top)}
+    has_both_kinds = len(set(map(split_names.begins_as_held_out, splits))) == 2
+    if not has_both_kinds and splits.keys() != set(tops):
         return recordings
     return [
-        replace(recording, labels={"split": split_names.split_in(top)})
+        replace(recording, labels={"split": splits.get(top, other), **recording.labels})
         for recording, top in zip(recordings, tops, strict=True)
     ]
 
@@ -118,7 +141,8 @@ def _without_earlier_results(files: list[Path]) -> list[Path]:
 
 def _in_manifests(source: Inputs, allowed: Sequence[Path] | None = None) -> Iterator[Recording]:
     """Raises at once if there is no manifest; the rows are read later."""
-    splits = find_splits(source, read_options(None, None, None, None))
+    # Without the need for text, any folder of audio would count as a manifest.
+    splits = find_splits(source, read_options(None, None, None, None, needs_text=allowed is not None))
     found = (manifest for manifests in splits.values() for manifest in manifests)
     paths = {manifest if isinstance(manifest, Path) else manifest.manifest.path for manifest in found}
     if allowed is not None and not set(filter(Path.is_file, paths)) <= set(allowed):
