@@ -138,3 +138,9 @@ def test_mms_keeps_the_vocabulary_of_the_language(tmp_path):
         load_tokenizer(name, "sr")
     with pytest.raises(HfspeechError, match=r"no vocabulary for 'fr'.*--unit char"):
         load_tokenizer(name, "fr")
+
+
+def test_a_configuration_with_a_section_of_the_wrong_kind_is_refused(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "fastspeech2_conformer", "model_config": null}')
+    with pytest.raises(HfspeechError, match="cannot be used"):
+        implied_by(load_family(tmp_path), [])

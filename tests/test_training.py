@@ -258,3 +258,14 @@ def test_a_short_training_run_learns_and_works_in_a_pipeline(corpora, tmp_path, 
     assert "three" in heard
     monkeypatch.chdir(tmp_path / "model")
     exec(code_blocks("README.md")[0], {})
+
+
+@pytest.mark.parametrize("lengths", [[1.0, None], [None, None], ["1", "x"]])
+def test_the_sampler_refuses_rows_without_a_length(lengths):
+    with pytest.raises(HfspeechError, match="a number in every row"):
+        DurationBatchSampler(datasets.Dataset.from_dict({"length": lengths}), 5)
+
+
+def test_the_collator_names_a_row_whose_audio_is_not_stored():
+    with pytest.raises(HfspeechError, match="'a' holds no encoded clip"):
+        Collator(return_tensors="np")([{"id": "a", "audio": {"bytes": None, "path": "a.wav"}}])

@@ -51,7 +51,7 @@ def implied_by(model: Family, given: Collection[str], *, labelled: bool = True) 
             choices += model.tokenizer_choices()
         if labelled:
             choices += model.label_choices()
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise HfspeechError(
             f"The configuration of {model.checkpoint.name} cannot be used ({error!r}). Restore it from its source."
         ) from None

@@ -1,7 +1,7 @@
 """The audio side of a batch: what the corpus stores, or what a model's own feature extractor makes of its audio."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -102,6 +102,11 @@ def _require_audio(rows: Sequence[Row], user: str, flags: str) -> None:
 
 def _read_clip(row: Row, augment: Augment | None, new_rate: int | None = None) -> tuple[np.ndarray, int]:
     """A row's `(samples,)` and their rate, resampled and augmented as asked."""
+    if not isinstance(row["audio"], Mapping) or row["audio"].get("bytes") is None:
+        raise HfspeechError(
+            f"The `audio` of the row {row.get('id')!r} holds no encoded clip. Take the rows of a prepared corpus, and "
+            "leave that column as Audio(decode=False)."
+        )
     # NumPy formatting drops a byte string's trailing zeros, and a FLAC's checksum may end in them.
     content = bytes(row["audio"]["bytes"]) + b"\0\0"
     decoded, stored_rate = soundfile.read(io.BytesIO(content), dtype="float32")

@@ -50,7 +50,10 @@ class DurationBatchSampler:
         if not 0 <= rank < world_size or not max_length > 0:
             raise HfspeechError("max_length must be positive, and rank from 0 to world_size - 1.")
         column = dataset.select_columns(length_column).with_format("arrow")[:][length_column]
-        self._lengths = column.to_numpy().astype(np.float64)
+        lengths = column.to_numpy()
+        if len(lengths) and (lengths.dtype.kind not in "iuf" or np.isnan(lengths).any()):
+            raise HfspeechError(f"{length_column!r} must hold a number in every row. Name another with length_column=.")
+        self._lengths = lengths.astype(np.float64)
         if too_long := int((self._lengths > max_length).sum()):
             warn(f"{too_long} rows are longer than max_length. Each gets a batch of its own.")
         self._max_length, self._shuffle, self._seed = max_length, shuffle, seed
