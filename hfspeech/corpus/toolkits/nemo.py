@@ -23,8 +23,6 @@ def write(corpus: Corpus, output: Output) -> None:
 
 def _record(row: Row, corpus: Corpus, output: Output) -> Record:
     record = dict(row.extras)
-    if "offset" in record:  # NeMo would apply it to audio that is already cut
-        record["source_offset"] = record.pop("offset")
     if row.samples is not None:
         record["audio_filepath"] = output.audio(f"wav/{row.stem}.wav", row.samples, corpus.rate)
     if row.features is not None:
