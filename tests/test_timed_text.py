@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from praatio import textgrid
 from support import write_noise
 
+from hfspeech import read_manifest
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.manifests.timed.reading import find_recording, first_timed, is_timed, read_cues, records
 
@@ -187,3 +188,37 @@ def test_the_recording_is_found_by_its_name(tmp_path, name):
     assert find_recording(tmp_path / name).suffix == ".wav"
     audio = write_noise(tmp_path / "talk.WAV")
     assert find_recording(tmp_path / name) == audio
+
+
+@pytest.mark.parametrize("suffix", ["srt", "vtt"])
+def test_what_only_looks_like_markup_stays_in_the_text(suffix, tmp_path):
+    text = r"the <unk> set {a, b} in C:\new x < y > z"
+    (tmp_path / f"a.{suffix}").write_text(f"00:00:01.000 --> 00:00:02.000\n<I>{text}</I><br>{{y:b}}at\\hlast\n")
+    assert [cue.text for _, cue in read_cues(tmp_path / f"a.{suffix}")] == [f"{text} at last"]
+
+
+def test_subtitles_in_several_languages_are_not_chosen_by_the_alphabet(tmp_path):
+    def rows_with(name):
+        (tmp_path / name).write_text(f"00:00:00.100 --> 00:00:00.900\n{name}\n")
+        lost = []
+        return list(read_manifest(tmp_path, on_reject=lost.append)["text"]), [reject["reason"] for reject in lost]
+
+    write_noise(tmp_path / "a.wav")
+    write_noise(tmp_path / "b.wav")
+    (tmp_path / "b.txt").write_text("b")
+    assert rows_with("a.en.vtt") == (["a.en.vtt", "b"], [])
+    assert rows_with("a.de.vtt") == (["b"], ["bad_record"])
+    assert rows_with("a.srt") == (["a.srt", "b"], [])
+
+
+def test_whispers_json_with_half_a_character_or_a_time_of_nan(tmp_path):
+    words = [{"word": "a", "start": float("nan"), "end": float("nan")}]
+    segments = [{"text": "\ud83d", "start": 0, "end": 1}, {"text": "a", "start": 1, "end": 2, "words": words}]
+    (tmp_path / "a.json").write_text(json.dumps({"segments": segments}))
+    (_, broken), (_, sound) = read_cues(tmp_path / "a.json")
+    assert (broken.reason, sound.words) == ("bad_record", (("a", 1, 2),))
+
+
+def test_subtitles_whose_name_is_not_utf8_find_their_recording(tmp_path):
+    (tmp_path / "caf\udce9.wav").touch()
+    assert find_recording(tmp_path / "caf\udce9.srt") == tmp_path / "caf\udce9.wav"

@@ -41,7 +41,7 @@ def read(manifest: Manifest) -> Iterator[Record]:
             continue
         elif timed_text := _timed_text(manifest, group):
             cued.discard(audio[0])
-            yield from _cues(manifest, timed_text)
+            yield from _one_of_several(manifest, timed_text, group) or _cues(manifest, timed_text)
         else:
             cued.discard(audio[0])
             untranscribed += audio if not described and manifest.options.expects_text else []
@@ -78,6 +78,16 @@ def _timed_text(manifest: Manifest, group: Group) -> Path | None:
     if group.texts or manifest.options.alignments:
         return None
     return timed.first_timed(group.grids or group.timed)
+
+
+def _one_of_several(manifest: Manifest, path: Path, group: Group) -> list[Record]:
+    """A reject, if the recording has timed text in several languages and none without one."""
+    if path.stem == group.audio[0].stem or not timed.language_of(path):
+        return []
+    if len({timed.language_of(other) for other in group.timed if timed.is_timed(other)}) < 2:
+        return []
+    detail = "the recording has timed text in several languages. Name one file, or use `hfspeech segment --language`"
+    return [(f"{trees.printable(path.relative_to(manifest.folder).as_posix())}:1", RowError("bad_record", detail))]
 
 
 def _cues(manifest: Manifest, path: Path) -> list[Record]:

@@ -1,12 +1,14 @@
 """Telling timed text from other files, reading its cues, and finding the recording that it describes."""
 
 import functools
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import RowError
+from hfspeech.languages import language_in_name
 from hfspeech.manifests.timed import stm, subtitles, textgrid, whisper
 from hfspeech.manifests.timed.cues import Entry
 
@@ -28,8 +30,13 @@ def is_timed(path: Path) -> bool:
 def first_timed(paths: Iterable[Path]) -> Path | None:
     """The one to read, among the files that share a recording's name."""
     candidates = sorted(path for path in paths if path.suffix.lower() in _READERS)
-    candidates.sort(key=lambda path: SUFFIXES.index(path.suffix.lower()))
+    candidates.sort(key=lambda path: (bool(language_of(path)), SUFFIXES.index(path.suffix.lower())))
     return next(filter(is_timed, candidates), None)
+
+
+def language_of(path: Path) -> str | None:
+    """`talk.de.vtt` is in German, and so may be a translation."""
+    return language_in_name(Path(path.stem).suffix[1:])
 
 
 def read_cues(path: Path) -> list[Entry]:
@@ -47,7 +54,7 @@ def find_recording(path: Path, stated: str | None = None) -> Path:
     stems = [stated, Path(stated).stem] if stated else recording_stems(path)
     for folder in (path.parent, *(path.parent.parent / name for name in _AUDIO_FOLDERS)):
         for name in (stem + case(suffix) for stem in stems for suffix in AUDIO_SUFFIXES for case in (str, str.upper)):
-            if len(name.encode()) < 256 and (folder / name).is_file():
+            if len(os.fsencode(name)) < 256 and (folder / name).is_file():
                 return folder / name
     return path.parent / f"{stems[0]}.wav"
 

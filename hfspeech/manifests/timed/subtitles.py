@@ -1,4 +1,4 @@
-"""SRT and WebVTT. pysubs2 reads each cue's times and markup; voices and rolling captions are dealt with here."""
+"""SRT and WebVTT. pysubs2 reads each cue's times; markup, voices and rolling captions are dealt with here."""
 
 import html
 import itertools
@@ -14,7 +14,15 @@ from hfspeech.manifests.timed.cues import Cue, Entry, checked
 _TIMING = re.compile(r"\s*(?:\d+:\d[\d:.,]*\s*[-–—]+\s*>|[\d:.,-]+\s*-->)")  # a damaged one too, to report it
 _NOT_A_CUE = re.compile(r"\ufeff?(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]+)>")
-_UNSPOKEN_MARKUP = re.compile(r"<[\d:.]+>|<rt>[^<]*(?:</rt>)?")  # a word's time; a reading aid above a word
+# Only what is known to be markup, since `<unk>`, `{a, b}` and `x < y` are text.
+_MARKUP = re.compile(
+    r"<[\d:.]+>"  # a word's time
+    r"|<rt>[^<]*(?:</rt>)?"  # a reading aid above a word
+    r"|</?(?:[bcipsuv]|em|strong|span|font|lang|ruby)(?:[\s.][^<>]*)?>"
+    r"|\{(?:\\|[cfsy]:)[^{}]*\}",  # the styles of ASS and MicroDVD
+    re.IGNORECASE,
+)
+_BREAK = re.compile(r"\n|\\N|(?i:<br ?/?>)")
 _NEW_TURN = ">>"
 _TOUCHING_SECONDS = 0.05
 
@@ -57,12 +65,13 @@ def _parse(block: list[str]) -> Cue | RowError:
     """The cue keeps its line breaks, by which repeats are found."""
     import pysubs2
 
-    timing, body = block[0], _UNSPOKEN_MARKUP.sub("", r"\N".join(block[1:]))
+    timing, body = block[0], "\n".join(block[1:])
     dialect = "srt" if re.match(r"\s*\d+:\d+:", timing) else "vtt"  # only WebVTT may leave the hours out
-    events = pysubs2.SSAFile.from_string(f"{timing}\n\\N{body}", dialect).events
+    events = pysubs2.SSAFile.from_string(f"{timing}\ntext", dialect).events
     if len(events) != 1 or timing.lstrip().startswith("-"):
         return RowError("bad_record", f"cannot read the times {timing.strip()[:60]!r}; write 00:00:01,000 --> ...")
-    lines = (" ".join(line.split()) for line in html.unescape(events[0].plaintext).split("\n"))
+    text = _MARKUP.sub("", body).replace(r"\h", " ")  # a hard space
+    lines = (" ".join(html.unescape(line).split()) for line in _BREAK.split(text))
     voices = {html.unescape(name).strip() for name in _VOICE.findall(body)}
     speaker = " + ".join(sorted(voices)) or None
     return Cue("\n".join(filter(None, lines)), events[0].start / 1000, events[0].end / 1000, speaker)

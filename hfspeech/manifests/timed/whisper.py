@@ -53,7 +53,8 @@ def read(path: Path) -> list[Entry]:
     entries: list[Entry] = []
     for number, fields in enumerate(document["segments"], 1):
         try:
-            segment = msgspec.convert(fields, _Segment, strict=False)
+            # By way of JSON, which turns NaN into null and refuses half a surrogate pair.
+            segment = msgspec.json.decode(msgspec.json.encode(fields), type=_Segment, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             entries.append((number, RowError("bad_record", f"a segment needs text, start and end: {error}")))
             continue
