@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+import io
 import json
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -129,5 +131,7 @@ app.add_command(segment)
 
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # "PyTorch was not found": we do not need it
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the letters of users' names
     atexit.register(gc.freeze)  # spares Python its last passes over every library's objects
     app(prog_name="hfspeech")

@@ -14,6 +14,16 @@ from hfspeech.limits import MAX_DOCUMENT_BYTES
 PathLike = str | os.PathLike[str]
 
 
+def expanded(path: PathLike) -> Path:
+    """With `~` as the home folder. Path.expanduser would raise on a name such as `~$list.csv`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def absolute(path: PathLike) -> Path:
+    """Expanded and without `..`, but with its links: a link's own folder is the one meant."""
+    return Path(os.path.abspath(expanded(path)))  # noqa: PTH100
+
+
 def read_bytes(path: PathLike) -> bytes:
     try:
         if Path(path).stat().st_size > MAX_DOCUMENT_BYTES:

@@ -232,3 +232,24 @@ def test_a_named_split_field_need_not_be_in_the_first_rows(tmp_path):
     rows = [{"audio_filepath": f"{number}.wav", "text": "hi"} for number in range(50)]
     write_jsonl(tmp_path / "m.jsonl", [*rows, {"audio_filepath": "held.wav", "text": "hi", "split": "test"}])
     assert pick(read_splits(tmp_path / "m.jsonl", columns=["split=split"])["test"], "id") == ["held"]
+
+
+def test_two_entries_under_one_id_are_refused(tmp_path):
+    entry = '"a": {"wav": "a.wav", "words": "one"}'
+    (tmp_path / "m.json").write_text(f"{{\n{entry},\n{entry}\n}}")
+    with pytest.raises(HfspeechError, match="two entries under 'a'"):
+        read_manifest(tmp_path / "m.json")
+
+
+def test_durations_are_whole_frames_or_a_fault(tmp_path):
+    row = {"speech": "a.npy", "phones": ["a", "b"]}
+    path = write_jsonl(tmp_path / "m", [row | {"utt_id": str(last), "durations": [1, last]} for last in (2, 3.0, 0.5)])
+    lost = []
+    assert list(read_manifest(path, format="parakeet", on_reject=lost.append)["durations"]) == [[1, 2], [1, 3]]
+    assert [reject["id"] for reject in lost] == ["0.5"]
+
+
+def test_a_name_may_begin_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_jsonl(tmp_path / "~$list.jsonl", [{"audio": "a.wav", "text": "one"}])
+    assert list(read_manifest("~$list.jsonl")["text"]) == ["one"]

@@ -9,7 +9,18 @@ import warnings
 import pytest
 import surface
 import yaml
-from support import ROOT, SAMPLE, cli, column, made_records, reasons, sample_records, write_embedded, write_jsonl
+from support import (
+    ROOT,
+    SAMPLE,
+    cli,
+    column,
+    made_records,
+    python,
+    reasons,
+    sample_records,
+    write_embedded,
+    write_jsonl,
+)
 
 import hfspeech
 from hfspeech import HfspeechError
@@ -200,3 +211,8 @@ def test_a_recipe_that_yaml_would_misread_is_refused(recipe, message, tmp_path):
     (tmp_path / "r.yaml").write_text(recipe)
     with pytest.raises(HfspeechError, match=message):
         read_recipe(tmp_path / "r.yaml")
+
+
+def test_a_terminal_that_lacks_a_names_letters_gets_their_codes(sample_corpus, tmp_path):
+    arguments = ["export", sample_corpus, "--to", "kaldi", "--out", tmp_path / "é"]
+    assert "\\xe9" in python("from hfspeech.cli import main; main()", *arguments, env={"PYTHONIOENCODING": "ascii"})

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hfspeech.audit.verdict import Situation
-from hfspeech.files import PathLike
+from hfspeech.files import PathLike, absolute
 from hfspeech.plan.rows import Input
 from hfspeech.recipe.options import OPTIONS, flags_of
 from hfspeech.recipe.resolver import Request
@@ -21,7 +21,7 @@ def corpus_name(inputs: Sequence[Input]) -> str:
     on_hub = [source.split("/", 3)[-1] for source in sources if source.startswith("hf://")]
     if names := [entry.name for entry in inputs if entry.name] or on_hub:
         return ", ".join(dict.fromkeys(names))
-    paths = [Path(os.path.abspath(Path(source).expanduser())) for source in sources]  # noqa: PTH100 - links stay
+    paths = [absolute(source) for source in sources]
     if not paths:
         return _NAMELESS
     folder = Path(os.path.commonpath([path.parent if path.is_file() else path for path in paths]))

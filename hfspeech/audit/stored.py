@@ -16,7 +16,7 @@ from hfspeech.audit import phrases
 from hfspeech.audit.verdict import Situation
 from hfspeech.errors import HfspeechError
 from hfspeech.features.front_end import make_front_end
-from hfspeech.files import read_json
+from hfspeech.files import expanded, read_json
 from hfspeech.manifests.trees import is_corpus
 from hfspeech.plan import sizing
 from hfspeech.plan.planner import Plan
@@ -120,7 +120,7 @@ def stored_corpus(inputs: Sequence[Input]) -> StoredCorpus | None:
     """The corpus, if the inputs are one and nothing else."""
     if len(inputs) != 1 or inputs[0].split or not isinstance(inputs[0].source, str | Path):
         return None
-    folder = Path(inputs[0].source).expanduser()
+    folder = expanded(inputs[0].source)
     if not is_corpus(folder) or not (folder / "summary.json").exists():
         return None
     summary = read_json(folder / "summary.json")

@@ -14,7 +14,7 @@ import filelock
 
 from hfspeech.errors import HfspeechError
 from hfspeech.features import codec_files
-from hfspeech.files import PathLike, read_json, write_json, write_text
+from hfspeech.files import PathLike, expanded, read_json, write_json, write_text
 from hfspeech.version import check_format_version
 
 Summary = dict[str, Any]
@@ -77,7 +77,7 @@ def read_rejects(folder: Path) -> Iterator[dict[str, str]]:
 
 class Workspace(contextlib.AbstractContextManager["Workspace"]):
     def __init__(self, out: PathLike) -> None:
-        self.out = Path(out).expanduser().absolute()
+        self.out = expanded(out).absolute()
         self._work = self.out / ".work"
         self.plan = self._work / "plan"
 

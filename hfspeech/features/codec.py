@@ -11,6 +11,7 @@ import numpy as np
 
 from hfspeech.errors import HfspeechError, import_extra, warn
 from hfspeech.features.codec_files import COPIED_CONFIG, VARIANT, holds_copy, local_files
+from hfspeech.files import expanded
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel
@@ -31,7 +32,7 @@ class Codec:
     def named(cls, model: str, codebooks: int | None = None) -> "Codec":
         """Checked against the model's configuration. By default every codebook is kept."""
         import_extra("torch", "train", "A codec")
-        folder = Path(model).expanduser()
+        folder = expanded(model)
         model = str(folder.absolute()) if folder.is_dir() else model
         config = _config(model)
         if config.model_type not in _CODEBOOK_COUNT:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hfspeech.errors import HfspeechError, ManifestError
+from hfspeech.files import absolute
 from hfspeech.manifests import folders, split_column, split_names
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.sources import Readable, open_source
@@ -89,7 +90,7 @@ def _splits_of(source: Any, options: ReadOptions) -> Splits:
         if not hasattr(source, "with_format"):
             raise HfspeechError(f"A manifest is a path or a datasets.Dataset, not {type(source).__name__}.")
         return {"train": [open_source(source, options)]}
-    path = Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 - a link's own folder is the one meant
+    path = absolute(source)
     if path.is_file():
         return {"train": [path]}
     if not path.is_dir():

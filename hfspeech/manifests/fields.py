@@ -12,6 +12,7 @@ from hfspeech.columns import AUDIO_CELL
 from hfspeech.errors import HfspeechError, RowError
 
 _STRINGS = pa.list_(pa.string())
+_FRAMES = pa.list_(pa.int32())
 
 # Every row has these, and `source`.
 COMMON = {
@@ -35,7 +36,7 @@ OCCASIONAL = {
     "num_tokens": pa.float64(),
     "phones": _STRINGS,
     "tones": _STRINGS,
-    "durations": pa.list_(pa.int32()),  # frames
+    "durations": _FRAMES,
     "phone_ends": pa.list_(pa.float64()),  # seconds
     "marks_long_pauses": pa.bool_(),
     "alignment_error": pa.string(),
@@ -121,6 +122,8 @@ def _is_faithful(array: pa.Array, values: list[Any]) -> bool:
         return pc.all(pc.less(pc.abs(array), _LARGEST)).as_py() is not False
     if array.type == pa.int64():
         return float not in map(type, values)
+    if array.type == _FRAMES:
+        return array.flatten().cast(pa.float64()).equals(pa.array(values, pa.list_(pa.float64())).flatten())
     return array.type != _STRINGS or str not in map(type, values)
 
 
@@ -128,6 +131,10 @@ def _strings(value: Any) -> list[str | None]:
     if isinstance(value, str):
         raise TypeError
     return pa.scalar(value, _STRINGS).as_py()
+
+
+def _frames(value: Any) -> list[int | None]:
+    return pa.array([value], pa.list_(pa.float64())).cast(_FRAMES)[0].as_py()  # which refuses a fraction
 
 
 def _string(value: Any) -> str:
@@ -159,6 +166,7 @@ def _integer(value: Any) -> int | None:
 _CONVERTERS: dict[pa.DataType, tuple[Callable[[Any], Any], str]] = {
     pa.string(): (_string, "text"),
     _STRINGS: (_strings, "a list of texts"),
+    _FRAMES: (_frames, "a list of whole numbers of frames"),
     pa.float64(): (number, "a plain number such as 1234.5"),
     pa.int64(): (_integer, "a whole number"),
 }

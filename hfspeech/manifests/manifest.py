@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
@@ -116,7 +116,7 @@ class Manifest:
     @functools.cached_property
     def _document(self) -> list[Any]:
         try:
-            document = _parse(lines.whole_text(self.path))
+            document = _parse(text := lines.whole_text(self.path))
         except ValueError as error:
             line = getattr(error, "lineno", 1)
             raise ManifestError(f"{self.path}:{line}: {_explain(error)}. Correct the file.") from None
@@ -125,8 +125,20 @@ class Manifest:
         if isinstance(document.get("utts"), dict) and _is_keyed_by_id(document["utts"]):  # ESPnet's data.json
             document = document["utts"]
         if _is_keyed_by_id(document):
+            self._refuse_repeated_keys(text)
             return [{"@id": key, **entry} for key, entry in document.items()]
         return [document]
+
+    def _refuse_repeated_keys(self, text: str) -> None:
+        """JSON keeps only the last of two entries with one id."""
+
+        def check(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            entries = Counter(key for key, value in pairs if isinstance(value, dict))
+            if repeated := next((key for key, count in entries.items() if count > 1), None):
+                raise ManifestError(f"{self.path} has two entries under {repeated!r}. Give each an id of its own.")
+            return {}
+
+        json.loads(text, object_pairs_hook=check)
 
 
 _NOT_AN_OBJECT = 'expected a JSON object, such as {"audio_filepath": ..., "text": ...}'

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from hfspeech.audio import locations
+from hfspeech.files import expanded
 from hfspeech.manifests.manifest import Manifest
 
 ABSOLUTE = r"^(?:/|~/|[A-Za-z]:/)"
@@ -76,7 +77,7 @@ def _apply(rule: _Rule, paths: pa.Array) -> pa.Array:
     if rule.prefix:
         paths = pc.binary_join_element_wise(rule.prefix, paths, "")
     elif pc.any(pc.starts_with(paths, "~/")).as_py():
-        paths = _each(paths, lambda path: str(Path(path).expanduser()) if path.startswith("~/") else path)
+        paths = _each(paths, lambda path: str(expanded(path)) if path.startswith("~/") else path)
     return _each(paths, _completed) if rule.completes else paths
 
 

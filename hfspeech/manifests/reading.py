@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import takewhile
-from pathlib import Path
 
 import pyarrow as pa
 
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.files import PathLike
+from hfspeech.files import PathLike, expanded
 from hfspeech.manifests import embedded, fields, ids, registry
 from hfspeech.manifests.alignments import AlignmentFinder
 from hfspeech.manifests.choices import Choices
@@ -32,7 +31,7 @@ def read_options(
 ) -> ReadOptions:
     if format:
         registry.by_name(format)
-    root, grids = (None if path is None else Path(path).expanduser().absolute() for path in (audio_root, alignments))
+    root, grids = (None if path is None else expanded(path).absolute() for path in (audio_root, alignments))
     for flag, folder in (("--audio-root", root), ("--alignments", grids)):
         if folder is not None and not folder.is_dir():
             raise HfspeechError(f"{flag} {folder} is not a folder. Check the path.")

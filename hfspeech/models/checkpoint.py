@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.files import PathLike, read_json
+from hfspeech.files import PathLike, expanded, read_json
 
 Json = dict[str, Any]
 
@@ -80,8 +80,8 @@ def _from_memory(model: LoadedModel) -> Checkpoint:
 def _fetch(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
-    if Path(name).expanduser().is_dir():
-        return Path(name).expanduser()
+    if expanded(name).is_dir():
+        return expanded(name)
     try:
         return Path(snapshot_download(name, allow_patterns=[*_CONFIG_FILES, *_VOCABULARY_FILES]))
     except (OSError, ValueError) as error:

@@ -5,7 +5,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from hfspeech import tables
 from hfspeech.audio import locations
 from hfspeech.columns import ROW_CORPUS
 from hfspeech.errors import RowError, warn
+from hfspeech.files import expanded
 from hfspeech.manifests.split_names import begins_as_split
 from hfspeech.plan.reading import Spool
 from hfspeech.plan.rows import Input, InputRecord, RowRecipe
@@ -32,7 +32,7 @@ def name_of(entry: Input) -> str:
     address = os.fspath(entry.source).partition("@")[0]
     if address.startswith("hf://datasets/"):
         return "-".join(address.strip("/").split("/")[4:])
-    path = Path(entry.source).expanduser().resolve()
+    path = expanded(entry.source).resolve()
     parts = [*path.parent.parts[1:], path.name if path.is_dir() else path.name.partition(".")[0]]
     telling = [part for part in parts if not (_SAYS_NOTHING.fullmatch(part.lower()) or begins_as_split(part))]
     return telling[-1] if telling else "dataset"

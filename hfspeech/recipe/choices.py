@@ -20,7 +20,7 @@ def parse_options(options: Mapping[Any, Any]) -> Values:
     """From any spelling of the names and any form of the values. None counts as not given."""
     parsed = {}
     for spelled, value in options.items():
-        name = _name_of(spelled)
+        name = option_name(spelled)
         if value is None:
             continue
         if name not in OPTIONS:
@@ -39,7 +39,7 @@ def parse_options(options: Mapping[Any, Any]) -> Values:
 
 
 def _parse_input(entry: Mapping[str, Any], number: int) -> Values:
-    spelled = {_name_of(key): value for key, value in entry.items() if value is not None}
+    spelled = {option_name(key): value for key, value in entry.items() if value is not None}
     if unknown := [key for key in spelled if key not in (*_INPUT_TEXTS, *_INPUT_OPTIONS)]:
         known = ", ".join([*_INPUT_TEXTS, *_INPUT_OPTIONS])
         raise HfspeechError(f"Input {number} of the recipe cannot have {unknown[0]!r}. An input has: {known}.")
@@ -47,7 +47,7 @@ def _parse_input(entry: Mapping[str, Any], number: int) -> Values:
     return texts | parse_options(spelled)
 
 
-def _name_of(spelled: object) -> str:
+def option_name(spelled: object) -> str:
     name = str(spelled).lower().replace("-", "_")
     return SYNONYMS.get(name, name)
 

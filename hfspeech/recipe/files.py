@@ -8,8 +8,8 @@ import yaml
 
 from hfspeech.errors import HfspeechError
 from hfspeech.features.front_end import make_front_end
-from hfspeech.files import PathLike, read_text
-from hfspeech.recipe.choices import Values, _name_of, parse_options
+from hfspeech.files import PathLike, expanded, read_text
+from hfspeech.recipe.choices import Values, option_name, parse_options
 from hfspeech.recipe.options import OPTIONS
 from hfspeech.recipe.values import CMVN_MODES, columns, names, rules, text
 from hfspeech.version import FORMAT_VERSION, check_format_version
@@ -35,7 +35,7 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
         for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-            name = _name_of(key.value)
+            name = option_name(key.value)
             if name in seen:  # YAML would keep only the last
                 raise yaml.YAMLError(f"line {key.start_mark.line + 1} gives `{key.value}` a second time")
             seen.add(name)
@@ -106,11 +106,11 @@ def _located(name: str, value: Any, folder: Path) -> Any:
     if name == "inputs":
         return [{key: _located(key, item, folder) for key, item in entry.items()} for entry in value]
     if name == "path":
-        return value if "://" in value else str(folder / Path(value).expanduser())
+        return value if "://" in value else str(folder / expanded(value))
     if name not in OPTIONS or not OPTIONS[name].is_path or (name == "cmvn" and value in CMVN_MODES):
         return value
     is_on_hub = OPTIONS[name].metavar == "NAME_OR_DIR" and not (folder / value).is_dir()
-    return value if is_on_hub else str(folder / Path(value).expanduser())
+    return value if is_on_hub else str(folder / expanded(value))
 
 
 def saved_options(values: Values) -> Values:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hfspeech.errors import HfspeechError
+from hfspeech.files import expanded
 from hfspeech.models.ctc import CtcEncoder
 from hfspeech.models.family import Family, Synthesizer
 from hfspeech.models.fastspeech2 import FastSpeech2, writes_pauses_as_commas
@@ -68,7 +69,7 @@ def resolve_model(choices: Choices, holdings: Holdings) -> ForModel:
 
     saved: Values = {}
     files: list[Path] = []
-    if family and (folder := Path(choices["model"]).expanduser()).is_dir():
+    if family and (folder := expanded(choices["model"])).is_dir():
         saved = {"model": ".", "tokenizer": "."} if phones else {"model": "."}
         files = list(folder.glob("vocab.json"))
     return ForModel(family, tokenizer, lines, fields, stages, saved, files)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from hfspeech.errors import HfspeechError, ManifestError, RowError, warn
-from hfspeech.files import PathLike
+from hfspeech.files import PathLike, absolute
 from hfspeech.manifests import split_names, trees
 from hfspeech.manifests.discover import find_splits
 from hfspeech.manifests.reading import read_options
@@ -117,7 +117,7 @@ class _Finder:
 def _path(source: object) -> Path | None:
     if not isinstance(source, str | os.PathLike):
         return None
-    return Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100 - a link's own folder is the one meant
+    return absolute(source)
 
 
 def _with_splits(recordings: list[Recording], tops: list[str], other: str) -> list[Recording]:

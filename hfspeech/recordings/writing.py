@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from hfspeech.errors import HfspeechError
-from hfspeech.files import PathLike, replacing
+from hfspeech.files import PathLike, expanded, replacing
 from hfspeech.recordings.journal import Journal
 from hfspeech.recordings.options import Options
 from hfspeech.recordings.recording import Outcome, Recording, Row
@@ -30,7 +30,7 @@ def write_manifest(
     on_outcome: Callable[[Recording, Outcome], None],
 ) -> None:
     """Neither file changes until every recording is done."""
-    path = Path(out).expanduser().absolute()
+    path = expanded(out).absolute()
     if path.suffix != ".jsonl" or path.name.endswith(REJECTS_SUFFIX) or path.is_dir():
         raise HfspeechError(f"--out {out} must be a file whose name ends in .jsonl, such as segments.jsonl.")
     recordings = list(map(_require_a_file, find_recordings(inputs, options)))
