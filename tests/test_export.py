@@ -61,6 +61,18 @@ def test_an_export_reads_back(corpus, toolkit, tmp_path):
         assert_allclose(again[row["id"]], row["input_features"], atol=1e-6 * has_audio)
 
 
+@pytest.mark.parametrize("toolkit", MANIFESTS)
+@pytest.mark.filterwarnings("ignore:.*start_time")
+def test_times_that_were_only_kept_do_not_cut_the_exported_clips(toolkit, tmp_path, out):
+    kept = {"start_time": 0.5, "End": 1.0, "Channel": 3}
+    manifest = write_jsonl(tmp_path / "m", [row | kept for row in sample_records()[:2]])
+    unused = {"offset": "", "end": "", "channel": ""}
+    hfspeech.prepare(manifest, out, features="none", columns=unused, keep_columns=list(kept))
+    hfspeech.prepare(hfspeech.export(out, toolkit, tmp_path / "export"), tmp_path / "again", features="none")
+    for row, again in zip(load(out), load(tmp_path / "again"), strict=True):
+        assert_array_equal(stored_audio(again)[0], stored_audio(row)[0])
+
+
 def test_paddlespeech_finds_its_inputs_and_outputs(corpus, tmp_path):
     records = read_jsonl(hfspeech.export(corpus, "paddlespeech", tmp_path) / "train.jsonl")
     vocabulary_size = len((tmp_path / "vocab.txt").read_text("utf-8").splitlines())

@@ -19,6 +19,7 @@ from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn_files import load_cmvn
 from hfspeech.features.extractor import SpeechFeatureExtractor
 from hfspeech.files import PathLike
+from hfspeech.manifests import fields
 from hfspeech.manifests.discover import split_name
 from hfspeech.models.saving import our_processor_config
 from hfspeech.splits import training_splits
@@ -47,6 +48,12 @@ class Row:
     def language(self) -> str | None:
         language = self.extras.get("language")
         return language if isinstance(language, str) else None
+
+    @property
+    def manifest_fields(self) -> dict[str, Any]:
+        """`extras`, safe to put beside the audio's path: a kept `start_time` would cut the clip a second time."""
+        cutting = {key for column in ("offset", "end", "channel") for key in fields.keys_for(column, self.extras, {})}
+        return {f"manifest_{name}" if name in cutting else name: value for name, value in self.extras.items()}
 
 
 class Corpus:

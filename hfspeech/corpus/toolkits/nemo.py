@@ -22,7 +22,7 @@ def write(corpus: Corpus, output: Output) -> None:
 
 
 def _record(row: Row, corpus: Corpus, output: Output) -> Record:
-    record = dict(row.extras)
+    record = row.manifest_fields
     if row.samples is not None:
         record["audio_filepath"] = output.audio(f"wav/{row.stem}.wav", row.samples, corpus.rate)
     if row.features is not None:

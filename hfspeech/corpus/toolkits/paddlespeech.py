@@ -40,7 +40,7 @@ def _record(row: Row, corpus: Corpus, output: Output) -> Record:
     tokens, token_shape = [corpus.tokens[index] for index in ids], [len(ids), len(corpus.tokens)]
     target = {"name": "target1", "text": row.text, "token": " ".join(tokens), "tokenid": " ".join(map(str, ids))}
     return {
-        **row.extras,
+        **row.manifest_fields,
         "utt": row.id,
         "utt2spk": row.speaker,
         **source,
