@@ -228,10 +228,12 @@ def test_audio_given_as_an_array_keeps_its_samples_and_needs_its_rate(array, tmp
     assert pick(rows, "fault") == [None, "unreadable_audio"]
 
 
-def test_a_named_split_field_need_not_be_in_the_first_rows(tmp_path):
+def test_a_split_field_that_the_first_rows_lack_is_used_if_named_and_otherwise_pointed_out(tmp_path):
     rows = [{"audio_filepath": f"{number}.wav", "text": "hi"} for number in range(50)]
     write_jsonl(tmp_path / "m.jsonl", [*rows, {"audio_filepath": "held.wav", "text": "hi", "split": "test"}])
     assert pick(read_splits(tmp_path / "m.jsonl", columns=["split=split"])["test"], "id") == ["held"]
+    with pytest.warns(UserWarning, match="`split` is no field of the first rows.*--column split=split"):
+        assert list(read_splits(tmp_path / "m.jsonl")) == ["train"]
 
 
 def test_two_entries_under_one_id_are_refused(tmp_path):
