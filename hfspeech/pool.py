@@ -53,6 +53,10 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         if self._client is not None:
             self._client.close()
 
+    @property
+    def is_local(self) -> bool:
+        return self._given is None
+
     def restart(self) -> None:
         """Stop the local workers. The next task starts new ones."""
         if self._local is not None:
@@ -83,8 +87,8 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[int, Any]]:
         """Each task's index and result, as it finishes. `meanwhile` runs here, once the first tasks are under way."""
-        window = min(at_once or len(tasks), _QUEUE_ELSEWHERE if self._given else 2 * self._workers)
-        if meanwhile and not self._given and window >= self._workers:
+        window = min(at_once or len(tasks), 2 * self._workers if self.is_local else _QUEUE_ELSEWHERE)
+        if meanwhile and self.is_local and window >= self._workers:
             window = _QUEUE_MEANWHILE * self._workers
         waiting, suspects = deque(range(len(tasks))), deque[int]()
         running: dict[futures.Future[Any], int] = {}
@@ -103,7 +107,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
                         result = future.result()
                         yield running.pop(future), result
                 except futures.BrokenExecutor:
-                    if self._given is not None:
+                    if not self.is_local:
                         raise
                     # Any task in flight may be to blame, so each is run again on its own.
                     self.restart()
@@ -115,7 +119,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         except (HfspeechError, OSError):
             raise
         except Exception as error:
-            if self._given is None and not isinstance(error, MemoryError):
+            if self.is_local and not isinstance(error, MemoryError):
                 raise
             raise RunError(f"A worker failed: {type(error).__name__}: {error}. {RESUME}") from error
         finally:

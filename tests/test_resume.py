@@ -7,6 +7,7 @@ import gc
 import itertools
 import multiprocessing
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -228,6 +229,14 @@ def test_a_worker_never_frees_its_parents_garbage(tmp_path):
         gc.enable()
     gc.collect()
     assert [path.name for path in tmp_path.iterdir()] == [str(os.getpid())]
+
+
+def test_forked_workers_inherit_the_job_and_write_what_those_that_unpickle_it_do(tmp_path, out):
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        hfspeech.prepare(SAMPLE, tmp_path / "spawned", unit="spm", executor=executor)
+    with mock.patch("hfspeech.scan.job.pickle", SimpleNamespace(dumps=pickle.dumps)):  # it cannot load
+        hfspeech.prepare(SAMPLE, out, unit="spm")
+    assert contents(out) == contents(tmp_path / "spawned")
 
 
 def test_a_callers_broken_executor_ends_the_run_resumably(unbroken, out):

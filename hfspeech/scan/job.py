@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -77,8 +78,12 @@ class Job:
     def file(self, shard: Shard, kind: str) -> Path:
         return self.folder / f"{shard.path.name}.{kind}"
 
+    def leave_to_forks(self) -> None:
+        """Workers that fork from now on inherit this job, and so need not unpickle it."""
+        _INHERITED[self._packed] = self
+
     def __reduce__(self) -> tuple[Callable[[bytes], "Job"], tuple[bytes]]:
-        """A large vocabulary is slow to pickle, so that is done once, and undone once in each worker."""
+        """A large vocabulary is slow to pickle, so that is done once, and undone at most once in each worker."""
         return _unpack, (self._packed,)
 
     @functools.cached_property
@@ -86,10 +91,15 @@ class Job:
         return pickle.dumps({field.name: getattr(self, field.name) for field in fields(self)})
 
 
+_INHERITED = weakref.WeakValueDictionary[bytes, Job]()
+
+
 @functools.lru_cache(maxsize=1)
-@collector.loading()
 def _unpack(packed: bytes) -> Job:
-    return Job(**pickle.loads(packed))
+    if packed in _INHERITED:
+        return _INHERITED[packed]
+    with collector.loading():
+        return Job(**pickle.loads(packed))
 
 
 def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:

@@ -87,6 +87,8 @@ class Scan:
 
 
 def run_scan(job: Job, plan: Plan, pool: Pool) -> Scan:
+    if pool.is_local:
+        job.leave_to_forks()
     pending = [shard for shard in plan.shards if not job.file(shard, "tally").exists()]
     with progress_bar("Decoding", sum(shard.rows for shard in plan.shards)) as advance:
         advance(sum(shard.rows for shard in plan.shards) - sum(shard.rows for shard in pending))
