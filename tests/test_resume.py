@@ -59,6 +59,7 @@ def interrupted(suffix, count, action, *arguments, surely=True):
 
     def run():
         os.setpgid(0, 0)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with Ctrl-C ignored
         with mock.patch.object(Path, "replace", watched):
             status.value = cli("prepare", *arguments).status
 
