@@ -21,10 +21,12 @@ def rms_to_db(rms: float) -> float:
 
 
 def rms_to_dbfs(rms: float) -> float:
+    """`rms_to_dbfs(0.1)` is -23.0103."""
     return rms_to_db(rms) + _FULL_SCALE_DBFS
 
 
 def gain_db_to_ratio(gain_db: float) -> float:
+    """What to multiply samples by: `gain_db_to_ratio(20)` is 10."""
     return math.pow(10.0, gain_db / 20.0)
 
 

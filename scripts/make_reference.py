@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,6 +26,7 @@ def options_page() -> Iterator[str]:
     )
     for name, command in app.commands.items():
         yield f"## hfspeech {name}"
+        yield f"`hfspeech {name} {' '.join(command.collect_usage_pieces(click.Context(command)))}`"
         yield inspect.cleandoc(command.help or "")
         groups = defaultdict(list)
         for option in (parameter for parameter in command.params if isinstance(parameter, click.Option)):
@@ -60,7 +62,7 @@ def reference_page() -> Iterator[str]:
                     yield from _entry("###", f"{name}.{method}", function)
         elif inspect.ismodule(value):
             yield f"## {name}"
-            yield _with_examples(value.__doc__ or "")
+            yield _as_markdown(value.__doc__ or "")
             for member in value.__all__:
                 yield from _entry("###", f"{name}.{member}", getattr(value, member))
     constants = {name: value for name, value in public.items() if isinstance(value, str | int)}
@@ -79,12 +81,24 @@ def _entry(level: str, name: str, value: Callable[..., Any]) -> Iterator[str]:
         ]
         yield f"`{name.rpartition('.')[2]}{inspect.Signature(shown)}`"
     if value.__doc__:
-        yield _with_examples(value.__doc__)
+        yield _as_markdown(value.__doc__)
 
 
-def _with_examples(docstring: str) -> str:
-    paragraphs = inspect.cleandoc(docstring).split("\n\n")
-    return "\n\n".join(f"```pycon\n{text}\n```" if text.startswith(">>>") else text for text in paragraphs)
+def _as_markdown(docstring: str) -> str:
+    return "\n\n".join(_paragraph(text) for text in inspect.cleandoc(docstring).split("\n\n"))
+
+
+def _paragraph(text: str) -> str:
+    """Markdown would run a section's indented lines together, so each kind gets a form of its own."""
+    heading, _, body = text.partition("\n")
+    body = textwrap.dedent(body)
+    if heading == "Args:":
+        return re.sub(r"^(\w[\w, ]*):", r"- `\1`:", body, flags=re.MULTILINE)
+    if heading == "Returns:":
+        return f"**Returns:** {body}"
+    if heading == "Example:":
+        return f"```pycon\n{body}\n```"
+    return f"```pycon\n{text}\n```" if text.startswith(">>>") else text
 
 
 def pages() -> dict[str, str]:

@@ -90,6 +90,13 @@ def test_the_reference_pages_are_what_the_source_gives():
         assert (DOCS / name).read_text("utf-8") == text, "Run scripts/make_reference.py."
 
 
+def test_the_reference_pages_show_positional_arguments_and_list_a_functions_own():
+    options, reference = ((DOCS / name).read_text("utf-8") for name in ("options.md", "reference.md"))
+    assert "`hfspeech push [OPTIONS] DIR OWNER/NAME`" in options
+    assert "\n- `repo_id`: `OWNER/NAME`.\n- `public`: " in reference
+    assert not re.findall(r"^(?:Args|Returns|Example):$", reference, re.MULTILINE)
+
+
 @pytest.mark.parametrize("name", sorted(set(hfspeech.__all__) - {"segment", "transcribe"}))  # those two need models
 def test_the_docstrings_examples_are_true(name, tmp_path, monkeypatch):
     if name == "EspeakTokenizer":

@@ -65,8 +65,8 @@ def segment(
         cut, and is in `audio`.
 
     Example:
-        >>> rows = hfspeech.segment("audiobook/", max_duration=20)
-        >>> hfspeech.prepare(rows, "corpus")
+        >>> rows = segment("audiobook/", max_duration=20)
+        >>> prepare(rows, "corpus")
     """
     names = [None if model is None else str(model) for model in (aligner, transcribe)]  # a model may be a folder
     options = Options(names[0], names[1], language, min_duration, max_duration, min_confidence)

@@ -45,7 +45,7 @@ def transcribe(
             rows are then left out.
 
     Example:
-        >>> labelled = hfspeech.transcribe(hfspeech.segment("podcasts/"), "openai/whisper-small", language="en")
+        >>> labelled = transcribe(segment("podcasts/"), "openai/whisper-small", language="en")
         >>> labelled[0]["transcribed_by"]
         'openai/whisper-small'
     """

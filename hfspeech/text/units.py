@@ -126,7 +126,7 @@ class CharTokenizer(UnitTokenizer):
     `vocab_file` is a file with one token on each line, or a list of tokens. It gains `<blank>` in front and the end
     token behind if it lacks them, and the blank also pads. `blank_token` and `eos_token` name those two, and `maskctc`
     adds `<mask>`. `cmvn` is statistics to save with the tokenizer. With `group_tokens`, `decode` collapses a CTC
-    model's output.
+    model's output. `portable=False` saves no `tokenizer.json`, the copy that loads without hfspeech.
 
     >>> CharTokenizer.train(["a b"]).tokenize("b a")
     ['b', '<space>', 'a']
