@@ -96,8 +96,6 @@ def _paragraph(text: str) -> str:
         return re.sub(r"^(\w[\w, ]*):", r"- `\1`:", body, flags=re.MULTILINE)
     if heading == "Returns:":
         return f"**Returns:** {body}"
-    if heading == "Example:":
-        return f"```pycon\n{body}\n```"
     return f"```pycon\n{text}\n```" if text.startswith(">>>") else text
 
 

@@ -64,9 +64,8 @@ def segment(
         which are lists of `{"text", "start", "end"}` in seconds from the row's start. Audio that was embedded is
         cut, and is in `audio`.
 
-    Example:
-        >>> rows = segment("audiobook/", max_duration=20)
-        >>> prepare(rows, "corpus")
+    >>> rows = segment("audiobook/", max_duration=20)
+    >>> prepare(rows, "corpus")
     """
     names = [None if model is None else str(model) for model in (aligner, transcribe)]  # a model may be a folder
     options = Options(names[0], names[1], language, min_duration, max_duration, min_confidence)

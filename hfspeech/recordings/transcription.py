@@ -44,10 +44,9 @@ def transcribe(
         on_reject: Receives each row that got no text, as a dict with `id`, `source`, `reason` and `detail`. Those
             rows are then left out.
 
-    Example:
-        >>> labelled = transcribe(segment("podcasts/"), "openai/whisper-small", language="en")
-        >>> labelled[0]["transcribed_by"]
-        'openai/whisper-small'
+    >>> labelled = transcribe(segment("podcasts/"), "openai/whisper-small", language="en")
+    >>> labelled[0]["transcribed_by"]
+    'openai/whisper-small'
     """
     check_language(language)
     stage = _Transcribe(str(model), language, device, rejects_unlabelled=on_reject is not None)
