@@ -116,6 +116,9 @@ def _open_part(span: Span, decoder: Decoder | None, layout: Layout, name: str) -
     if layout.understated:
         _close(decoder)
         raise _understated(name, layout.understated)
+    if layout.damage:
+        _close(decoder)
+        raise RowError("unreadable_audio", f"{name} is damaged: {layout.damage}")
     if decoder is None or decoder.frames >= _UNKNOWN_LENGTH:  # FLAC written to a pipe, in which it cannot seek
         _close(decoder)
         with tempfile.TemporaryFile() as copy:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -32,6 +33,14 @@ class Span:
                 return position + match.start()
             position, count = position + count, min(4 * count, _BLOCK_BYTES)
         return None
+
+    def find_all(self, pattern: re.Pattern[bytes], position: int) -> Iterator[tuple[int, bytes]]:
+        """Each place where a short pattern occurs, and the 16 bytes from there."""
+        for start in range(position, self.size, _BLOCK_BYTES):
+            block = self.at(start, _BLOCK_BYTES + _LONGEST_MATCH)
+            for match in pattern.finditer(block):
+                if (found := match.start()) < _BLOCK_BYTES:
+                    yield start + found, block[found : found + _LONGEST_MATCH]
 
     def part(self, start: int, stop: int | None = None) -> "Span":
         return Span(self.file, self.start + start, (self.size if stop is None else stop) - start)

@@ -9,6 +9,7 @@ from hfspeech.audio.span import Span
 
 STREAM_INFO_END = 42
 _STREAM = re.compile(rb"fLaC[\0\x80]\0\0\x22")
+_SYNC = re.compile(rb"\xff[\xf8\xf9]")
 _MAX_HEADER_BYTES = 16
 _USUAL_FRAME_BYTES = 1 << 15
 _BLOCK_SIZES = (0, 192, 576, 1152, 2304, 4608, 0, 0, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768)
@@ -42,16 +43,48 @@ class _Frame(NamedTuple):
 
 
 def survey(span: Span, *, search_all: bool) -> Layout:
-    """Compare the header with the last frame. Two joined files of one length agree, so only `search_all` finds them."""
+    """Compare the header with the last frame.
+
+    Only `search_all` finds frames out of order, and two joined files of one length, as it reads the whole file.
+    """
     info = StreamInfo.of(span.at(0, STREAM_INFO_END))
     last = _last_frame(span, info)
     if last and last.stop_sample == info.samples and not search_all:
         return Layout()
-    if joined_at := span.find(_STREAM, STREAM_INFO_END):
+    joined_at = span.find(_STREAM, STREAM_INFO_END)
+    if search_all and (sound := _samples_before_disorder(span.part(0, joined_at), info)):
+        return Layout(damage=f"after its first {sound:,} samples, frames are missing, repeated or out of order")
+    if joined_at:
         return Layout(joined_at=joined_at)
     if last and last.stop_sample > info.samples > 0:
         return Layout(understated=f"its header states {info.samples:,} samples, and it holds {last.stop_sample:,}")
     return Layout()
+
+
+def _samples_before_disorder(span: Span, info: StreamInfo) -> int | None:
+    """Where the frames' numbers first go wrong. The decoders play frames as they come, and fill a gap with silence.
+
+    Samples can look like a header, so a stray frame is believed when it is of the stream's kind, and the next frame or
+    the stream's length bears it out.
+    """
+    due, stray_stop, kind = 0, None, None
+    for _, header in span.find_all(_SYNC, STREAM_INFO_END):
+        if not (samples := _parse(header, info)) or kind not in (None, _kind(header)):
+            continue
+        first, stop = samples
+        if first == stray_stop:
+            return due
+        if first == due:
+            due, stray_stop, kind = stop, None, _kind(header)
+        elif due:  # a stream that was joined midway has no frame 0, and is left to the decoder
+            stray_stop = stop
+    return due if stray_stop == info.samples else None
+
+
+def _kind(header: bytes) -> tuple[int, ...]:
+    """What all the frames of a stream share: how they are numbered, and their rate, channels and bits."""
+    channel_code = header[3] >> 4
+    return header[1], header[2] & 15, channel_code + 1 if channel_code < 8 else 2, header[3] & 15
 
 
 def _last_frame(span: Span, info: StreamInfo) -> _Frame | None:
@@ -100,7 +133,14 @@ def _parse(header: bytes, info: StreamInfo) -> tuple[int, int] | None:
 def _crc8(data: bytes) -> int:
     remainder = 0
     for byte in data:
-        remainder ^= byte
-        for _ in range(8):
-            remainder = remainder << 1 ^ (0x107 if remainder & 0x80 else 0)
+        remainder = _CRC8_OF_BYTE[remainder ^ byte]
     return remainder
+
+
+def _crc8_of_byte(remainder: int) -> int:
+    for _ in range(8):
+        remainder = remainder << 1 ^ (0x107 if remainder & 0x80 else 0)
+    return remainder
+
+
+_CRC8_OF_BYTE = bytes(map(_crc8_of_byte, range(256)))

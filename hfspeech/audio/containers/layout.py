@@ -12,6 +12,7 @@ class Layout(NamedTuple):
 
     is_cut: bool = False  # the file has lost its end
     understated: str | None = None  # why audio that the header leaves out cannot be reached
+    damage: str | None = None  # what is wrong, where the decoder would not notice
     joined_at: int | None = None  # the byte at which another file begins, as `cat` leaves it
     start: int = 0  # the byte from which to decode, past a header that misleads
     stop: int | None = None  # the byte at which to stop decoding, if not at the file's end
