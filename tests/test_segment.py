@@ -248,6 +248,16 @@ def test_a_corrected_manifest_is_not_written_over(talks, manifest):
     assert manifest.read_text() == corrected
 
 
+def test_a_list_of_rejects_from_elsewhere_is_not_written_over(talks, manifest):
+    theirs = manifest.with_suffix(".rejects.jsonl")
+    theirs.parent.mkdir(exist_ok=True)
+    theirs.write_text('{"id": "mine"}\n')
+    with pytest.raises(HfspeechError, match=r"rejects\.jsonl exists, and is not as `segment` left it"):
+        hfspeech.segment(talks, out=manifest)
+    assert theirs.read_text() == '{"id": "mine"}\n'
+    assert not manifest.exists()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -42,14 +42,16 @@ class Journal(contextlib.AbstractContextManager["Journal"]):
         if not outcome.failure:  # its cause may be gone by the next run
             self._execute("REPLACE INTO finished VALUES (?, ?)", self._key(recording), json.dumps(vars(outcome)))
 
-    def note_written(self, path: Path) -> None:
-        self._execute("REPLACE INTO written VALUES (?)", _digest(path))
+    def note_written(self, *paths: Path) -> None:
+        for path in paths:
+            self._execute("REPLACE INTO written VALUES (?)", _digest(path))
 
-    def require_ours(self, path: Path) -> None:
+    def require_ours(self, *paths: Path) -> None:
         """A manifest is there to be corrected, and corrections must not be written over."""
-        if path.exists() and not self._execute("SELECT digest FROM written WHERE digest = ?", _digest(path)):
-            remedy = "Move it away, or choose another --out."
-            raise HfspeechError(f"{path} exists, and is not as `segment` left it. {remedy}")
+        for path in filter(Path.exists, paths):
+            if not self._execute("SELECT digest FROM written WHERE digest = ?", _digest(path)):
+                remedy = "Move it away, or choose another --out."
+                raise HfspeechError(f"{path} exists, and is not as `segment` left it. {remedy}")
 
     def _key(self, recording: Recording) -> str:
         """It changes with the audio, the text, the options and our version."""

@@ -37,7 +37,7 @@ def write_manifest(
     path.parent.mkdir(parents=True, exist_ok=True)
     folder = path.parent.resolve()  # `..` in a path is followed from where the folder really is
     with Journal(path, options) as journal:
-        journal.require_ours(path)
+        journal.require_ours(path, rejects_path(path))
         with replacing(path) as new_manifest, replacing(rejects_path(path)) as new_rejects:
             with _open(new_manifest) as manifest, _open(new_rejects) as rejects:
                 for recording, outcome in outcomes(recordings, Segmenter(options, device), workers, journal):
@@ -46,8 +46,8 @@ def write_manifest(
                     for reject in outcome.rejects:
                         _write_line(rejects, reject)
                     on_outcome(recording, outcome)
-            journal.require_ours(path)  # it may have been corrected meanwhile
-            journal.note_written(new_manifest)
+            journal.require_ours(path, rejects_path(path))  # they may have been corrected meanwhile
+            journal.note_written(new_manifest, new_rejects)
 
 
 def _require_a_file(recording: Recording) -> Recording:
