@@ -59,7 +59,7 @@ def load_checkpoint(model: PathLike | LoadedModel) -> Checkpoint:
         return _from_memory(model)
     name = os.fspath(model)
     folder = _fetch(name)
-    config = _read_object(folder / "config.json") or _read_object(folder / SAVED_CONFIG)
+    config = (_read_object(folder / "config.json") or _read_object(folder / SAVED_CONFIG)) if folder else {}
     if not config:
         raise HfspeechError(f"{name} has no config.json. Give a transformers model's folder, or its name on the Hub.")
     return Checkpoint(name, config, folder)
@@ -77,19 +77,12 @@ def _from_memory(model: LoadedModel) -> Checkpoint:
     return Checkpoint(origin or type(model).__name__, config.to_dict(), folder)
 
 
-def _fetch(name: str) -> Path:
-    from huggingface_hub import snapshot_download
-
+def _fetch(name: str) -> Path | None:
     if expanded(name).is_dir():
         return expanded(name)
-    try:
-        return Path(snapshot_download(name, allow_patterns=[*_CONFIG_FILES, *_VOCABULARY_FILES]))
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise HfspeechError(
-            f"Cannot find the model {name!r} ({cause}). Give its folder, or its name on the Hub, such as "
-            "openai/whisper-small; for a private or gated model, run `hf auth login`."
-        ) from None
+    from hfspeech.models.download import download_files  # the Hub's client is slow to import
+
+    return download_files(name, [*_CONFIG_FILES, *_VOCABULARY_FILES])
 
 
 def _read_object(path: Path) -> Json:
