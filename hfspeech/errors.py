@@ -37,6 +37,11 @@ def warn(message: str) -> None:
     warnings.warn(message, HfspeechWarning, stacklevel=3)
 
 
+def first_line(error: Exception) -> str:
+    """The gist of another library's error, to quote in one of ours."""
+    return str(error).strip().partition("\n")[0]
+
+
 def install_hint(extra: str) -> str:
     return f'In a clone of hfspeech, run: pip install ".[{extra}]"'
 

@@ -13,7 +13,7 @@ from hfspeech.added.registry import added_stages, normalizing, with_conditioning
 from hfspeech.audio.decode import Clip
 from hfspeech.auto import registered
 from hfspeech.columns import DURATION_LABELS
-from hfspeech.errors import HfspeechError
+from hfspeech.errors import HfspeechError, first_line
 from hfspeech.features import codec_files
 from hfspeech.features.cmvn import Cmvn, check_width
 from hfspeech.features.extractor import SpeechFeatureExtractor, as_waveforms, extractor_for, front_end_of
@@ -204,7 +204,7 @@ def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
             small_files = ["*.json", "*.txt", "spm*.model", codec_files.COPIED_WEIGHTS]
             folder = Path(snapshot_download(str(name), repo_type=repo_type, allow_patterns=small_files, **hub_options))
         except (OSError, ValueError) as error:
-            causes.append(str(error).partition("\n")[0])
+            causes.append(first_line(error))
         if (folder / "processor_config.json").is_file():
             break
     config = folder / "processor_config.json"

@@ -7,7 +7,7 @@ import numpy as np
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import AudioReader
 from hfspeech.audit.groups import Group
-from hfspeech.errors import HfspeechError, import_extra
+from hfspeech.errors import HfspeechError, first_line, import_extra
 from hfspeech.progress import progress_bar
 from hfspeech.scan.result import Scan
 from hfspeech.stages.segments import segments
@@ -27,7 +27,7 @@ def load_recogniser(model: str) -> Recogniser:
     try:
         pipe = pipeline("automatic-speech-recognition", model=model, trust_remote_code=False)
     except (OSError, ValueError, KeyError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise HfspeechError(f"Cannot load the recogniser {model!r}: {cause} Try facebook/wav2vec2-base-960h.") from None
     model_rate = pipe.feature_extractor.sampling_rate
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hfspeech.errors import HfspeechError, import_extra, warn
+from hfspeech.errors import HfspeechError, first_line, import_extra, warn
 from hfspeech.features.codec_files import COPIED_CONFIG, VARIANT, holds_copy, local_files
 from hfspeech.files import expanded
 
@@ -132,5 +132,5 @@ def _load(name: str, *cache_key: int) -> "PreTrainedModel":
 
 
 def _unloadable(name: str, error: Exception) -> HfspeechError:
-    cause = str(error).partition("\n")[0]
+    cause = first_line(error)
     return HfspeechError(f"Cannot load the codec {name!r}: {cause} Give a folder, or a name such as kyutai/mimi.")

@@ -5,7 +5,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download, model_info, snapshot_download
 from huggingface_hub.errors import OfflineModeIsEnabled
 
-from hfspeech.errors import HfspeechError, warn
+from hfspeech.errors import HfspeechError, first_line, warn
 
 
 def download_files(name: str, wanted: list[str]) -> Path | None:
@@ -37,7 +37,7 @@ def _cached_folder(name: str, wanted: list[str], hub_error: Exception) -> Path:
         raise _not_found(name, hub_error) from None
     if not isinstance(hub_error, OfflineModeIsEnabled):
         warn(
-            f"Cannot reach {name} on the Hub ({_first_line(hub_error)}), so its cached files are used, which may "
+            f"Cannot reach {name} on the Hub ({first_line(hub_error)}), so its cached files are used, which may "
             "lack its vocabulary. Check the options chosen for it, or give its folder."
         )
     return folder
@@ -45,10 +45,6 @@ def _cached_folder(name: str, wanted: list[str], hub_error: Exception) -> Path:
 
 def _not_found(name: str, error: Exception) -> HfspeechError:
     return HfspeechError(
-        f"Cannot find the model {name!r} ({_first_line(error)}). Give its folder, or its name on the Hub, such as "
+        f"Cannot find the model {name!r} ({first_line(error)}). Give its folder, or its name on the Hub, such as "
         "openai/whisper-small; for a private or gated model, run `hf auth login`."
     )
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from hfspeech.errors import HfspeechError, import_extra
+from hfspeech.errors import HfspeechError, first_line, import_extra
 
 
 def choose_device(name: str | None) -> str:
@@ -14,7 +14,7 @@ def choose_device(name: str | None) -> str:
     try:
         torch.zeros(1, device=name).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:  # torch asserts that it was built with CUDA
-        raise HfspeechError(f"Cannot use --device {name}: {_first_line(error)} Try cpu.") from None
+        raise HfspeechError(f"Cannot use --device {name}: {_as_sentence(error)} Try cpu.") from None
     return name
 
 
@@ -24,7 +24,7 @@ def loading(name: str, role: str, example: str) -> Iterator[None]:
         with quietly():
             yield
     except (OSError, ValueError, KeyError, TypeError, ImportError) as error:
-        raise HfspeechError(f"Cannot load {name!r} as {role}: {_first_line(error)} Try {example}.") from None
+        raise HfspeechError(f"Cannot load {name!r} as {role}: {_as_sentence(error)} Try {example}.") from None
 
 
 @contextlib.contextmanager
@@ -42,5 +42,5 @@ def quietly() -> Iterator[None]:
         logging.set_tqdm_hook(previous_hook)
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") + "."
+def _as_sentence(error: Exception) -> str:
+    return first_line(error).rstrip(".") + "."

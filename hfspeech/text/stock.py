@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from transformers.utils import cached_file
 
-from hfspeech.errors import HfspeechError
+from hfspeech.errors import HfspeechError, first_line
 from hfspeech.files import read_json
 from hfspeech.text import whisper
 from hfspeech.text.base import IDS, Encoded, SpeechTokenizer
@@ -21,7 +21,7 @@ def load_tokenizer(name: str, language: str | None) -> Any:
         chosen = _chosen_vocabulary(name, language or config.get("target_lang"))
         tokenizer = loader_of(config.get("tokenizer_class")).from_pretrained(name, trust_remote_code=False, **chosen)
     except (OSError, ValueError, ImportError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise HfspeechError(f"Cannot load the tokenizer {name!r}: {cause} Give a folder or a model's name.") from None
     if chosen:
         tokenizer.set_target_lang(**chosen)  # forgets the special tokens' ids in the language that it was saved with
