@@ -1,17 +1,55 @@
-"""What a split's name says about its use."""
+"""What a split is for: training, scoring, or neither."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
+from enum import Enum
 
-_HELD_OUT = re.compile(r"test|dev|eval|valid|val(?![a-z])", re.IGNORECASE)
+HELD_OUT_WORD = (
+    r"(?:dev(?:el(?:opment)?)?|val(?:id(?:ation)?)?|test(?:ing)?|eval(?:uation)?|h[eo]ld[-_]?out)"
+    r"(?:sets?|data|test|clean|other)?(?![a-z])"
+)
+# Common Voice's, MLS's and the like: they overlap the test set or the training set, or are unchecked.
+NOT_FOR_TRAINING = re.compile(r"(?:in|un)?validated|other|unlabell?ed|unassigned|\d+_hours?")
+_HELD_OUT = re.compile(rf"(?<![a-z]){HELD_OUT_WORD}")
 
 
-def training_splits(names: Iterable[str]) -> list[str]:
-    """The splits that vocabularies and statistics are learned from: those named train*, or else the first."""
-    names = list(names)
-    return [name for name in names if name.lower().startswith("train")] or names[:1]
+class Role(Enum):
+    TRAINING = "training"
+    HELD_OUT = "held_out"  # for scoring: its audio is kept out of training
+    NEITHER = "neither"  # stored as it came, and compared with no other split
 
 
 def is_held_out(split: str) -> bool:
-    """Whether a split is for scoring. It is then never filtered, split or perturbed, even as the only split."""
-    return _HELD_OUT.match(split) is not None
+    """Whether the name alone says so, as `test`, `dev_clean` and `wsj_eval92` do, and `devanagari` does not."""
+    return not _is_training(split) and _HELD_OUT.search(split.lower()) is not None
+
+
+def roles_of(splits: Iterable[str], carved: Collection[str] = ()) -> dict[str, Role]:
+    """Splits named train* are for training. Without one, the first is, unless its name speaks against that.
+
+    `carved` names those that `--split` made, which are held out whatever they are called.
+    """
+    names = list(dict.fromkeys(splits))
+    roles = {name: Role.HELD_OUT if name in carved or is_held_out(name) else Role.NEITHER for name in names}
+    given = [name for name in names if name not in carved]
+    training = [name for name in given if _is_training(name)]
+    if given and not training and roles[given[0]] is Role.NEITHER:
+        training = given[:1] if len(given) == 1 or not NOT_FOR_TRAINING.fullmatch(given[0].lower()) else []
+    return roles | dict.fromkeys(training, Role.TRAINING)
+
+
+def with_role(roles: Mapping[str, Role], role: Role) -> list[str]:
+    return [split for split, own in roles.items() if own is role]
+
+
+def learned_from(roles: Mapping[str, Role]) -> list[str]:
+    """The splits that give the vocabulary and the statistics. A corpus with nothing to train on needs those too."""
+    return with_role(roles, Role.TRAINING) or list(roles)[:1]
+
+
+def _is_training(split: str) -> bool:
+    return split.lower().startswith("train")
+
+
+def training_splits(names: Iterable[str]) -> list[str]:
+    return learned_from(roles_of(names))
