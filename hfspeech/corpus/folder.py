@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
+from hfspeech.corpus.lock import FolderLock
 from hfspeech.errors import HfspeechError
 from hfspeech.features import codec_files
 from hfspeech.files import PathLike, expanded, read_json, write_json, write_text
@@ -80,6 +79,7 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
         self.out = expanded(out).absolute()
         self._work = self.out / ".work"
         self.plan = self._work / "plan"
+        self._lock = FolderLock(self._work / "hfspeech.lock")
 
     def __enter__(self) -> "Workspace":
         if self.out.exists() and not (self.out.is_dir() and self._is_ours()):
@@ -88,15 +88,10 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
                 "Choose a new or empty folder for --out."
             )
         self._created = not self.out.exists()
-        self._lock = filelock.FileLock(self._work / "hfspeech.lock")
         try:
-            self._work.mkdir(parents=True, exist_ok=True)
+            if not self._lock.acquire(seconds=2):  # a killed run's workers take a moment to follow it
+                raise HfspeechError(f"Another run is writing to {self.out}. Wait for it, or choose another --out.")
             (self._work / GENERATOR).touch()
-            self._lock.acquire(timeout=2)  # a killed run's workers take a moment to follow it
-        except filelock.Timeout:
-            raise HfspeechError(
-                f"Another run is writing to {self.out}. Wait for it, or choose another --out."
-            ) from None
         except OSError as error:
             raise HfspeechError(f"Cannot write to {self.out}: {error.strerror}. Choose another --out.") from None
         shutil.rmtree(self.plan, ignore_errors=True)
@@ -108,17 +103,17 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
 
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self.plan, ignore_errors=True)
-        if not any(self._work.glob("run-*")):  # there is nothing to resume
-            (self._work / "hfspeech.lock").unlink(missing_ok=True)
-            (self._work / GENERATOR).unlink(missing_ok=True)
-            with contextlib.suppress(OSError):  # something else was put there
-                self._work.rmdir()
-                if self._created:
-                    self.out.rmdir()
-        self._lock.release()
+        if any(self._work.glob("run-*")):  # there is something to resume
+            self._lock.release()
+            return
+        (self._work / GENERATOR).unlink(missing_ok=True)
+        self._lock.release_and_remove()
+        if self._created:
+            with contextlib.suppress(OSError):  # it holds a corpus, or something else was put there
+                self.out.rmdir()
 
     def _is_ours(self) -> bool:
-        if any(self._work.glob("*")) and not (self._work / GENERATOR).exists():
+        if set(self._work.glob("*")) - {self._lock.path} and not (self._work / GENERATOR).exists():
             return False
         is_empty = all(path == self._work for path in self.out.iterdir())
         return is_empty or _summary(self.out) is not None or _is_being_published(self.out)

@@ -5,8 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
-
+from hfspeech.corpus.lock import FolderLock
 from hfspeech.errors import HfspeechError
 from hfspeech.files import read_json, write_json
 
@@ -73,17 +72,17 @@ def _take_back(work: Path) -> None:
 @contextlib.contextmanager
 def _locked(work: Path, out: Path) -> Iterator[None]:
     """Own the folder `work`, and remove it afterwards."""
-    work.mkdir(exist_ok=True)
-    lock = filelock.FileLock(work / "lock")
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise HfspeechError(f"Another export is writing to {out}. Wait for it, or choose another --out.") from None
+    lock = FolderLock(work / "lock")
+    if not lock.acquire():
+        raise HfspeechError(f"Another export is writing to {out}. Wait for it, or choose another --out.")
     try:
         yield
     finally:
-        shutil.rmtree(work, ignore_errors=True)
-        lock.release()
+        shutil.rmtree(work / "files", ignore_errors=True)
+        for path in set(work.iterdir()) - {lock.path}:
+            with contextlib.suppress(OSError):
+                path.unlink()
+        lock.release_and_remove()
 
 
 @contextlib.contextmanager
