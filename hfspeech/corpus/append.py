@@ -150,7 +150,7 @@ def _write_contents(
         "build": xxhash.xxh3_128_hexdigest(json.dumps([old["build"], shards]).encode()),
         "files": [*sorted(small), *(name for name in old["files"] if "/" in name), *shards],
     }
-    card.write_summary_and_card(folder, summary, corpus.saved)
+    card.write_summary_and_card(folder, summary, corpus.saved, corpus.folder)
     return summary
 
 

@@ -1,5 +1,6 @@
 """Dataset and model cards, from the templates in model_cards/."""
 
+import contextlib
 import functools
 import json
 import re
@@ -11,10 +12,11 @@ import jinja2
 import yaml
 
 from hfspeech.columns import STANDARD
-from hfspeech.corpus.folder import Summary
+from hfspeech.corpus import card_edits
 from hfspeech.corpus.licences import check_licence
+from hfspeech.corpus.summary import CARD, SUMMARY, Summary, builds, read_ours
 from hfspeech.errors import HfspeechError
-from hfspeech.files import write_json, write_text
+from hfspeech.files import read_text, write_json, write_text
 from hfspeech.languages import language_code
 from hfspeech.recipe.choices import Values
 from hfspeech.recipe.files import read_saved_options
@@ -26,6 +28,15 @@ MARK = "Prepared with hfspeech"
 _HERE = Path(__file__).parent
 _TEMPLATES = [_HERE / "templates", _HERE.parents[1] / "model_cards" / "templates"]  # in a wheel, and in a checkout
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B", "1B<n<10B")
+_WITHHELD = ("where", "exclude")  # the settings that tell which rows were left out
+_REPO_NAME = re.compile(r'^name = "[\w.-]+/[\w.-]+"(?=\ndataset = load_dataset\(name\))', re.MULTILINE)
+_SETTING = re.compile(r"^\| (\w+) \| <code>[^<]*</code> \|\n", re.MULTILINE)
+_CONDITIONS = re.compile(r"^\| *(where *\| *<code>|inputs *\| *<code>.*&#34;where&#34;).*\n?", re.MULTILINE)
+# Lines of today's template, and what version 0.1 had in their place.
+_REWORDED = {
+    r"^`recipe.yaml` holds the settings.*": "`recipe.yaml` holds every setting, for `hfspeech prepare --config`.",
+    r"^Only these counts are .*": "`rejects.jsonl` names each one, and `report.html` shows what else was found.",
+}
 
 
 def check_metadata(settings: Values) -> None:
@@ -76,24 +87,80 @@ def _common_metadata(summary: Summary, settings: Values) -> dict[str, Any]:
 
 
 def _context(summary: Summary, settings: Values) -> dict[str, Any]:
+    shown = {
+        name: value for name, value in settings.items() if name in OPTIONS and name not in (*_WITHHELD, "withheld")
+    }
+    if shown.get("inputs"):
+        shown["inputs"] = [{key: item for key, item in entry.items() if key != "where"} for entry in shown["inputs"]]
     return {
         "summary": summary,
         "settings": settings,
-        "chosen": {name: value for name, value in settings.items() if value not in (OPTIONS[name].default, None)},
+        "chosen": {name: value for name, value in shown.items() if value not in (OPTIONS[name].default, None)},
         "ids": "labels" if "labels" in summary["columns"] else "phone_ids",
     }
 
 
-def write_summary_and_card(folder: Path, summary: Summary, settings: Values) -> None:
-    write_json(folder / "summary.json", summary)
-    write_text(folder / "README.md", _dataset_card(summary, settings))
+def write_summary_and_card(folder: Path, summary: Summary, settings: Values, previous: Path) -> Summary:
+    """Write both into `folder`, for the corpus that will take the place of any in the folder `previous`.
+
+    `summary` gains `lineage` and `card`, and is returned. A person's edits of the old card are carried over only by
+    `Workspace.publish`, since they may be made until then.
+    """
+    old = read_ours(previous / SUMMARY)
+    earlier = builds(old) if old else []
+    text = dataset_card(summary, settings)
+    summary["lineage"] = earlier[:-1] if earlier[-1:] == [summary["build"]] else earlier
+    summary["card"] = card_edits.hashes_of(text)
+    write_json(folder / SUMMARY, summary)
+    write_text(folder / CARD, text)
+    return summary
+
+
+def with_edits(new: str, corpus: Path) -> str:
+    """The generated card `new`, with what a person changed in the card of this corpus, if there is one."""
+    summary = read_ours(corpus / SUMMARY)
+    if summary is None or not (corpus / CARD).is_file():
+        return new
+    text = as_local(read_text(corpus / CARD))
+    return card_edits.merged(text, generated(text, summary, corpus), new) if text.strip() else new
+
+
+def as_local(text: str) -> str:
+    """A card from the Hub loads the repo by its name."""
+    return _REPO_NAME.sub(LOCAL_NAME, text.replace("\r\n", "\n"))
+
+
+def without_conditions(text: str) -> str:
+    """Version 0.1 showed `--where` among the settings."""
+    return _CONDITIONS.sub("", text)
+
+
+def generated(text: str, summary: Summary, corpus: Path) -> card_edits.Generated:
+    """What we wrote of a corpus's card, which now reads `text`. Version 0.1 did not record it."""
+    if "card" in summary:
+        return summary["card"]
+    settings = {name: option.default for name, option in OPTIONS.items()} | {"features": "fbank"}
+    with contextlib.suppress(HfspeechError):  # a corpus that lost its recipe can still be replaced
+        settings = read_saved_options(corpus)
+    base = dataset_card(summary, settings)
+    for pattern, old_line in _REWORDED.items():
+        base = re.sub(pattern, old_line, base, flags=re.MULTILINE)
+    # Which settings were shown went by the defaults of the time, so the card itself has to say.
+    rows = "".join(row[0] for row in _SETTING.finditer(text) if row[1] in OPTIONS)
+    head = "| Setting | Value |\n|---|---|\n"
+    base = _SETTING.sub("", base).replace(head, head + rows)
+    if "column_notes" not in summary and "| Column | Holds |" not in text:  # the first release
+        columns = f" The columns are {', '.join(map(_literal, summary['columns']))}."
+        base = base.replace(f"{MARK} {summary['version']}.", f"{MARK} {summary['version']}.{columns}")
+        base = re.sub(r"^\| Column \| Holds \|\n(\|.*\n)*\n", "", base, flags=re.MULTILINE)
+    return card_edits.hashes_of(base)
 
 
 def _hours_by(summary: Summary, what: str) -> Counter[str]:
     return sum((Counter(split.get(f"hours_by_{what}", {})) for split in summary["splits"].values()), Counter())
 
 
-def _dataset_card(summary: Summary, settings: Values) -> str:
+def dataset_card(summary: Summary, settings: Values) -> str:
     notes = summary.get("column_notes") or {column.name: column.about for column in STANDARD}
     columns = {name: notes.get(name, "From the manifest.") for name in summary["columns"]}
     hours = {what: _hours_by(summary, what).most_common() for what in ("corpus", "language", "transcriber")}

@@ -81,7 +81,7 @@ def write_contents(
         "build": xxhash.xxh3_128_hexdigest(json.dumps(shards).encode()),  # of the data
         "files": [*sorted([*files, "README.md", "summary.json"]), *shards],
     }
-    card.write_summary_and_card(folder, summary, recipe.saved)
+    card.write_summary_and_card(folder, summary, recipe.saved, folder.parents[2])
     return summary
 
 

@@ -8,24 +8,22 @@ import json
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
+from hfspeech.corpus import card
 from hfspeech.corpus.lock import FolderLock
+from hfspeech.corpus.summary import CARD, GENERATOR, SUMMARY, Summary, read_ours
 from hfspeech.errors import HfspeechError
 from hfspeech.features import codec_files
-from hfspeech.files import PathLike, expanded, read_json, write_json, write_text
+from hfspeech.files import PathLike, expanded, read_json, read_text, write_json, write_text
 from hfspeech.version import check_format_version
 
-Summary = dict[str, Any]
-
-GENERATOR = "hfspeech"
 PROCESSOR_FILES = (
     *("vocab.txt", "tones.txt", "spm.model", "tokenizer.json", "tokenizer_config.json", "added_tokens.json"),
     *("vocab.json", "merges.txt", "normalizer.json", "cmvn.json", "speaker_cmvn.json", "processor_config.json"),
     *("model_config.json", "spm_char.model"),
     *codec_files.COPIES,
 )
-OTHER_FILES = ("recipe.yaml", "rejects.jsonl", "exclude.txt", "report.html", "durations.png")
+OTHER_FILES = ("recipe.yaml", "rejects.jsonl", "exclude.txt", "report.html", "durations.png", "sides.arrow")
 
 # Without a card, load_dataset takes any lone shard or text file for a corpus. This one sends it nowhere.
 _UNFINISHED_CARD = """---
@@ -35,19 +33,15 @@ configs:
 ---
 hfspeech was stopped while publishing this corpus. Run the same command again to finish it.
 """
-_PUBLISHED_LAST = ("summary.json", "README.md")  # until then, the old summary tells which files are ours
+_PUBLISHED_LAST = (SUMMARY, CARD)  # until then, the old summary tells which files are ours
 
 
 def _summary(folder: Path) -> Summary | None:
-    with contextlib.suppress(HfspeechError):
-        summary = read_json(folder / "summary.json")
-        return summary if isinstance(summary, dict) and summary.get("generator") == GENERATOR else None
-    return None
+    return read_ours(folder / SUMMARY)
 
 
 def _is_being_published(folder: Path) -> bool:
-    card = folder / "README.md"
-    return card.is_file() and card.read_bytes() == _UNFINISHED_CARD.encode()
+    return (folder / CARD).is_file() and b"data_files: .work/unfinished" in (folder / CARD).read_bytes()
 
 
 def _lies_inside(name: str) -> bool:
@@ -175,6 +169,7 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
         if (staged / "README.md").exists():
             if not _is_being_published(self.out):
                 self.check_room(summary["files"])
+            self._carry_over_edits(run)
             write_text(run / "unfinished", _UNFINISHED_CARD)
             (run / "unfinished").replace(self.out / "README.md")
             for name in self._own_files() - set(summary["files"]):
@@ -186,11 +181,24 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
         self.discard_runs()
         return summary
 
+    def _carry_over_edits(self, run: Path) -> None:
+        """Put what a person wrote in the folder's card into the staged one, at the last moment."""
+        staged, generated = run / "corpus" / CARD, run / "generated-card"
+        if _is_being_published(self.out):  # that was done, but the placeholder may have been written in since
+            text = read_text(staged)
+            known = {*_UNFINISHED_CARD.splitlines(), *text.splitlines()}
+            if added := [line for line in read_text(self.out / CARD).splitlines() if line not in known]:
+                write_text(staged, "\n".join([text, *added, ""]))
+            return
+        if not generated.exists():
+            write_text(generated, read_text(staged))
+        write_text(staged, card.with_edits(read_text(generated), self.out))
+
     def _remove(self, name: str) -> None:
         (self.out / name).unlink(missing_ok=True)
-        if (folder := (self.out / name).parent) != self.out:
-            with contextlib.suppress(OSError):  # it holds more
-                folder.rmdir()
+        with contextlib.suppress(OSError):  # it holds more
+            for folder in Path(name).parents[:-1]:
+                (self.out / folder).rmdir()
 
 
 def is_own_file(path: Path, staged: Path) -> bool:

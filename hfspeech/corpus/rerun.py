@@ -82,7 +82,7 @@ def _rewrite_card(previous: Summary, recipe: Recipe, plan: Plan, workspace: Work
     summary = previous | {"fingerprint": fingerprint(recipe, plan, previous["version"])}
     run = workspace.run_folder(summary["fingerprint"])
     write_text(run / "corpus" / "recipe.yaml", recipe_text(recipe.saved))
-    card.write_summary_and_card(run / "corpus", summary, recipe.saved)
+    card.write_summary_and_card(run / "corpus", summary, recipe.saved, workspace.out)
     mark_staged(run, summary)
     return workspace.publish(run)
 
