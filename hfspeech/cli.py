@@ -105,8 +105,8 @@ def check(as_json: bool, **options: Any) -> None:
 @app.command()
 @click.argument("corpus", metavar="DIR")
 @click.argument("repo_id", metavar="OWNER/NAME")
-@click.option("--force", is_flag=True, help="Also replace files in the repos that hfspeech did not put there.")
-@click.option("--public", is_flag=True, help="Create the repos public. Default: private.")
+@click.option("--force", is_flag=True, help="Also replace later pushes, edits and files that are not this corpus's.")
+@click.option("--public", is_flag=True, help="Create the repos public, or push to public ones. Default: private.")
 def push(**options: Any) -> None:
     """Upload a corpus to the Hub.
 

@@ -11,7 +11,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
-from hub import Hub  # noqa: E402
+from hub import TOKEN, Hub  # noqa: E402
 from support import DATA, SAMPLE  # noqa: E402
 
 import hfspeech  # noqa: E402
@@ -70,6 +70,32 @@ def hub():
     with Hub() as server:
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def push(hub, tmp_path, monkeypatch):
+    """`hfspeech.push` in this process, which can reach only the stand-in and never sleeps."""
+    import huggingface_hub.constants
+
+    from hfspeech.corpus.hub_errors import httpx
+
+    def send(client, request, **options):
+        if not str(request.url).startswith(f"{hub.url}/"):
+            pytest.fail(f"tried to reach {request.url}")
+        return real_send(client, request, **options)
+
+    real_send = httpx.Client.send
+    monkeypatch.setattr(httpx.Client, "send", send)
+    for name, value in {
+        "ENDPOINT": hub.url,
+        "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_CACHE": str(tmp_path / "cache"),
+        "HF_HUB_DISABLE_XET": True,
+        "HF_HUB_OFFLINE": False,
+    }.items():
+        monkeypatch.setattr(huggingface_hub.constants, name, value)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    return lambda corpus, name="me/corpus", token=TOKEN, **options: hfspeech.push(corpus, name, token=token, **options)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ from urllib.parse import unquote, urlsplit
 import yaml
 
 TOKEN, READ_ONLY_TOKEN = "hf_writer", "hf_reader"
+# The files of a corpus that a push need not send byte for byte.
+REWRITTEN = {"README.md", "summary.json", "report.html", "recipe.yaml", "sides.arrow", "rejects.jsonl", "exclude.txt"}
 
 # Goes before a client's code, to keep it on the stand-in.
 PRELUDE = """
@@ -32,11 +34,21 @@ class Hub(ThreadingHTTPServer):
         self.repos = {}  # by (kind, name): files and privacy
         self.blobs = {}
         self.uploaded = []  # each large file's hash, and each small one's path
-        self.faults = []  # (pattern, status or "drop"[, answer]): each spoils the next request that it matches
+        self.received = []  # the content of every file that was ever sent, and of every card that was validated
+        # (pattern, status[, answer[, headers]]): each spoils the next request that it matches. In place of a status,
+        # "drop" loses the request, "lose" its answer, and a function is called before it is served.
+        self.faults = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def files(self, kind, name):
         return self.repos[kind, name]["files"]
+
+    def download(self, name, folder):
+        """A copy of a dataset repo, as `hf download --local-dir` gives it."""
+        for path, data in self.files("dataset", name).items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(data)
+        return folder
 
 
 def revision(files):
@@ -48,7 +60,7 @@ def git_hash(data):
 
 
 def is_large(path):
-    return path.endswith((".parquet", ".png", ".model"))
+    return path.endswith((".parquet", ".arrow", ".png", ".model"))
 
 
 def content_id(path, data):
@@ -58,11 +70,14 @@ def content_id(path, data):
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    is_mute = False
 
     def log_message(self, *_):
         pass
 
     def reply(self, content, status=200, **headers):
+        if self.is_mute:
+            return
         body = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         for name, value in {"Content_Length": len(body), "Content_Type": "application/json", **headers}.items():
@@ -76,16 +91,21 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if fault := next((fault for fault in hub.faults if re.search(fault[0], path)), None):
             hub.faults.remove(fault)
-            self.close_connection = fault[1] == "drop"
-            answer = fault[2] if len(fault) > 2 else {"error": "injected"}
-            kind = "text/html" if isinstance(answer, bytes) else "application/json"
-            return None if self.close_connection else self.reply(answer, fault[1], Retry_After=0, Content_Type=kind)
+            self.close_connection = self.is_mute = fault[1] in ("drop", "lose")
+            if callable(fault[1]):
+                fault[1]()
+            elif fault[1] != "lose":
+                answer = fault[2] if len(fault) > 2 else {"error": "injected"}
+                kind = "text/html" if isinstance(answer, bytes) else "application/json"
+                return self.reply(answer, fault[1], Content_Type=kind, **(fault[3:] or [{"Retry_After": 0}])[0])
         if path.startswith("/blobs/"):
             hub.blobs[path[7:]] = body
+            hub.received.append(body)
             hub.uploaded.append(path[7:])
             return self.reply({})
         if path == "/api/validate-yaml":
-            yaml.safe_load(json.loads(body)["content"].split("---\n")[1])
+            hub.received.append(json.loads(body)["content"].encode())
+            yaml.safe_load("".join(json.loads(body)["content"].split("---\n")[1:2]))
             return self.reply({})
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         if self.command == "POST" and "paths-info" not in path and token != TOKEN:
@@ -166,15 +186,18 @@ class Handler(BaseHTTPRequestHandler):
     def commit(self, repo, _, body):
         for operation in map(json.loads, body.splitlines()):
             kind, value = operation["key"], operation["value"]
+            if kind == "header" and value.get("parentCommit") not in (None, revision(repo["files"])):
+                return self.reply({"error": "A commit has happened since. Please refresh and try again."}, 412)
             if kind == "file":
                 repo["files"][value["path"]] = base64.b64decode(value["content"])
                 self.server.uploaded.append(value["path"])
+                self.server.received.append(repo["files"][value["path"]])
             elif kind == "lfsFile":
                 repo["files"][value["path"]] = self.server.blobs[value["oid"]]
             elif kind == "deletedFile":
                 del repo["files"][value["path"]]
         commit = revision(repo["files"])
-        self.reply({"commitOid": commit, "commitUrl": f"{self.server.url}/{repo['id']}/commit/{commit}"})
+        return self.reply({"commitOid": commit, "commitUrl": f"{self.server.url}/{repo['id']}/commit/{commit}"})
 
 
 def client_environment(hub, home, token=TOKEN):

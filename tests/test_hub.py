@@ -5,7 +5,7 @@ import shutil
 from unittest import mock
 
 import pytest
-from hub import PRELUDE, READ_ONLY_TOKEN, TOKEN, client_environment
+from hub import PRELUDE, READ_ONLY_TOKEN, REWRITTEN, TOKEN, client_environment
 from support import SAMPLE, cli, code_blocks, contents, needs, python
 
 import hfspeech
@@ -37,9 +37,8 @@ def sharded(out):
 
 def assert_complete(hub, folder):
     local, remote = contents(folder), hub.files("dataset", "me/corpus")
-    assert {name: remote.get(name) for name in local if name != "README.md"} == {
-        n: c for n, c in local.items() if n != "README.md"
-    }
+    assert local.keys() - remote.keys() == {"rejects.jsonl"}
+    assert [name for name in local.keys() - REWRITTEN if remote[name] != local[name]] == []
     assert b'name = "me/corpus"' in remote["README.md"]
     assert {"vocab.txt", "cmvn.json", "processor_config.json", "README.md"} <= set(hub.files("model", "me/corpus"))
 
@@ -96,7 +95,7 @@ def test_a_second_push_sends_only_what_is_missing_and_tidies_only_our_files(hub,
     hub.files("model", "me/corpus").update({"README.md": b"my model", "notes.md": b"x"})
     hfspeech.prepare(SAMPLE / "test.jsonl", sharded, overwrite=True)
     client(PUSH, "push", sharded, "me/corpus")
-    assert set(hub.files("dataset", "me/corpus")) == {*contents(sharded), *theirs}
+    assert set(hub.files("dataset", "me/corpus")) == {*contents(sharded), *theirs} - {"rejects.jsonl"}
     model = hub.files("model", "me/corpus")
     assert (model["README.md"], "notes.md" in model, "spm.model" in model) == (b"my model", True, False)
     hub.uploaded.clear()

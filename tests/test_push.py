@@ -5,15 +5,12 @@ import json
 import shutil
 import warnings
 
-import huggingface_hub.constants
 import pytest
-from hub import READ_ONLY_TOKEN, TOKEN
+from hub import READ_ONLY_TOKEN, REWRITTEN
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import ROOT, contents
 
-import hfspeech
-from hfspeech.corpus.hub_errors import httpx
 from hfspeech.corpus.licences import check_licence
 from hfspeech.errors import HfspeechError, RunError
 from hfspeech.features.codec_files import COPIED_WEIGHTS
@@ -21,27 +18,6 @@ from hfspeech.features.codec_files import COPIED_WEIGHTS
 NAME = "me/corpus"
 RELEASED = ROOT / "tests/stored/1/corpus"
 TRAINED = dict.fromkeys(("model.safetensors", "vocab.json", "merges.txt", "tokenizer.json"), b"theirs")
-
-
-@pytest.fixture
-def push(hub, tmp_path, monkeypatch):
-    def send(client, request, **options):
-        if not str(request.url).startswith(f"{hub.url}/"):
-            pytest.fail(f"tried to reach {request.url}")
-        return real_send(client, request, **options)
-
-    real_send = httpx.Client.send
-    monkeypatch.setattr(httpx.Client, "send", send)
-    for name, value in {
-        "ENDPOINT": hub.url,
-        "HUGGINGFACE_CO_URL_TEMPLATE": hub.url + "/{repo_id}/resolve/{revision}/{filename}",
-        "HF_HUB_CACHE": str(tmp_path / "cache"),
-        "HF_HUB_DISABLE_XET": True,
-        "HF_HUB_OFFLINE": False,
-    }.items():
-        monkeypatch.setattr(huggingface_hub.constants, name, value)
-    monkeypatch.setattr("time.sleep", lambda seconds: None)
-    return lambda corpus, name=NAME, token=TOKEN, **options: hfspeech.push(corpus, name, token=token, **options)
 
 
 def fill(hub, kind, files):
@@ -115,7 +91,7 @@ def test_a_card_edited_on_the_hub_is_kept_and_one_edited_here_is_sent(hub, push,
 def test_repos_as_the_first_release_left_them_are_updated_without_force(hub, push, sample_corpus):
     fill_as_the_first_release_did(hub)
     push(sample_corpus)
-    assert set(hub.files("dataset", NAME)) == set(contents(sample_corpus))
+    assert set(hub.files("dataset", NAME)) == set(contents(sample_corpus)) - {"rejects.jsonl"}
     assert "spm.model" not in hub.files("model", NAME)
     assert hub.files("model", NAME)["README.md"] != (RELEASED / "README.md").read_bytes()
 
@@ -151,9 +127,8 @@ def test_no_push_changes_a_file_of_other_people(hub, push, sample_corpus, earlie
     else:
         after = snapshot(hub)
         assert all(after[key] == before[key] for key in theirs)
-        assert all(
-            after["dataset", name] == data for name, data in contents(sample_corpus).items() if name != "README.md"
-        )
+        for name in contents(sample_corpus).keys() - REWRITTEN:
+            assert after["dataset", name] == (sample_corpus / name).read_bytes()
 
 
 def test_only_listed_files_that_changed_are_sent(hub, push, sample_corpus, out):
@@ -178,7 +153,7 @@ def test_an_update_that_was_cut_off_is_finished_without_force(hub, push, sample_
     with pytest.raises(RunError, match="Run it again"):
         push(sample_corpus)
     push(sample_corpus)
-    assert set(hub.files("dataset", NAME)) == set(contents(sample_corpus))
+    assert set(hub.files("dataset", NAME)) == set(contents(sample_corpus)) - {"rejects.jsonl"}
 
 
 def test_a_refusal_is_given_in_the_words_of_the_hub(hub, push, sample_corpus):
@@ -208,3 +183,18 @@ def test_a_licence_that_the_hub_lacks_is_refused_with_the_nearest():
             check_licence(wrong)
     with pytest.raises(HfspeechError, match=r"accepts\. See"):
         check_licence("(((")
+
+
+def test_a_shards_index_is_sent_as_it_is_and_removed_once_it_is_outdated(hub, push, sample_corpus, out):
+    name, summary = (
+        "index/extra/00000.arrow",
+        json.loads((shutil.copytree(sample_corpus, out) / "summary.json").read_text()),
+    )
+    (out / name).parent.mkdir(parents=True)
+    (out / name).write_bytes(b"prints")
+    (out / "summary.json").write_text(json.dumps(summary | {"files": [*summary["files"], name]}))
+    push(out)
+    assert hub.files("dataset", NAME)[name] == b"prints"
+    assert name not in hub.files("model", NAME)
+    push(sample_corpus)
+    assert name not in hub.files("dataset", NAME)

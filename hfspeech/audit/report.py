@@ -27,6 +27,9 @@ _OUR_HEAD = re.compile(
     rb"|script-src 'unsafe-inline'\">\n<title>Corpus (check|report)</title>)",  # as version 0.1 wrote it
     re.DOTALL,
 )
+# The template's marks. Users' text cannot forge one, as its `<` is escaped.
+_MARKED = "<!-- What names a rejected row is marked as local. -->"
+_LOCAL = re.compile(r"<!--local-->.*?<!--/local(?: (.*?))?-->", re.DOTALL)
 
 
 class _Kind(NamedTuple):
@@ -88,6 +91,7 @@ def render(reviewed: Review, name: str, cmvn: Cmvn | None, *, with_audio: bool, 
         split_count=len(reviewed.splits),
         kinds=[kind for kind in kinds if kind.rows],
         entries=entries,
+        rejected_kinds={entry.kind for entry in entries if entry.position is None},
         sound_unjudged=not with_audio and not sound.has_quality(scan),
         histograms=_histograms(scan),
         bars=_bars(reviewed),
@@ -98,6 +102,11 @@ def render(reviewed: Review, name: str, cmvn: Cmvn | None, *, with_audio: bool, 
         curves_sampled=cmvn is None,
     )
     return page.encode(errors="replace").decode()  # a folder's name need not be UTF-8
+
+
+def without_rejected_rows(page: str) -> str | None:
+    """A report as it may be published. None for one of version 0.1, in which those rows are not marked."""
+    return _LOCAL.sub(lambda part: part[1] or "", page) if _MARKED in page else None
 
 
 @functools.cache

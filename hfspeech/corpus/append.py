@@ -128,7 +128,8 @@ def _write_contents(
         config = read_json(corpus.folder / "processor_config.json")
         config.get(OUR_SECTION, config)["feature_extractor"]["added"] = added
         contents.write_processor_config(folder, config)
-    shutil.copyfile(corpus.folder / "rejects.jsonl", folder / "rejects.jsonl")
+    if (corpus.folder / "rejects.jsonl").exists():
+        shutil.copyfile(corpus.folder / "rejects.jsonl", folder / "rejects.jsonl")
     contents.append_rejects(folder, scan)
     reviewed = review(scan, Situation("new corpus"), _leaks(scan, rows, corpus))
     scope = f"covers only the {len(scan.table):,} rows that were appended last."

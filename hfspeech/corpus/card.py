@@ -28,7 +28,9 @@ MARK = "Prepared with hfspeech"
 _HERE = Path(__file__).parent
 _TEMPLATES = [_HERE / "templates", _HERE.parents[1] / "model_cards" / "templates"]  # in a wheel, and in a checkout
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B", "1B<n<10B")
-_WITHHELD = ("where", "exclude")  # the settings that tell which rows were left out
+WITHHELD = ("where", "exclude")  # the settings that tell which rows were left out
+# A saved recipe has no paths, until someone adds them to run it again.
+PRIVATE = (*WITHHELD, "path", "audio_root", "alignments")
 _REPO_NAME = re.compile(r'^name = "[\w.-]+/[\w.-]+"(?=\ndataset = load_dataset\(name\))', re.MULTILINE)
 _SETTING = re.compile(r"^\| (\w+) \| <code>[^<]*</code> \|\n", re.MULTILINE)
 _CONDITIONS = re.compile(r"^\| *(where *\| *<code>|inputs *\| *<code>.*&#34;where&#34;).*\n?", re.MULTILINE)
@@ -87,11 +89,9 @@ def _common_metadata(summary: Summary, settings: Values) -> dict[str, Any]:
 
 
 def _context(summary: Summary, settings: Values) -> dict[str, Any]:
-    shown = {
-        name: value for name, value in settings.items() if name in OPTIONS and name not in (*_WITHHELD, "withheld")
-    }
+    shown = {name: value for name, value in settings.items() if name in OPTIONS.keys() - {*PRIVATE, "withheld"}}
     if shown.get("inputs"):
-        shown["inputs"] = [{key: item for key, item in entry.items() if key != "where"} for entry in shown["inputs"]]
+        shown["inputs"] = [{key: entry[key] for key in entry if key not in PRIVATE} for entry in shown["inputs"]]
     return {
         "summary": summary,
         "settings": settings,

@@ -143,7 +143,8 @@ def _merged_body(theirs: list[str], base: list[str], ours: list[str]) -> list[st
 
 def _places(base: list[str], lines: list[str]) -> dict[int, int]:
     """Where each line of the base is in `lines`, if it is still there."""
-    hashes, places = list(map(_hash, lines)), {}
+    hashes = list(map(_hash, lines))
+    places: dict[int, int] = {}
     for start, at, size in difflib.SequenceMatcher(None, base, hashes, autojunk=False).get_matching_blocks():
         if re.search(r"\w", "".join(lines[at : at + size])):  # blank lines and fences alone match by chance
             places |= {start + step: at + step for step in range(size)}

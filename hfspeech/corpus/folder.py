@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hfspeech.corpus import card
 from hfspeech.corpus.lock import FolderLock
-from hfspeech.corpus.summary import CARD, GENERATOR, SUMMARY, Summary, read_ours
+from hfspeech.corpus.summary import CARD, GENERATOR, JOURNAL, SUMMARY, Summary, read_ours
 from hfspeech.errors import HfspeechError
 from hfspeech.features import codec_files
 from hfspeech.files import PathLike, expanded, read_json, read_text, write_json, write_text
@@ -57,6 +57,11 @@ def finished_summary(folder: PathLike) -> Summary:
             raise HfspeechError(f"{folder} is unfinished. Run the same `hfspeech prepare` command again first.")
         raise HfspeechError(f"{folder} is not a corpus: it has no summary.json from `hfspeech prepare`.")
     check_format_version(summary.get("format_version"), f"The corpus {folder}")
+    if (read_ours(path / JOURNAL) or {}).get("breaks") == summary["build"]:
+        raise HfspeechError(
+            f"{folder} was downloaded during a push, and holds shards of two corpora. Download it to a new folder once "
+            "that push has been finished."
+        )
     for name in summary["files"]:
         if not _lies_inside(name) or not (path / name).is_file():
             raise HfspeechError(f"{folder} is unfinished: it lacks {name}. Run `hfspeech prepare` again.")
@@ -64,8 +69,10 @@ def finished_summary(folder: PathLike) -> Summary:
 
 
 def read_rejects(folder: Path) -> Iterator[dict[str, str]]:
-    with (folder / "rejects.jsonl").open(encoding="utf-8", newline="\n") as lines:
-        yield from map(json.loads, lines)
+    """Nothing for a copy from the Hub, which has only their counts."""
+    if (folder / "rejects.jsonl").exists():
+        with (folder / "rejects.jsonl").open(encoding="utf-8", newline="\n") as lines:
+            yield from map(json.loads, lines)
 
 
 class Workspace(contextlib.AbstractContextManager["Workspace"]):

@@ -1,8 +1,7 @@
 """`hfspeech push`: a dataset repo, and a model repo of the same name, as AutoTokenizer reads only those."""
 
-import glob
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from http import HTTPStatus
 from pathlib import Path
 
@@ -11,27 +10,32 @@ from huggingface_hub import HfApi, RepoCard, get_token
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import get_session, hf_raise_for_status, validate_repo_id
 
-from hfspeech.corpus import card, hub_errors
-from hfspeech.corpus.folder import OTHER_FILES, PROCESSOR_FILES, Summary, finished_summary
-from hfspeech.corpus.remote import CARD, SUMMARY, Changes, Repo, sealed
+from hfspeech.corpus import card, hub_errors, remote_cards
+from hfspeech.corpus.folder import OTHER_FILES, PROCESSOR_FILES, finished_summary
+from hfspeech.corpus.outgoing import Content, Outgoing, outgoing
+from hfspeech.corpus.remote import Changes, Journal, Repo
+from hfspeech.corpus.summary import CARD, JOURNAL, SUMMARY, Summary, builds
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.files import PathLike, read_text
+from hfspeech.files import PathLike
 
 _NAMES_SHOWN = 8
+_SHARDS_A_COMMIT = 75  # with the small files, that stays under the hundred which the Hub advises
 
 
 def push(corpus: PathLike, repo_id: str, *, public: bool = False, token: str | None = None, force: bool = False) -> str:
     """Upload a corpus to a dataset repo, and its tokenizer and processor to a model repo of the same name.
 
-    Only what changed is sent, and what an earlier push left stale is removed.
+    Only what changed is sent, and what an earlier push left stale is removed. Of the rows that were left out, only
+    their counts are sent.
 
     Args:
         corpus: A folder that `prepare` finished.
         repo_id: `OWNER/NAME`.
-        public: Create the repos public. Repos that exist stay as they are.
+        public: Create the repos public, and allow a push to ones that are public. A private repo stays private.
         token: A token that may write. By default, the one from `hf auth login` or `HF_TOKEN`.
-        force: Go on even if that changes a file which hfspeech did not put there, or a tokenizer that has a model's
-            weights beside it. Otherwise this raises `HfspeechError` before anything is uploaded.
+        force: Go on even if that undoes a later push or an edit of the card, changes a file which hfspeech did not
+            put there, or changes a tokenizer that has a model's weights beside it. Otherwise this raises
+            `HfspeechError` before anything is uploaded.
 
     Returns:
         The repos' full name: `push("corpus", "me/corpus")` gives `"me/corpus"`.
@@ -45,47 +49,110 @@ def push(corpus: PathLike, repo_id: str, *, public: bool = False, token: str | N
         raise HfspeechError(f"No Hugging Face token was found. {hub_errors.LOG_IN}")
     api = HfApi(token=token)
     try:
-        if "/" not in repo_id:  # the Hub supplies the owner
-            repo_id = hub_errors.retrier()(_create, api, repo_id, "dataset", public)
-        _push(api, folder, summary, repo_id, public=public, force=force)
+        with tempfile.TemporaryDirectory() as scratch:
+            corpus_to_send = outgoing(folder, summary, Path(scratch))
+            if "/" not in repo_id:  # the Hub supplies the owner
+                made = hub_errors.retrier()(
+                    api.create_repo, repo_id, repo_type="dataset", private=not public, exist_ok=True
+                )
+                repo_id = made.repo_id
+            _push(api, folder, corpus_to_send, repo_id, public=public, force=force)
     except hub_errors.FAILURES as error:
         raise hub_errors.explain(error, repo_id) from None
     return repo_id
 
 
-def _push(api: HfApi, folder: Path, summary: Summary, repo_id: str, *, public: bool, force: bool) -> None:
-    retrying = hub_errors.retrier()
-    dataset_card = sealed(read_text(folder / CARD).replace(card.LOCAL_NAME, f'name = "{repo_id}"'))
-    model_card = sealed(card.processor_card(summary, folder, repo_id))
-    retrying(_validate, api, dataset_card, folder)
+def _push(api: HfApi, folder: Path, corpus: Outgoing, repo_id: str, *, public: bool, force: bool) -> None:
+    dataset_card = corpus.card.replace(card.LOCAL_NAME, f'name = "{repo_id}"')
+    hub_errors.retrier()(_validate, api, dataset_card, folder)
+    dataset, model = Repo(api, repo_id, "dataset"), Repo(api, repo_id, "model")
+    for repo in (dataset, model):
+        _refuse_publishing(repo, public)
 
-    dataset, model = retrying(Repo, api, repo_id, "dataset"), retrying(Repo, api, repo_id, "model")
-    ours = retrying(dataset.listed_files)
-    names = [name for name in summary["files"] if name != CARD]
-    shard_names, small_names = [name for name in names if "/" in name], [name for name in names if "/" not in name]
-    processor_names = [name for name in small_names if name not in (*OTHER_FILES, SUMMARY)]
-    shards = dataset.changes(folder, shard_names, stale=[name for name in ours if "/" in name])
-    small = dataset.changes(folder, small_names, stale=[name for name in ours if "/" not in name])
+    there, journal = dataset.summary(), dataset.journal()
+    ours = dataset.files.keys() & {*(there["files"] if there else ()), *journal.files}
+    files = corpus.files(remote_cards.sealed(dataset_card), _lineage(corpus.summary, there))
+    changes = dataset.changes(files, stale=ours)
+
+    processor = {
+        name: content for name, content in corpus.others.items() if "/" not in name and name not in OTHER_FILES
+    }
+    copies = [(name, dataset.files[name].blob_id) for name in ours - {*OTHER_FILES, CARD, SUMMARY} if "/" not in name]
+    journal.processor = model.holding([*copies, *journal.processor.items()])
     # Another tokenizer's files would be loaded together with ours.
-    ours_in_model = model.copies_of(dataset, ours)
-    processor = model.changes(folder, processor_names, stale=[*PROCESSOR_FILES, *(ours_in_model - {*OTHER_FILES})])
+    processor_changes = model.changes(processor, stale=[*PROCESSOR_FILES, *journal.processor])
+
+    loses_shards = any(name in ours and name.endswith(".parquet") for name in changes.losses)
     if not force:
-        lost_card = [] if dataset.may_take_card(dataset_card) else [CARD]
-        _refuse_losses(dataset, [*lost_card, *shards.losses, *small.losses], ours)
-        _refuse_retokenizing(model, processor)
-        _refuse_losses(model, processor.losses, ours_in_model)
-    _warn_of_other_shards(dataset, shard_names, ours)
+        if there:
+            _refuse_undoing(repo_id, there, corpus.summary, loses_shards)
+        _refuse_losing_edits(dataset, there, dataset_card, corpus.summary, folder)
+        _refuse_losses(dataset, changes.losses, {*ours, CARD})
+        _refuse_retokenizing(model, processor_changes)
+        _refuse_losses(model, processor_changes.losses, journal.processor)
+    _warn_of_other_shards(dataset, files, ours)
 
     # Both are created first, so that a missing right shows before the long upload.
     for repo in (dataset, model):
-        retrying(_create, api, repo_id, repo.type, public)
-    # The dataset repo's small files go last. Until then they say what is ours in both repos, should this be cut off.
-    for repo, changes in ((dataset, shards), (model, processor), (dataset, small)):
-        if changes.uploads or changes.removed:
-            retrying(_upload, repo, folder, changes.uploads, changes.removed)
-    retrying(_upload_card, dataset, dataset_card)
-    if model.may_take_card(model_card) and not (model.card is None and model.weights()):
-        retrying(_upload_card, model, model_card)
+        repo.create(public=public)
+        _refuse_publishing(repo, public)
+        if public and not repo.is_public:
+            warn(f"The {repo.type} repo {repo_id} exists and stays private.")
+    remote_cards.remember(folder, dataset_card, corpus.summary)
+    for_model = {name: processor[name] for name in processor_changes.uploads}
+    model_card = remote_cards.model_card(model, card.processor_card(corpus.summary, folder, repo_id))
+    if model_card and model_card != model.card:
+        for_model[CARD] = model_card.encode()
+
+    # The journal is kept until the model repo's old files, which only it can vouch for by then, have been replaced.
+    keeps_journal = bool(processor_changes.losses)
+    _send(dataset, files, changes, journal, there, keeps_journal=keeps_journal)
+    if loses_shards or ("rejects.jsonl" in changes.removed and dataset.files["rejects.jsonl"].size):
+        warn(
+            f"The history of {repo_id} still has the rows and lists that this push removed or replaced. To erase "
+            f'it for good, run huggingface_hub.super_squash_history("{repo_id}", repo_type="dataset").'
+        )
+    if for_model or processor_changes.removed:
+        model.commit(for_model, processor_changes.removed)
+    if keeps_journal:
+        dataset.commit({}, [JOURNAL])
+
+
+def _send(
+    dataset: Repo,
+    files: Mapping[str, Content],
+    changes: Changes,
+    journal: Journal,
+    there: Summary | None,
+    *,
+    keeps_journal: bool,
+) -> None:
+    """In one commit if the shards are few. Otherwise the small files go with the last, which removes what is stale."""
+    shards, has_journal = sorted(name for name in changes.uploads if "/" in name), JOURNAL in dataset.files
+    while len(shards) > _SHARDS_A_COMMIT:
+        batch, shards = shards[:_SHARDS_A_COMMIT], shards[_SHARDS_A_COMMIT:]
+        journal.files = sorted({*journal.files, *batch})
+        if there and not set(batch).isdisjoint(there["files"]):
+            journal.breaks = there["build"]
+        dataset.commit({name: files[name] for name in batch} | {JOURNAL: journal.content()})
+        has_journal = True
+    last = {name: files[name] for name in (*shards, *(name for name in changes.uploads if "/" not in name))}
+    removed = list(changes.removed)
+    if keeps_journal:
+        last[JOURNAL] = Journal(processor=journal.processor).content()
+    elif has_journal:
+        removed.append(JOURNAL)
+    if last or removed:
+        dataset.commit(last, removed)
+
+
+def _lineage(summary: Summary, there: Summary | None) -> list[str]:
+    """With the builds that the repo has held, so that a copy of any of them is later known to be out of date."""
+    ours = builds(summary)
+    if there is None:
+        return ours[:-1]
+    since = ours[len(ours) - ours[::-1].index(there["build"]) :] if there["build"] in ours else ours
+    return [*builds(there), *since][:-1]
 
 
 def _validate(api: HfApi, text: str, folder: Path) -> None:
@@ -101,12 +168,50 @@ def _validate(api: HfApi, text: str, folder: Path) -> None:
     hf_raise_for_status(response)
 
 
+def _refuse_publishing(repo: Repo, public: bool) -> None:
+    if repo.is_public and not public:
+        raise HfspeechError(
+            f"The {repo.type} repo {repo.id} is public. Nothing was uploaded. Pass --public to publish the corpus "
+            "there, or make the repo private in its settings, or choose another name."
+        )
+
+
+def _refuse_undoing(repo_id: str, there: Summary, summary: Summary, loses_shards: bool) -> None:
+    """A corpus may replace one that it was made from, or an unrelated one to which nothing was appended."""
+    theirs, ours, build = builds(there), builds(summary), there["build"]
+    # Counted, since a build comes round again when the rows that were appended to it are taken out.
+    if build == summary["build"] or ours.count(build) >= theirs.count(build):
+        return
+    if not set(ours).isdisjoint(theirs):
+        cause = "has changed since this copy was made, so the push could remove new rows or bring back excluded ones"
+    elif loses_shards and there.get("appended"):
+        cause = (
+            f"holds {there['appended']:,} appended rows, and this corpus was not made from it, so they could be lost"
+        )
+    else:
+        return
+    raise HfspeechError(
+        f"The corpus in {repo_id} {cause}. Nothing was uploaded. Run `hf download {repo_id} --repo-type dataset "
+        "--local-dir NEW`, append your inputs to NEW and push that; or pass --force to replace the repo's corpus."
+    )
+
+
+def _refuse_losing_edits(dataset: Repo, there: Summary | None, text: str, summary: Summary, folder: Path) -> None:
+    if lost := remote_cards.lost_edits(dataset, there, text, folder):
+        # The card of another build would bring that build's figures and list of files with it.
+        fits = there is not None and there.get("card") == summary["card"]
+        raise HfspeechError(
+            f"The push would undo edits of the {CARD} in {dataset.id}: {_some([f'{line!r:.80}' for line in lost])}. "
+            f"Nothing was uploaded. Make the same edits in {folder / CARD}"
+            f"{', or download the card and copy it over that file' if fits else ''}; or pass --force."
+        )
+
+
 def _refuse_losses(repo: Repo, losses: Sequence[str], ours: Collection[str]) -> None:
     if theirs := [name for name in losses if name not in ours]:
-        card_remedy = f" To keep the card, copy it over the corpus's {CARD}." if CARD in theirs else ""
         raise HfspeechError(
             f"The push would replace or remove what hfspeech did not put in the {repo.type} repo {repo.id}: "
-            f"{_some(theirs)}. Nothing was uploaded. Choose another name, or pass --force.{card_remedy}"
+            f"{_some(theirs)}. Nothing was uploaded. Choose another name, or pass --force."
         )
 
 
@@ -119,9 +224,9 @@ def _refuse_retokenizing(model: Repo, changes: Changes) -> None:
         )
 
 
-def _warn_of_other_shards(dataset: Repo, shard_names: Collection[str], ours: Collection[str]) -> None:
-    folders = {name.rpartition("/")[0] for name in shard_names}
-    others = sorted(dataset.files.keys() - {*ours, *shard_names})
+def _warn_of_other_shards(dataset: Repo, names: Collection[str], ours: Collection[str]) -> None:
+    folders = {name.rpartition("/")[0] for name in names if name.endswith(".parquet")}
+    others = sorted(dataset.files.keys() - {*ours, *names})
     if loaded := [name for name in others if name.endswith(".parquet") and name.rpartition("/")[0] in folders]:
         warn(f"load_dataset will take these files in {dataset.id}, which are not ours, as rows too: {_some(loaded)}.")
 
@@ -129,28 +234,3 @@ def _warn_of_other_shards(dataset: Repo, shard_names: Collection[str], ours: Col
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(names[:_NAMES_SHOWN]) + more
-
-
-def _create(api: HfApi, repo_id: str, repo_type: str, public: bool) -> str:
-    repo_id = api.create_repo(repo_id, repo_type=repo_type, private=not public, exist_ok=True).repo_id
-    if api.repo_info(repo_id, repo_type=repo_type).private is public:
-        warn(f"The {repo_type} repo {repo_id} exists and stays {'private' if public else 'public'}.")
-    return repo_id
-
-
-def _upload(repo: Repo, folder: Path, names: Sequence[str], removed: Sequence[str] = ()) -> None:
-    repo.api.upload_folder(
-        repo_id=repo.id,
-        repo_type=repo.type,
-        folder_path=folder,
-        allow_patterns=[glob.escape(name) for name in names],
-        delete_patterns=[glob.escape(name) for name in removed] or None,
-        commit_message="Upload with hfspeech",
-    )
-
-
-def _upload_card(repo: Repo, text: str) -> None:
-    if text != repo.card:
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, CARD).write_bytes(text.encode())
-            _upload(repo, Path(scratch), [CARD])

@@ -1,24 +1,26 @@
-"""What a push would change in a repo on the Hub, and which of the repo's files are ours to change."""
+"""A repo on the Hub: what a push would change in it, which of its files are ours to change, and changing them."""
 
 import hashlib
+import io
 import json
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
-import xxhash
-from huggingface_hub import HfApi, RepoFile
-from huggingface_hub.errors import RepositoryNotFoundError
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile
+from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
-from hfspeech.corpus import card
-from hfspeech.corpus.folder import GENERATOR, PROCESSOR_FILES
+from hfspeech.corpus import hub_errors
+from hfspeech.corpus.folder import PROCESSOR_FILES
+from hfspeech.corpus.outgoing import Content
+from hfspeech.corpus.summary import CARD, GENERATOR, JOURNAL, SUMMARY, Summary, read_ours
+from hfspeech.errors import HfspeechError
 from hfspeech.files import read_bytes
 
-CARD, SUMMARY = "README.md", "summary.json"
-
 _WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".onnx", ".gguf", ".nemo", ".pdparams")
-_SEAL = re.compile(r"\n<!-- hfspeech card ([0-9a-f]{16}) -->\n?")
+_THE_HUBS_OWN = ".gitattributes"
 
 
 @dataclass
@@ -36,70 +38,112 @@ class Changes:
         return self.replaced + self.removed
 
 
+@dataclass
+class Journal:
+    """What is ours while a push of several commits is under way, though the repo's summary does not say so."""
+
+    files: list[str] = field(default_factory=list)  # in the dataset repo; each is added by the commit that brings it
+    processor: dict[str, str] = field(default_factory=dict)  # the model repo's files from before, with their hashes
+    breaks: str | None = None  # the build that has had shards replaced
+
+    def content(self) -> bytes:
+        return json.dumps({"generator": GENERATOR, **vars(self)}, ensure_ascii=False).encode()
+
+
 class Repo:
     """A repo as it was before the push. One that does not exist has no files."""
 
     def __init__(self, api: HfApi, repo_id: str, repo_type: str) -> None:
         self.api, self.id, self.type = api, repo_id, repo_type
+        self._head, self.is_public, self.files = hub_errors.retrier()(self._look)
+        self._touched = {_THE_HUBS_OWN}
+        self.card = read_bytes(self.download(CARD)).decode("utf-8-sig", "replace") if CARD in self.files else None
+
+    def _look(self) -> tuple[str | None, bool, dict[str, RepoFile]]:
         try:
-            entries = list(api.list_repo_tree(repo_id, repo_type=repo_type, recursive=True))
+            info = self.api.repo_info(self.id, repo_type=self.type)
         except RepositoryNotFoundError:
-            entries = []
-        self.files = {entry.path: entry for entry in entries if isinstance(entry, RepoFile)}
-        self.card = self._download(CARD).decode(errors="replace") if CARD in self.files else None
+            return None, False, {}
+        entries = self.api.list_repo_tree(self.id, repo_type=self.type, recursive=True, revision=info.sha)
+        return info.sha, not info.private, {entry.path: entry for entry in entries if isinstance(entry, RepoFile)}
 
-    def _download(self, name: str) -> bytes:
-        return read_bytes(self.api.hf_hub_download(self.id, name, repo_type=self.type))
+    def download(self, name: str) -> Path:
+        fetch = self.api.hf_hub_download
+        return Path(str(hub_errors.retrier()(fetch, self.id, name, repo_type=self.type, revision=self._head)))
 
-    def listed_files(self) -> set[str]:
-        """The files of the corpus that was last pushed here, by its summary. The card speaks for itself."""
-        try:
-            summary = json.loads(self._download(SUMMARY)) if SUMMARY in self.files else {}
-            names = summary["files"] if summary["generator"] == GENERATOR else []
-            return (self.files.keys() & names) - {CARD}
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):  # someone else's summary.json
-            return set()
+    def _read_ours(self, name: str) -> dict[str, Any] | None:
+        return read_ours(self.download(name)) if name in self.files else None
 
-    def copies_of(self, other: "Repo", names: Iterable[str]) -> set[str]:
-        """Those of `other`'s files that this repo holds too, with the same content."""
-        return {name for name in names if name in self.files and self.files[name].blob_id == other.files[name].blob_id}
+    def summary(self) -> Summary | None:
+        """That of the corpus which was last pushed here."""
+        return self._read_ours(SUMMARY)
+
+    def journal(self) -> Journal:
+        """That of a push which was cut off, or an empty one."""
+        found = self._read_ours(JOURNAL)
+        return Journal(found["files"], found["processor"], found["breaks"]) if found else Journal()
+
+    def holding(self, hashes: Iterable[tuple[str, str]]) -> dict[str, str]:
+        """Those of these names under which the repo holds a file with that hash."""
+        return {name: blob for name, blob in hashes if name in self.files and self.files[name].blob_id == blob}
 
     def weights(self) -> list[str]:
         """A trained model's. Those of a codec are part of our processor."""
         return [name for name in self.files if name.lower().endswith(_WEIGHTS) and name not in PROCESSOR_FILES]
 
-    def changes(self, folder: Path, names: Collection[str], stale: Iterable[str]) -> Changes:
-        """What it takes for the repo to hold `names` as they are in `folder`, and no others of `stale`."""
+    def changes(self, files: Mapping[str, Content], stale: Iterable[str]) -> Changes:
+        """What it takes for the repo to hold `files`, and no others of `stale`."""
         return Changes(
-            added=[name for name in names if name not in self.files],
-            replaced=[name for name in names if name in self.files and not _is_same(folder / name, self.files[name])],
-            removed=sorted((self.files.keys() & stale) - set(names)),
+            added=[name for name in files if name not in self.files],
+            replaced=[name for name in files if name in self.files and not _is_same(files[name], self.files[name])],
+            removed=sorted((self.files.keys() & stale) - files.keys()),
         )
 
-    def may_take_card(self, text: str) -> bool:
-        """Whether `text` can replace the card and lose nothing that a person wrote there."""
-        if self.card is None or _unsealed(self.card) == _unsealed(text):
-            return True
-        if _SEAL.search(self.card):
-            return self.card == sealed(self.card)
-        return card.MARK in self.card  # the first release did not seal its cards
+    def create(self, *, public: bool) -> None:
+        """Also for a repo that exists, since that shows whether the token may write."""
+        hub_errors.retrier()(self.api.create_repo, self.id, repo_type=self.type, private=not public, exist_ok=True)
+        self._catch_up({}, ())
+
+    def commit(self, files: Mapping[str, Content], removed: Collection[str] = ()) -> None:
+        """One commit, which the Hub refuses if someone else has made one since we looked."""
+        self._touched |= {*files, *removed}
+        try:
+            self._head = hub_errors.retrier()(self._commit, files, removed)
+        except HfHubHTTPError as error:
+            if error.response.status_code != HTTPStatus.PRECONDITION_FAILED:
+                raise
+            self._catch_up(files, removed)  # it may have been our own first try, whose answer was lost
+
+    def _commit(self, files: Mapping[str, Content], removed: Collection[str]) -> str:
+        additions = [CommitOperationAdd(name, content) for name, content in files.items()]
+        return self.api.create_commit(
+            self.id,
+            [*additions, *map(CommitOperationDelete, removed)],
+            repo_type=self.type,
+            commit_message="Upload with hfspeech",
+            parent_commit=self._head,
+        ).oid
+
+    def _catch_up(self, files: Mapping[str, Content], removed: Collection[str]) -> None:
+        """Go on from the repo's newest commit, if it has these changes and none but ours."""
+        self._head, self.is_public, now = hub_errors.retrier()(self._look)
+        before, after = (
+            {name: file.blob_id for name, file in listing.items() if name not in self._touched}
+            for listing in (self.files, now)
+        )
+        has_files = all(name in now and _is_same(content, now[name]) for name, content in files.items())
+        if before != after or not has_files or now.keys() & removed:
+            raise HfspeechError(
+                f"Someone changed the {self.type} repo {self.id} during the push, so it was stopped. "
+                "Run it again: it will check what they did, and send only what is missing."
+            )
 
 
-def sealed(text: str) -> str:
-    """A card with its own hash in a comment, so that a later push can tell whether it was edited on the Hub."""
-    text = _unsealed(text)
-    return f"{text}\n<!-- hfspeech card {xxhash.xxh64_hexdigest(text.encode())} -->\n"
-
-
-def _unsealed(text: str) -> str:
-    return _SEAL.sub("", text)
-
-
-def _is_same(path: Path, remote: RepoFile) -> bool:
-    size = path.stat().st_size
+def _is_same(content: Content, remote: RepoFile) -> bool:
+    size = len(content) if isinstance(content, bytes) else content.stat().st_size
     if size != remote.size:
         return False
-    with path.open("rb") as file:
+    with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
         if remote.lfs:
             return hashlib.file_digest(file, "sha256").hexdigest() == remote.lfs.sha256
         return hashlib.file_digest(file, lambda: hashlib.sha1(b"blob %d\0" % size)).hexdigest() == remote.blob_id

@@ -11,6 +11,7 @@ Summary = dict[str, Any]
 
 GENERATOR = "hfspeech"
 CARD, SUMMARY = "README.md", "summary.json"
+JOURNAL = ".hfspeech-push.json"  # in a dataset repo, until a push of several commits has made its last
 
 
 def read_ours(path: Path) -> dict[str, Any] | None:

@@ -62,6 +62,7 @@ def _read(path: Path) -> tuple[Values, bool]:
         raise HfspeechError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
     if not isinstance(written, dict):
         raise HfspeechError(f"{path} is not a recipe. Write one `option: value` on each line.")
+    written.pop("withheld", None)
     was_saved = "format_version" in written
     check_format_version(written.pop("format_version", FORMAT_VERSION), str(path))
     return parse_options(written), was_saved
