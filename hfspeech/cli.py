@@ -77,8 +77,8 @@ def app() -> None:
 def prepare(**options: Any) -> None:
     """Write a corpus with features, labels and statistics.
 
-    A MANIFEST is a file, a folder or hf://datasets/NAME. A lone one is the split `train`. If the run is interrupted,
-    run it again to go on.
+    A MANIFEST is a file, a folder or hf://datasets/NAME. A lone one is the split `train`, unless it is a file named
+    like `test.jsonl`. If the run is interrupted, run it again to go on.
     """
     results.show_corpus(hfspeech.prepare(**_given(options)), options["out"].rstrip("/") or "/")
 

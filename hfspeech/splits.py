@@ -21,7 +21,7 @@ class Role(Enum):
 
 def is_held_out(split: str) -> bool:
     """Whether the name alone says so, as `test`, `dev_clean` and `wsj_eval92` do, and `devanagari` does not."""
-    return not _is_training(split) and _HELD_OUT.search(split.lower()) is not None
+    return not is_training(split) and _HELD_OUT.search(split.lower()) is not None
 
 
 def roles_of(splits: Iterable[str], carved: Collection[str] = ()) -> dict[str, Role]:
@@ -32,7 +32,7 @@ def roles_of(splits: Iterable[str], carved: Collection[str] = ()) -> dict[str, R
     names = list(dict.fromkeys(splits))
     roles = {name: Role.HELD_OUT if name in carved or is_held_out(name) else Role.NEITHER for name in names}
     given = [name for name in names if name not in carved]
-    training = [name for name in given if _is_training(name)]
+    training = [name for name in given if is_training(name)]
     if given and not training and roles[given[0]] is Role.NEITHER:
         training = given[:1] if len(given) == 1 or not NOT_FOR_TRAINING.fullmatch(given[0].lower()) else []
     return roles | dict.fromkeys(training, Role.TRAINING)
@@ -47,7 +47,7 @@ def learned_from(roles: Mapping[str, Role]) -> list[str]:
     return with_role(roles, Role.TRAINING) or list(roles)[:1]
 
 
-def _is_training(split: str) -> bool:
+def is_training(split: str) -> bool:
     return split.lower().startswith("train")
 
 

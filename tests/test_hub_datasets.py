@@ -63,7 +63,7 @@ def test_a_split_column_is_honoured_unless_the_split_is_given(tmp_path, out):
     assert {split: pick(rows, *SHOWN) for split, rows in read_splits(path).items()} == {
         split: [(f"s{n}", TEXTS[n], f"c{n}", "cy", None, None)] for split, n in SPONTANEOUS.items()
     }
-    for rows in (read_rows(f"train={path}"), read_rows(path, split_column=False), read_rows(path, columns=["split="])):
+    for rows in (read_rows(f"train={path}"), read_rows(path, columns=["split="])):
         assert pick(rows, "text") == TEXTS
     assert list(hfspeech.read_manifest(path)["manifest_split"]) == ["test", "train", None, "dev"]
 
@@ -116,7 +116,7 @@ def test_a_streams_late_split_is_noticed():
         (["data-00000-of-00002", "data-00001-of-00002"], {"train": 2}, {"train": 2}),
         (["data-00000-of-00001", "test-00000-of-00001"], {"train": 1, "test": 1}, {"train": 1, "test": 1}),
         (["mine-00000-of-00002", "mine-00001-of-00002"], {"train": 2}, {"train": 2}),
-        (["test-00000-of-00001"], {"test": 1}, {"train": 1}),
+        (["test-00000-of-00001"], {"test": 1}, {"test": 1}),
         (["9_hours-00000-of-00001", "train"], {"train": 1, "9_hours": 1}, {"9_hours": 1, "train": 1}),
         (["other", "test"], {"test": 1, "other": 1}, {"test": 1, "other": 1}),
         (["ann-00000-of-00001", "bob-00000-of-00001"], None, {"train": 2}),

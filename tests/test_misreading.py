@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reading import pick, read_rows, read_splits, write_files
+from reading import pick, read_rows, write_files
 from support import needs, stored_audio, write_jsonl, write_noise
 from textgrids import write_grid
 
@@ -226,14 +226,6 @@ def test_audio_given_as_an_array_keeps_its_samples_and_needs_its_rate(array, tmp
     rows = read_rows(tmp_path / "m.parquet")
     assert stored_audio(rows[0])[0].tolist() == [0.0, 0.5, -0.25]
     assert pick(rows, "fault") == [None, "unreadable_audio"]
-
-
-def test_a_split_field_that_the_first_rows_lack_is_used_if_named_and_otherwise_pointed_out(tmp_path):
-    rows = [{"audio_filepath": f"{number}.wav", "text": "hi"} for number in range(50)]
-    write_jsonl(tmp_path / "m.jsonl", [*rows, {"audio_filepath": "held.wav", "text": "hi", "split": "test"}])
-    assert pick(read_splits(tmp_path / "m.jsonl", columns=["split=split"])["test"], "id") == ["held"]
-    with pytest.warns(UserWarning, match="`split` is no field of the first rows.*--column split=split"):
-        assert list(read_splits(tmp_path / "m.jsonl")) == ["train"]
 
 
 def test_two_entries_under_one_id_are_refused(tmp_path):

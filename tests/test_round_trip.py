@@ -26,8 +26,8 @@ INPUTS = MANIFESTS | {
 
 def resolved_rows(source):
     """With what `read_manifest` adds from the audio's headers, and without the nulls of absent columns."""
-    options = read_options(None, None, None, None, split_column=False)
-    [sources] = find_splits(source, options).values()
+    options = read_options(None, None, None, None)
+    [sources] = find_splits(source, options, divide=False).values()
     return [
         {name: value for name, value in row.items() if value is not None and name not in UNSTORED}
         | {"fault": faults.get(position) and faults[position].reason}

@@ -41,7 +41,6 @@ class Choices:
     def fill(self, records: list[Fields], faults: dict[int, RowError]) -> tuple[dict[str, pa.Array], list[str]]:
         """The columns, and the keys that have something else to give. Adds to `faults`."""
         present = dict.fromkeys(chain.from_iterable(records))
-        self._warn_of_late_split(present.keys() - self._keys)
         self._keys |= present
         if len(self._keys) > MAX_FIELDS:
             raise ManifestError(f"{self._source.place} has over {MAX_FIELDS} different fields. Is it a manifest?")
@@ -88,17 +87,6 @@ class Choices:
                 raise ManifestError(
                     f"{place} has `{key}` and `{self.taken['end']}`. To cut the audio at those times, pass "
                     f"--column offset={key}. If the clips are cut already, pass --column end=."
-                )
-
-    def _warn_of_late_split(self, new_keys: Collection[str]) -> None:
-        """The splits were settled by the first rows' fields, so rows marked as a test set would be trained on."""
-        if not self._source.manifest.options.split_column or "split" in self._chosen:
-            return
-        for key in fields.keys_for("split", new_keys, {}):
-            if (names := self._source.field_names()) and key not in names:
-                warn(
-                    f"{self._source.place}: `{key}` is no field of the first rows, so it divides nothing. "
-                    f"To divide the rows by it, pass --column split={key}. To ignore it, pass --column split=."
                 )
 
     def _names_speech(self) -> bool:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from hfspeech.errors import HfspeechError, ManifestError
 from hfspeech.files import absolute
-from hfspeech.manifests import folders, split_column, split_names
+from hfspeech.manifests import folders, split_column, split_folders, split_names
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.sources import Readable, open_source
 from hfspeech.manifests.split_names import split_name
+from hfspeech.splits import is_held_out, is_training
 
 Splits = dict[str, list[Readable]]
 
@@ -24,9 +25,9 @@ class Named(NamedTuple):
     options: ReadOptions
 
 
-def find_splits(manifests: Any, options: ReadOptions) -> Splits:
-    """The sources of each split, of all the inputs together."""
-    found = find_inputs(name_inputs(manifests, options))
+def find_splits(manifests: Any, options: ReadOptions, *, divide: bool = True) -> Splits:
+    """The sources of each split, of all the inputs together. Without `divide`, each manifest stays in one piece."""
+    found = find_inputs(name_inputs(manifests, options), divide=divide)
     return {split: list(chain.from_iterable(by_input.values())) for split, by_input in found.items()}
 
 
@@ -37,13 +38,14 @@ def name_inputs(manifests: Any, options: ReadOptions) -> list[Named]:
     return [Named(*_separate_name(source), options) for source in _as_list(manifests)]
 
 
-def find_inputs(named: Sequence[Named]) -> dict[str, dict[int, list[Readable]]]:
+def find_inputs(named: Sequence[Named], *, divide: bool = True) -> dict[str, dict[int, list[Readable]]]:
     """The sources by split, and then by their input's position."""
     if not named:
         raise HfspeechError("No manifest was given. Pass at least one file or folder.")
-    # A lone manifest is train whatever it is called. Among several, each one's name says which it is.
     labels = [name or _file_name(source) for name, source, _ in named]
-    usual = split_names.splits_of_files(labels, named_by_user=True) if len(named) > 1 else ["train"]
+    usual = (
+        split_names.splits_of_files(labels, named_by_user=True) if len(named) > 1 else [_lone_split(named[0].source)]
+    )
     splits: dict[str, dict[int, list[Readable]]] = {}
     for position, ((name, source, options), usual_name) in enumerate(zip(named, usual, strict=True)):
         found = _splits_of(source, options)
@@ -51,7 +53,8 @@ def find_inputs(named: Sequence[Named]) -> dict[str, dict[int, list[Readable]]]:
             found = {name: _take_one(found, name, source)}
         else:
             found = {usual_name or "train": found["train"]} if [*found] == ["train"] else found
-            found = _divided(found, options) if options.split_column else found
+            found = _with_split_fields(found, options)
+            found = _divided(found, options, is_lone=len(named) == len(found) == 1) if divide else found
         for split, sources in found.items():
             splits.setdefault(split_name(split), {}).setdefault(position, []).extend(sources)
     if named[0].split:
@@ -72,6 +75,12 @@ def _separate_name(source: Any) -> tuple[str, Any]:
 
 def _file_name(source: object) -> str:
     return Path(source).name if isinstance(source, str | os.PathLike) else ""
+
+
+def _lone_split(source: object) -> str:
+    """A folder's name says too little: LibriSpeech's `test-other` is as often a small corpus to carve splits from."""
+    is_file = isinstance(source, str | os.PathLike) and absolute(source).is_file()
+    return split_names.split_of_lone_file(_file_name(source)) if is_file else "train"
 
 
 def _take_one(found: Splits, name: str, source: object) -> list[Readable]:
@@ -102,12 +111,27 @@ def _splits_of(source: Any, options: ReadOptions) -> Splits:
     return {name: list(paths) for name, paths in found.items()}
 
 
-def _divided(found: Splits, options: ReadOptions) -> Splits:
-    """Move the rows that would be trained on to where their `split` column puts them. Held-out rows never move."""
+def _with_split_fields(found: Splits, options: ReadOptions) -> Splits:
+    """An input's only table gets a `split` field, if its audio lies in the folders of several splits."""
+    if [*found] != ["train"] or len(found["train"]) > 1:
+        return found
+    source = open_source(found["train"][0], options)
+    labelled = split_folders.with_split_field(source)
+    return found if labelled is source else {"train": [labelled]}
+
+
+def _divided(found: Splits, options: ReadOptions, *, is_lone: bool) -> Splits:
+    """Move the rows that would be trained on to where their `split` column puts them.
+
+    Held-out rows move only out of a lone manifest that marks training and held-out rows, and so is a whole corpus.
+    """
     splits: Splits = {}
     for name, sources in found.items():
         for source in sources:
-            parts = split_column.divide(open_source(source, options)) if name == "train" else {}
+            may_be_whole = is_lone and isinstance(source, Path) and not split_names.is_shard(source.name)
+            parts = split_column.divide(open_source(source, options)) if is_training(name) or may_be_whole else {}
+            if not is_training(name) and not (any(map(is_training, parts)) and any(map(is_held_out, parts))):
+                parts = {}
             for split, part in parts.items() or [(name, source)]:
-                splits.setdefault(split, []).append(part)
+                splits.setdefault(name if split == "train" and is_training(name) else split, []).append(part)
     return splits

@@ -20,6 +20,7 @@ from hfspeech.manifests.formats import (
 )
 from hfspeech.manifests.manifest import Manifest, ReadOptions
 from hfspeech.manifests.split_names import MANIFEST_SUFFIXES, split_in
+from hfspeech.splits import is_training
 
 Found = dict[str, list[Path]]  # each split's manifests
 
@@ -37,7 +38,7 @@ def search(folder: Path, options: ReadOptions) -> Found:
 
 
 def _rank(split: str) -> tuple[bool, bool]:
-    return not split.startswith("train"), split.startswith("test")
+    return not is_training(split), split.startswith("test")
 
 
 def _manifests_in(folder: Path, options: ReadOptions) -> list[Manifest]:
@@ -77,8 +78,7 @@ def _in_folder(folder: Path, options: ReadOptions) -> Found:
         return {name: [path] for name, path in official.items()}
     paths = [manifest.path for manifest in _manifests_in(folder, options)]
     if len(paths) == 1:
-        stated = split_in(paths[0].name) if split_names.is_shard(paths[0].name) else None
-        return {stated if stated and split_names.begins_as_held_out(stated) else "train": paths}
+        return {split_names.split_of_lone_file(paths[0].name): paths}
     splits: Found = {}
     names = split_names.splits_of_files([path.name for path in paths], named_by_user=False)
     for path, name in zip(paths, names, strict=True):
@@ -167,7 +167,7 @@ def _as_tar_shards(folder: Path, options: ReadOptions) -> Found:
         name = next(filter(None, map(split_names.split_of_tar, path.relative_to(folder).parts)), "")
         splits.setdefault(name, []).append(path)
     if unnamed := splits.pop("", []):
-        if any(name.startswith("train") for name in splits):
+        if any(map(is_training, splits)):
             _warn_of_unknown_split(unnamed, folder, "FILE")
         else:
             splits["train"] = unnamed

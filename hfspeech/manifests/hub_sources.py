@@ -17,7 +17,7 @@ from hfspeech.languages import language_in_name
 from hfspeech.manifests import embedded
 from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.formats import parquet, webdataset
-from hfspeech.manifests.hub_errors import explained
+from hfspeech.manifests.hub_errors import PREFIX, explained
 from hfspeech.manifests.manifest import Manifest, ReadOptions, Record
 from hfspeech.manifests.sources import FileSource, Source, StreamSource, class_labels
 
@@ -69,7 +69,7 @@ class ParquetSplit(_HubSplit):
 
 
 class TarSplit(_HubSplit):
-    format = "webdataset"
+    format, knows_its_fields = "webdataset", False
 
     def records(self) -> Iterator[Record]:
         with explained(self.place):
@@ -88,9 +88,17 @@ class FolderSplit(_HubSplit):
 
     is_remote = False  # only the audio is costly, and that is fetched last
 
+    @functools.cached_property
+    def _table_urls(self) -> dict[str, list[str]]:
+        """Each split's. `datasets` lists none for `data/train` if the table lies above that folder."""
+        with explained(self.place):
+            return {
+                str(split): [url for url in files if posixpath.basename(url) in _METADATA] or _table_above(files)
+                for split, files in self._builder.config.data_files.items()
+            }
+
     def _tables(self) -> Iterator[tuple[str, Source]]:
-        urls = [url for url in self._files if posixpath.basename(url) in _METADATA]
-        if not urls:
+        if not (urls := self._table_urls[self._split]):
             raise ManifestError(
                 f"{self.place} has no metadata table. Fetch it with `hf download`, and name the folder."
             )
@@ -106,7 +114,7 @@ class FolderSplit(_HubSplit):
         elsewhere = {url for files in splits.values() for url in files} - own
         for table_url, table in self._tables():
             # A table may serve several splits. A row whose file is in none of them is lost, and goes with the first.
-            takes_lost = self._split == next(str(split) for split, files in splits.items() if table_url in files)
+            takes_lost = self._split == next(split for split, urls in self._table_urls.items() if table_url in urls)
             for source, record in table.records():
                 url = ""
                 if isinstance(record, dict) and isinstance(name := record.pop("file_name", None), str):
@@ -127,9 +135,25 @@ class FolderSplit(_HubSplit):
     def field_names(self) -> list[str]:
         return next(table.field_names() for _, table in self._tables())
 
+    def path_fields_with_splits(self) -> list[str]:
+        return ["@name"] if len(self._builder.config.data_files) == 1 else []
+
+
+def _table_above(files: list[str]) -> list[str]:
+    """The metadata table in the nearest folder that holds all these files, if there is one."""
+    folder = posixpath.commonpath([posixpath.dirname(url).removeprefix(PREFIX) for url in files]) if files else ""
+    while "/" in folder:  # OWNER/NAME is the top
+        for name in _METADATA:
+            if HfFileSystem().isfile(url := f"{PREFIX}{folder}/{name}"):
+                return [url]
+        folder = posixpath.dirname(folder)
+    return []
+
 
 class StreamedSplit(_HubSplit):
     """Any other kind of file, which `datasets` streams."""
+
+    knows_its_fields = False
 
     @functools.cached_property
     def _stream(self) -> StreamSource:

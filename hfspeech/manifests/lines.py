@@ -7,6 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from hfspeech.errors import ManifestError, RowError
 from hfspeech.limits import MAX_DOCUMENT_BYTES, MAX_GZIP_EXPANSION, MAX_LINE_CHARACTERS
 
@@ -56,6 +59,17 @@ def _blocks(path: Path) -> Iterator[str]:
                 raise ManifestError(f"{path} expands over {MAX_GZIP_EXPANSION} times. If it is a manifest, unzip it.")
             yield block
             size = _BLOCK
+
+
+def mentions(path: Path, pattern: str) -> bool:
+    """Whether a short match of this pattern is anywhere in the text, in any case. Far quicker than parsing it."""
+    tail = ""
+    for block in _blocks(path):
+        text = pa.array([(tail + block).encode(errors="replace")])
+        if pc.match_substring_regex(text, pattern, ignore_case=True)[0].as_py():
+            return True
+        tail = block[-256:]
+    return False
 
 
 def all_lines(path: Path) -> Iterator[str]:

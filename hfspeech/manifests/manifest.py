@@ -30,7 +30,6 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     alignments: Path | None = None
     aligned: bool = False  # look for a TextGrid beside each audio file
-    split_column: bool = True  # let a `split` column divide the rows
     needs_text: bool = True  # False admits a table or a folder that has only audio
 
     @property

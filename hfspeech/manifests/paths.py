@@ -1,6 +1,8 @@
 """Finding the files that a manifest names: one root for the whole manifest, chosen by trying a sample."""
 
 import functools
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +25,22 @@ class _Rule(NamedTuple):
     prefix: str
     cut: int  # how many leading folders to take off first
     completes: bool = False  # whether a name without an extension is given its file's
+
+
+def is_absolute(path: str) -> bool:
+    return bool(re.match(ABSOLUTE, path))
+
+
+def below(folder: str, root: Path | None) -> str | None:
+    """The way from `root` down to an absolute folder, as written or with links resolved. None if it lies elsewhere."""
+    path = expanded(folder)
+    if root is None or not path.is_absolute() or "\0" in folder:
+        return None
+    for form in (os.path.normpath, os.path.realpath):
+        inner, outer = Path(form(path)), Path(form(root))
+        if inner.is_relative_to(outer):
+            return "/".join(inner.relative_to(outer).parts)
+    return None
 
 
 def exists(location: str) -> bool:

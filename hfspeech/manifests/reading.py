@@ -26,7 +26,6 @@ def read_options(
     alignments: PathLike | None,
     aligned: bool = False,
     *,
-    split_column: bool = True,
     needs_text: bool = True,
 ) -> ReadOptions:
     if format:
@@ -35,7 +34,7 @@ def read_options(
     for flag, folder in (("--audio-root", root), ("--alignments", grids)):
         if folder is not None and not folder.is_dir():
             raise HfspeechError(f"{flag} {folder} is not a folder. Check the path.")
-    return ReadOptions(format, root, fields.parse_columns(columns), grids, aligned, split_column, needs_text)
+    return ReadOptions(format, root, fields.parse_columns(columns), grids, aligned, needs_text)
 
 
 def read_chunks(

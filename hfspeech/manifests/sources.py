@@ -13,16 +13,22 @@ import pyarrow as pa
 
 from hfspeech.errors import ManifestError
 from hfspeech.languages import language_in_name
-from hfspeech.manifests import delimited, embedded, registry, split_names
+from hfspeech.manifests import delimited, embedded, fields, lines, registry, split_names
 from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.formats import kaldi, librispeech, ljspeech, parquet, sidecar, timed, vits, webdataset
 from hfspeech.manifests.manifest import Manifest, ReadOptions, Record
+from hfspeech.splits import HELD_OUT_WORD
 
 if TYPE_CHECKING:
     import datasets
 
 _GLANCE_ROWS = 2048
+_SAMPLES_TRIED = 8
 _STREAM_GLANCE_ROWS = 256  # which are held in memory, audio and all
+_WITHOUT_FIELDS = (kaldi, librispeech, sidecar, timed, webdataset)
+_HELD_OUT_FOLDER = (
+    HELD_OUT_WORD.removesuffix("(?![a-z])") + r"(?:[^a-z/\\][^/\\\n\"]{0,60})?[/\\]"
+)  # Arrow has no lookahead
 
 
 class Source(abc.ABC):
@@ -30,6 +36,8 @@ class Source(abc.ABC):
     name: str  # without folders
     place: str  # for messages
     is_remote = False  # too slow to look through before reading
+    knows_its_fields = True  # False where a late row may have a field that there was no telling of
+    own_folder: Path | None = None  # of a manifest on disk
 
     @property
     @abc.abstractmethod
@@ -63,10 +71,47 @@ class Source(abc.ABC):
         """What to call the keys that a format's module sets outright, such as `@text`."""
         return {}
 
+    def may_have_late_field(self, name: str) -> bool:
+        """Whether it is worth looking through all the rows for a field that `field_names` lacks."""
+        return False
+
+    def path_fields_with_splits(self) -> list[str]:
+        """The fields that name audio files, if the folders in them might tell held-out rows from others."""
+        return []
+
+
+class View(Source):
+    """Another source's rows, chosen or changed."""
+
+    def __init__(self, whole: Source) -> None:
+        self._whole, self.manifest, self.name, self.place = whole, whole.manifest, whole.name, whole.place
+        self.is_remote, self.own_folder = whole.is_remote, whole.own_folder
+
+    @property
+    def format(self) -> str:
+        return self._whole.format
+
+    @property
+    def language(self) -> str | None:
+        return self._whole.language
+
+    def with_audio(self, records: Iterator[Record]) -> Iterator[Record]:
+        return self._whole.with_audio(records)
+
+    def field_names(self) -> list[str]:
+        return self._whole.field_names()
+
+    def glance(self, names: Collection[str]) -> list[Fields]:
+        return self._whole.glance(names)
+
+    def field_labels(self) -> Mapping[str, str]:
+        return self._whole.field_labels()
+
 
 class FileSource(Source):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.manifest, self.name, self.place = Manifest(path, options), path.name, str(path)
+        self.own_folder = self.manifest.folder
 
     @functools.cached_property
     def _module(self) -> ModuleType:
@@ -89,7 +134,7 @@ class FileSource(Source):
         return self._module.read(self.manifest)
 
     def field_names(self) -> list[str]:
-        if self.manifest.path.is_dir() or self._module in (kaldi, librispeech, sidecar, timed, webdataset):
+        if self.manifest.path.is_dir() or self._module in _WITHOUT_FIELDS:
             return []
         if self._module is parquet:
             with parquet.local(self.manifest.path) as file:
@@ -110,6 +155,23 @@ class FileSource(Source):
         layout = self._module.layout(self.manifest)
         positions = {"@audio_path": layout.audio, "@text": layout.text, **layout.others}
         return {key: f"field {position + 1}" for key, position in positions.items()}
+
+    def may_have_late_field(self, name: str) -> bool:
+        if self._module is webdataset:
+            return any(fields.keys_for(name, record, {}) for record in islice(self.skim([]), _SAMPLES_TRIED))
+        if self._module is parquet or self._module in _WITHOUT_FIELDS or not self.manifest.is_json:
+            return False
+        return lines.mentions(self.manifest.path, rf'"\W*{name}\W*"\s*:')
+
+    def path_fields_with_splits(self) -> list[str]:
+        if self._module in _WITHOUT_FIELDS or split_names.split_in(self.name):
+            return []
+        names, chosen = self.field_names(), self.manifest.options.columns
+        if self._module is parquet:
+            return [] if parquet.embeds_audio(self.manifest.path) else fields.keys_for("audio_path", names, chosen)
+        if not lines.mentions(self.manifest.path, _HELD_OUT_FOLDER):
+            return []
+        return fields.keys_for("audio_path", [*names, "@audio_path"], chosen)
 
 
 class DatasetSource(Source):
@@ -144,7 +206,7 @@ class DatasetSource(Source):
 class StreamSource(DatasetSource):
     """The rows that are glanced at are kept for reading, as a stream may be slow to start or run only once."""
 
-    is_remote = True
+    is_remote, knows_its_fields = True, False
     _started: tuple[deque[Record], Iterator[Record]] | None = None
 
     def records(self) -> Iterator[Record]:

@@ -2,94 +2,106 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from hfspeech.errors import ManifestError
 from hfspeech.manifests import embedded, fields, split_names
 from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.manifest import Record
-from hfspeech.manifests.sources import Source
+from hfspeech.manifests.sources import Source, View
+from hfspeech.splits import is_held_out, is_training
 
 UNASSIGNED = "unassigned"
 _MOST_SPLITS = 100
 
 
-def divide(source: Source) -> dict[str, Source]:
+def divide(source: Source) -> Mapping[str, Source]:
     """A source for each split's rows, or nothing if there is no such column, or it only ever says train."""
+    field, is_guess = find_field(source), "split" not in source.manifest.options.columns
+    if field is None:
+        return {"train": _Watched(source)} if is_guess and not source.knows_its_fields else {}
+    if source.is_remote and is_guess:
+        seen = _values_in(source.glance([field]), field)
+        if len(seen) == 1 and not is_held_out(seen[0]) and (is_training(seen[0]) or not seen[0]):
+            return {"train": Part(source, field, "train", {seen[0]: "train"})}  # it stops if a later row differs
+        if not any(map(_names_a_split, seen)):
+            return {"train": _Watched(source)}
+    values = _values_in(source.skim([field]), field)
+    if all(map(is_training, values)) or (is_guess and not any(map(_names_a_split, values))):
+        return {}  # in the second case, the word means something else here
+    if len(values) > _MOST_SPLITS:
+        raise ManifestError(f"{source.place}: `{field}` names over {_MOST_SPLITS} splits. Pass --column split=.")
+    # Where only the held-out rows are marked, the others are the training set.
+    unmarked = "train" if all(map(is_held_out, filter(None, values))) else UNASSIGNED
+    splits = {value: value or unmarked for value in values}
+    ordered = sorted(splits.items(), key=lambda pair: (not is_training(pair[1]), not is_held_out(pair[1]), pair[1]))
+    return {split: Part(source, field, split, dict(ordered)) for _, split in ordered}
+
+
+def find_field(source: Source) -> str | None:
+    """The field that says each row's split, even if the first rows lack it."""
     chosen, names = source.manifest.options.columns, source.field_names()
-    if chosen.get("split") and not fields.keys_for("split", names, chosen) and source.manifest.path.is_file():
-        names = sorted({key for record in source.skim([]) for key in record})  # the first rows may lack it
     if "split" not in chosen and embedded.is_ours(names) and "split" not in names:
         chosen = {"split": "manifest_split"}
-    field = next(iter(fields.keys_for("split", names, chosen)), None)
-    if field is None:
-        return {}
-    is_guess = "split" not in source.manifest.options.columns
-    if source.is_remote and is_guess:
-        seen = _splits_in(source.glance([field]), field)
-        if not any(map(split_names.begins_as_split, seen)) and seen != [UNASSIGNED]:
-            return {}
-        if len(seen) == 1 and not split_names.begins_as_held_out(seen[0]):
-            return {"train": Part(source, field, seen[0], seen)}  # it stops if a later row says otherwise
-    splits = _splits_in(source.skim([field]), field)
-    if all(split.startswith("train") for split in splits):
-        return {}
-    if is_guess and not any(map(split_names.begins_as_split, splits)):
-        return {}  # the word means something else here
-    if len(splits) > _MOST_SPLITS:
-        raise ManifestError(f"{source.place}: `{field}` names over {_MOST_SPLITS} splits. Pass --column split=.")
-    splits.sort(key=lambda split: (not split.startswith("train"), not split_names.begins_as_held_out(split), split))
-    return {split: Part(source, field, split, splits) for split in splits}
+    elif chosen.get("split") != "" and not fields.keys_for("split", names, chosen):
+        is_worth_a_pass = "split" in chosen or source.may_have_late_field("split")
+        names = sorted({key for record in source.skim([]) for key in record}) if is_worth_a_pass else []
+    return next(iter(fields.keys_for("split", names, chosen)), None)
 
 
-def _splits_in(records: Iterator[Fields] | list[Fields], field: str) -> list[str]:
-    return list(dict.fromkeys(_split_of(str(record.get(field))) for record in records))
+def _names_a_split(value: str) -> bool:
+    return split_names.begins_as_split(value) or is_held_out(value)
+
+
+def _values_in(records: Iterable[Fields], field: str) -> list[str]:
+    return list(dict.fromkeys(_tidied(str(record.get(field))) for record in records))
 
 
 @functools.lru_cache(maxsize=1024)
-def _split_of(value: str) -> str:
+def _tidied(value: str) -> str:
+    """Empty where the cell says nothing."""
     name = re.sub(r"\W+", "_", value.lower()).strip("_")
-    return UNASSIGNED if name in ("", "none", "nan", "null", "na", "n_a") else name
+    return "" if name in ("none", "nan", "null", "na", "n_a") else name
 
 
-class Part(Source):
-    """The rows of one split. Records too broken to say which they are in go with the first of `splits`."""
+def _too_late(place: str, field: str, value: str, source: str) -> ManifestError:
+    return ManifestError(
+        f"{place}: `{field}` is {value!r} at {source}, unlike in the first rows, which settled the splits. "
+        f"To divide the rows by it, pass --column split={field}. To ignore it, pass --column split=."
+    )
 
-    def __init__(self, whole: Source, field: str, split: str, splits: list[str]) -> None:
-        self._whole, self._field, self._split, self._splits = whole, field, split, splits
-        self.manifest, self.place, self.is_remote = whole.manifest, whole.place, whole.is_remote
-        self.name = f"{whole.name} ({field} = {split})"
 
-    @property
-    def format(self) -> str:
-        return self._whole.format
+class Part(View):
+    """The rows of one split. `splits` gives each value's, and its first takes the records too broken to say."""
 
-    @property
-    def language(self) -> str | None:
-        return self._whole.language
+    def __init__(self, whole: Source, field: str, split: str, splits: Mapping[str, str]) -> None:
+        super().__init__(whole)
+        self._field, self._split, self._splits = field, split, splits
+        self.name = f"{whole.name} ({field.removeprefix('@')} = {split})"
 
     def records(self) -> Iterator[Record]:
+        first = next(iter(self._splits))
         for source, record in self._whole.records():
-            split = self._splits[0]
-            if isinstance(record, dict):  # --column asks that each part have the field
-                split = _split_of(str(record.setdefault(self._field, None)))
-            if split == self._split:
+            # --column asks that each part have the field.
+            value = _tidied(str(record.setdefault(self._field, None))) if isinstance(record, dict) else first
+            if value not in self._splits:
+                raise _too_late(self.place, self._field, value, source)
+            if self._splits[value] == self._split:
                 yield source, record
-            elif split not in self._splits:
-                raise ManifestError(
-                    f"{self.place}: `{self._field}` is {split!r} at {source}, after many rows of {self._splits[0]!r}. "
-                    f"To divide the rows by it, pass --column split={self._field}. To ignore it, pass --column split=."
-                )
-
-    def with_audio(self, records: Iterator[Record]) -> Iterator[Record]:
-        return self._whole.with_audio(records)
-
-    def field_names(self) -> list[str]:
-        return self._whole.field_names()
 
     def glance(self, names: Collection[str]) -> list[Fields]:
         records = self._whole.glance([*names, self._field])
-        return [record for record in records if _split_of(str(record.get(self._field))) == self._split]
+        return [row for row in records if self._splits.get(_tidied(str(row.get(self._field)))) == self._split]
 
-    def field_labels(self) -> Mapping[str, str]:
-        return self._whole.field_labels()
+
+class _Watched(View):
+    """Training rows that cannot be looked through beforehand. One that says it is held out stops the reading."""
+
+    def records(self) -> Iterator[Record]:
+        keys_for = functools.lru_cache(maxsize=64)(lambda keys: fields.keys_for("split", keys, {}))
+        for source, record in self._whole.records():
+            if isinstance(record, dict):
+                for field in keys_for(tuple(record)):
+                    if is_held_out(value := _tidied(str(record[field]))):
+                        raise _too_late(self.place, field, value, source)
+            yield source, record

@@ -5,16 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from hfspeech.errors import HfspeechError
+from hfspeech.splits import HELD_OUT_WORD, NOT_FOR_TRAINING, is_held_out, is_training
 
 MANIFEST_SUFFIXES = (".jsonl", ".json", ".gz", ".csv", ".tsv", ".psv", ".txt", ".list", ".parquet")
 
-_HELD_OUT_WORD = r"(?:dev(?:el)?|val(?:id|idation)?|test(?:ing)?|eval(?:uation)?)(?![a-z])"
-_SPLIT_WORD = rf"(?:train(?:ing)?(?![a-z])|{_HELD_OUT_WORD})"
+_SPLIT_WORD = rf"(?:train(?:ing)?(?:sets?|data|clean|other)?(?![a-z])|{HELD_OUT_WORD})"
 _SPLIT_IN_NAME = re.compile(rf"(?<![a-z]){_SPLIT_WORD}.*")
 _NOT_PART_OF_A_SPLIT = re.compile(r"[-_.](?:manifest|filelist|cuts|supervisions|data|\d{5}-of-\d{5}.*)(?![a-z])")
 _SHARD = re.compile(r"(.+?)-\d{5}-of-\d+.*\.parquet")
-# Common Voice's, MLS's and the like: they overlap the test set or the training set, or are unchecked.
-_NOT_FOR_TRAINING = re.compile(r"(?:in|un)?validated|other|unlabell?ed|unassigned|\d+_hours?")
 
 _T = TypeVar("_T")
 
@@ -31,16 +29,22 @@ def begins_as_split(name: str) -> bool:
     return bool(re.match(_SPLIT_WORD, name.lower()))
 
 
-def begins_as_held_out(name: str) -> bool:
-    return bool(re.match(_HELD_OUT_WORD, name.lower()))
+def _stem(name: str) -> str:
+    for suffix in (".gz", *MANIFEST_SUFFIXES):
+        name = name.lower().removesuffix(suffix)
+    return name
 
 
 def split_in(name: str) -> str | None:
     """`"ljs_audio_text_val_filelist.txt"` gives `"val"`."""
-    for suffix in (".gz", *MANIFEST_SUFFIXES):
-        name = name.lower().removesuffix(suffix)
-    match = _SPLIT_IN_NAME.search(name)
+    match = _SPLIT_IN_NAME.search(_stem(name))
     return match and re.sub(r"[^\w-]+", "_", _NOT_PART_OF_A_SPLIT.sub("", match[0]))
+
+
+def split_of_lone_file(name: str) -> str:
+    """A manifest with no others beside it is for training, unless its name holds it out."""
+    stated = split_in(name)
+    return stated if stated and is_held_out(stated) else "train"
 
 
 def split_of_tar(name: str) -> str | None:
@@ -57,19 +61,21 @@ def _parquet_split(name: str) -> str | None:
     if shard := _SHARD.fullmatch(name.lower()):
         return None if shard[1] in ("data", "all") else re.sub(r"[^\w-]+", "_", shard[1])
     stem = name.lower().removesuffix(".parquet")
-    return stem if stem != name.lower() and _NOT_FOR_TRAINING.fullmatch(stem) else None
+    return stem if stem != name.lower() and NOT_FOR_TRAINING.fullmatch(stem) else None
 
 
 def splits_of_files(names: Sequence[str], *, named_by_user: bool) -> list[str | None]:
     """The split of each of the files that were found, or given, together. None where it is unknown."""
     stated = [split_in(name) for name in names]
     own = [split or _parquet_split(name) for name, split in zip(names, stated, strict=True)]
-    has_train = any(split.startswith("train") for split in stated if split)
+    has_train = any(is_training(split) for split in stated if split)
     splits = []
     for name, usual, split in zip(names, stated, own, strict=True):
         if split and not usual and not has_train:
-            was_asked_for = named_by_user and not _NOT_FOR_TRAINING.fullmatch(split)
+            was_asked_for = named_by_user and not NOT_FOR_TRAINING.fullmatch(split)
             split = "train" if was_asked_for or len(set(own)) == 1 else split
+        if not split and named_by_user and any(stated) and NOT_FOR_TRAINING.fullmatch(_stem(name)):
+            split = _stem(name)  # validated.tsv holds the rows of train.tsv and test.tsv
         if not split and (named_by_user or (name.endswith(".parquet") and not has_train)):
             split = "train"
         splits.append(split)
@@ -78,9 +84,9 @@ def splits_of_files(names: Sequence[str], *, named_by_user: bool) -> list[str | 
 
 def with_safe_first(splits: Mapping[str, _T], place: object) -> dict[str, _T]:
     """Without a split called train, the first stands in for it. That must not be `invalidated` or the like."""
-    if len(splits) < 2 or any(name.lower().startswith("train") for name in splits):
+    if len(splits) < 2 or any(map(is_training, splits)):
         return dict(splits)
-    held_out = [name for name in splits if begins_as_held_out(name)]
+    held_out = [name for name in splits if is_held_out(name)]
     if not held_out:
         first = next(iter(splits))
         raise HfspeechError(

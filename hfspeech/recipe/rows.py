@@ -76,6 +76,5 @@ def _reading(values: Values, split: dict[str, float]) -> ReadOptions:
         values["columns"],
         values["alignments"],
         aligned=values["unit"] == "phone",
-        split_column=not split,
         needs_text=values["unit"] != "none",
     )

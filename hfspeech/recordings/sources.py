@@ -19,6 +19,7 @@ from hfspeech.recordings import folders
 from hfspeech.recordings.listed import listed_recordings
 from hfspeech.recordings.options import Options
 from hfspeech.recordings.recording import Recording
+from hfspeech.splits import is_held_out
 
 if TYPE_CHECKING:
     from datasets import Dataset, IterableDataset
@@ -123,7 +124,7 @@ def _path(source: object) -> Path | None:
 def _with_splits(recordings: list[Recording], tops: list[str], other: str) -> list[Recording]:
     """Recordings whose top folders are such as `train` and `test` keep their split. Any beside those get `other`."""
     splits = {top: split_names.split_in(top) for top in tops if split_names.begins_as_split(top)}
-    has_both_kinds = len(set(map(split_names.begins_as_held_out, splits))) == 2
+    has_both_kinds = len(set(map(is_held_out, splits))) == 2
     if not has_both_kinds and splits.keys() != set(tops):
         return recordings
     return [

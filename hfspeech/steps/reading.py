@@ -43,8 +43,8 @@ def read_manifest(
     >>> read_manifest("sample/test.jsonl", max_duration=20)[0]["id"]
     'synthetic-test-00'
     """
-    options, limits = read_options(format, audio_root, columns, alignments, split_column=False), _bounds(bounds)
-    splits = find_splits([manifest] if isinstance(manifest, Mapping) else manifest, options)
+    options, limits = read_options(format, audio_root, columns, alignments), _bounds(bounds)
+    splits = find_splits([manifest] if isinstance(manifest, Mapping) else manifest, options, divide=False)
     if len(splits) > 1:
         raise HfspeechError(f"{manifest} holds the splits {', '.join(splits)}. Read one at a time.")
 

@@ -42,6 +42,11 @@ def local(path: Path) -> Iterator[pq.ParquetFile]:
         raise ManifestError(f"{path} is not a readable Parquet file ({error}). Fetch it again.") from None
 
 
+def embeds_audio(path: Path) -> bool:
+    with local(path) as file:
+        return any(embedded.is_audio(kind) or kind in embedded.BINARY for kind in file.schema_arrow.types)
+
+
 def batches(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
     for group in range(file.num_row_groups):
         yield from file.iter_batches(embedded.BATCH_ROWS, [group], columns, use_threads=False)
