@@ -36,7 +36,7 @@ def resolved_rows(source):
     ]
 
 
-UNSTORED = (fields.WRITTEN_PATH, "start_sample", "stop_sample")
+UNSTORED = (fields.WRITTEN_PATH, fields.FORMER_ID, "start_sample", "stop_sample")
 
 
 def test_every_format_is_among_the_inputs(tmp_path):

@@ -45,7 +45,10 @@ def _as_wav(array: Any, rate: Any) -> bytes:
     except (HfspeechError, TypeError, ValueError, OverflowError, soundfile.LibsndfileError):
         detail = "the audio needs a `sampling_rate`, and an `array` of floats or of 16-bit values"
         raise RowError("unreadable_audio", detail) from None
-    return buffer.getvalue()
+    # libsndfile puts the time of writing in the header, but the same samples must give the same id.
+    content = buffer.getvalue()
+    stamp = content.find(b"PEAK", 0, content.find(b"data")) + 12
+    return content[:stamp] + bytes(4) + content[stamp + 4 :] if stamp >= 12 else content
 
 
 def is_ours(names: Collection[str]) -> bool:

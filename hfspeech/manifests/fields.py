@@ -46,6 +46,7 @@ COLUMNS = COMMON | OCCASIONAL
 # Working columns, which are neither stored nor part of what identifies a corpus.
 LANGUAGE = "@language"  # a code such as `de`; only where one is known
 WRITTEN_PATH = "@written_path"  # of the audio or the features, before any folder or extension was added
+FORMER_ID = "@former_id"  # the id that version 0.1 gave the row; only where that is another
 
 # A format's module sets a column outright with the key "@column". Otherwise the first of these names does.
 USUAL_NAMES = {

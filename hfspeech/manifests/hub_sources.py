@@ -119,7 +119,7 @@ class FolderSplit(_HubSplit):
                 url = ""
                 if isinstance(record, dict) and isinstance(name := record.pop("file_name", None), str):
                     url = posixpath.join(posixpath.dirname(table_url), posixpath.normpath(name.replace("\\", "/")))
-                    record |= {"@url": url if url in own else None, "@name": name}
+                    record |= {"@url": url if url in own else None, "@name": name, "@file": name}
                 if url in own or (takes_lost and url not in elsewhere):
                     yield source, record
 

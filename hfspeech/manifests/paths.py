@@ -1,6 +1,5 @@
 """Finding the files that a manifest names: one root for the whole manifest, chosen by trying a sample."""
 
-import functools
 import os
 import re
 from collections.abc import Callable
@@ -9,7 +8,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
 from hfspeech.audio import locations
 from hfspeech.files import expanded
@@ -110,18 +108,3 @@ def _is_bare(path: str) -> bool:
 def _completed(path: str) -> str:
     candidates = [path, *(path + suffix for suffix in _USUAL_SUFFIXES)] if _is_bare(path) else []
     return next(filter(exists, candidates), path)
-
-
-def portable_names(written: pa.Array) -> pa.Array:
-    """Paths that say nothing of their machine: outside the corpus, a hash stands for the folder."""
-    is_outside = pc.match_substring_regex(written, rf"{ABSOLUTE}|^\.\./").fill_null(False)
-    parts = (path.rpartition("/") for path in written.filter(is_outside).to_pylist())
-    hashed = pa.array([f"{_folder_hash(folder)}/{name}" for folder, _, name in parts], pa.string())
-    return pc.replace_with_mask(
-        pc.replace_substring_regex(written, r"^\./", "", max_replacements=1), is_outside, hashed
-    )
-
-
-@functools.lru_cache(maxsize=1024)
-def _folder_hash(folder: str) -> str:
-    return xxhash.xxh32_hexdigest(folder.encode())

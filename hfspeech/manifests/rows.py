@@ -12,9 +12,9 @@ from hfspeech.audio import locations
 from hfspeech.errors import RowError
 from hfspeech.features.stored import TRANSPOSED
 from hfspeech.limits import MAX_TEXT_CHARACTERS
-from hfspeech.manifests import fields, paths
+from hfspeech.manifests import commands, fields, paths, portable
 from hfspeech.manifests.choices import Choices
-from hfspeech.manifests.ids import Ids
+from hfspeech.manifests.ids import Clues, Ids
 from hfspeech.manifests.manifest import Record
 from hfspeech.manifests.sources import Source
 
@@ -56,22 +56,48 @@ class RowBuilder:
         columns, unused = self.choices.fill(records, faults)
         _tidy(columns, faults)
 
-        written = pc.coalesce(columns["audio_path"], columns.get("features_path", columns["audio_path"]))
-        if "features_path" in columns:
-            written = pc.replace_substring(written, TRANSPOSED, "")
+        with_commands = _written_paths(columns)
+        commands.interpret(columns)
+        written = _written_paths(columns)
         for column in {"audio_path", "features_path"} & columns.keys():
             columns[column] = pc.replace_substring(columns[column], "\\", "/")
-        files = pc.replace_substring(written, "\\", "/") if columns["id"].null_count else written
-        if self.choices.no_keys and "audio" in columns:
-            files = pc.coalesce(files, pa.array([record.get("@name") for record in records], pa.string()))
-        columns["id"] = self._ids.identify(columns["id"], files, columns["offset"], sources, faults)
         self._locate(columns)
+        if self.choices.are_our_own:  # whose sources are whatever the user's `map` left
+            sources = portable.last_parts(sources)
+        clues = self._clues(records, columns, sources, written, with_commands)
+        columns["id"], former = self._ids.identify(clues, faults)
+        columns["speaker"] = self._ids.speakers.of_values(columns["speaker"], self._source.own_folder)
 
         common = {column: columns.pop(column) for column in fields.COMMON} | {"source": sources}
         working = {fields.WRITTEN_PATH: written}
+        if former is not None:
+            working[fields.FORMER_ID] = former
         if (languages := self.choices.languages(records)) is not None:
             working[fields.LANGUAGE] = languages
         return pa.table(common | columns | self._carried(records, unused) | working), faults
+
+    def _clues(
+        self,
+        records: list[dict[str, Any]],
+        columns: dict[str, pa.Array],
+        sources: pa.Array,
+        files: pa.Array,
+        former_files: pa.Array,
+    ) -> Clues:
+        stated, embedded = columns["id"], {}
+        if stated.null_count:
+            files, former_files = (pc.replace_substring(array, "\\", "/") for array in (files, former_files))
+        if stated.null_count and self._source.manifest.options.audio_root:  # as where the tree was moved from its place
+            is_absolute = pc.match_substring_regex(files, paths.ABSOLUTE)
+            files = pc.if_else(is_absolute, pc.coalesce(columns["audio_path"], files), files)
+        if stated.null_count and "audio" in columns:
+            listed, names = (pa.array([row.get(key) for row in records], pa.string()) for key in ("@file", "@name"))
+            files = pc.coalesce(files, pc.replace_substring(listed, "\\", "/"))
+            former_files = pc.coalesce(former_files, names) if self.choices.no_keys else former_files
+            for row in _where(pc.and_(pc.coalesce(stated, files).is_null(), columns["audio"].is_valid())):
+                cell = columns["audio"][row].as_py()
+                embedded[row] = (names[row].as_py() or cell["path"], cell["bytes"] or b"")
+        return Clues(stated, files, embedded, sources, columns["offset"], former_files, self._source.own_folder)
 
     def _locate(self, columns: dict[str, pa.Array]) -> None:
         """Resolve the paths, and move those that are not local audio out of `audio_path`."""
@@ -98,12 +124,21 @@ class RowBuilder:
             if name is None and self._carry and self.choices.are_our_own:  # it has been carried once already
                 name = self._carry.get(key.removeprefix("manifest_")) if key.startswith("manifest_") else None
             if name and not key.startswith("@"):
-                carried[carried_name(name)] = tables.infer_column([record.get(key) for record in records])
+                column = tables.infer_column([record.get(key) for record in records])
+                # The summary lists the models that transcribed, and a local one goes by its folder.
+                is_model = fields.canonical(key) == "transcribed_by" and column.type == pa.string()
+                carried[carried_name(name)] = portable.last_parts(column) if is_model else column
         return carried
 
 
 def carried_name(name: str) -> str:
     return f"manifest_{name}" if name in _RESERVED else name.replace("\0", "\ufffd")  # Arrow ends a name at NUL
+
+
+def _written_paths(columns: dict[str, pa.Array]) -> pa.Array:
+    if "features_path" not in columns:
+        return columns["audio_path"]
+    return pc.replace_substring(pc.coalesce(columns["audio_path"], columns["features_path"]), TRANSPOSED, "")
 
 
 def _tidy(columns: dict[str, pa.Array], faults: dict[int, RowError]) -> None:

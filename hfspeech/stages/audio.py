@@ -14,7 +14,7 @@ from hfspeech.columns import AUDIO, DURATION, LENGTH, Column
 from hfspeech.errors import RowError
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.manifests.fields import WRITTEN_PATH
-from hfspeech.manifests.paths import ABSOLUTE
+from hfspeech.manifests.portable import OUTSIDE
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.segments import Segment, segments
 
@@ -45,7 +45,7 @@ class Decode:
             try:
                 return segment.read(batch.reader)
             except RowError as fault:
-                can_show = written and (self.shows_local_paths or not re.match(ABSOLUTE, written.replace("\\", "/")))
+                can_show = written and (self.shows_local_paths or not re.search(OUTSIDE, written.replace("\\", "/")))
                 if fault.reason == "missing_audio" and segment.source and can_show:
                     raise RowError(fault.reason, f"there is no file {written}") from None
                 raise
