@@ -1,6 +1,7 @@
 """The layouts of the Hub's speech datasets, as local files and on the stand-in."""
 
 import csv
+import dataclasses
 import io
 import json
 
@@ -19,6 +20,14 @@ from hfspeech.errors import HfspeechWarning
 
 SHOWN = ("id", "text", "speaker", "@language", "offset", "fault")
 SPONTANEOUS = {"train": 1, "dev": 3, "test": 0, "unassigned": 2}  # the row in each
+# The rows in each split of the stand-in's datasets, beside those of `LAYOUTS`.
+WRITTEN = {
+    "spontaneous": dict.fromkeys(SPONTANEOUS, 1),
+    "folder": dict.fromkeys(SPONTANEOUS, 1),
+    "audiofolder": {"train": 2, "test": 1},
+    "audiofolder_as_one": {"train": 2, "test": 1},
+    "stored": {"train": 1, "test": 1},
+}
 
 
 def assert_as_expected(layout, splits):
@@ -26,25 +35,50 @@ def assert_as_expected(layout, splits):
     assert {name.replace(".", "_") for name in splits} == {name.replace(".", "_") for name in layout.splits}
     for split in layout.splits:
         ids, *others = map(list, zip(*splits.get(split) or splits[split.replace(".", "_")], strict=True))
-        assert others == [layout.texts, layout.speakers, [layout.language] * 4, [None] * 4, [None] * 4]
-        assert len(set(ids)) == 4
-        assert layout.id is None or ids == [layout.id(f"{split}{n}") for n in range(4)]
+        assert others == [layout.texts(split), layout.speakers, [layout.language] * 4, [None] * 4, [None] * 4]
+        assert ids == [layout.id(name) for name, _ in layout.clips(split)]
+
+
+def assert_verdict(summary, written, *, ready=True):
+    """`written` is the number of rows in each split."""
+    assert {split: figures["written"] for split, figures in summary["splits"].items()} == written
+    assert "audio_leak" not in json.dumps([summary["verdict"], summary["splits"]])
+    assert summary["verdict"]["ready"] is ready
+
+
+def assert_verdict_of_layout(layout, summary):
+    """Those with an untranscribed row lose a quarter of each split, which is too much."""
+    assert len(summary["splits"]) == len(layout.splits)
+    assert_verdict(summary, dict.fromkeys(summary["splits"], layout.transcribed), ready=layout.transcribed == 4)
+
+
+@pytest.fixture
+def without_drawing(monkeypatch):
+    """Drawing is most of a small run's time."""
+    monkeypatch.setattr("hfspeech.audit.report.render", lambda *_, **__: "")
+    monkeypatch.setattr("hfspeech.audit.report.durations_plot", lambda *_: b"")
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_a_downloaded_dataset(name, tmp_path, out, monkeypatch):
-    monkeypatch.setattr("hfspeech.audit.report.render", lambda *_, **__: "")  # drawing is most of a small run's time
-    monkeypatch.setattr("hfspeech.audit.report.durations_plot", lambda *_: b"")
+def test_a_downloaded_dataset(name, tmp_path, out, without_drawing):
     layout = LAYOUTS[name]
     write_files(tmp_path / "copy", layout.files())
     splits = read_splits(tmp_path / "copy")
     assert_as_expected(layout, {split: pick(rows, *SHOWN) for split, rows in splits.items()})
     summary = hfspeech.prepare(tmp_path / "copy", out, workers=1)
-    assert [figures["written"] for figures in summary["splits"].values()] == [sum(map(bool, layout.texts))] * len(
-        splits
-    )
-    first = pq.read_table(out / "data" / next(iter(splits)), columns=["duration"])["duration"].to_pylist()
-    assert first == pytest.approx([clip["duration"] for clip in CLIPS[: len(first)]], abs=0.01)
+    split = layout.splits[0]
+    [folder] = (path for path in (out / "data").iterdir() if path.name in (split, split.replace(".", "_")))
+    durations = [CLIPS[clip]["duration"] for _, clip in layout.clips(split)[: layout.transcribed]]
+    assert pq.read_table(folder, columns=["duration"])["duration"].to_pylist() == pytest.approx(durations, abs=0.01)
+    assert_verdict_of_layout(layout, summary)
+
+
+@pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")
+def test_a_dataset_whose_test_set_repeats_its_training_clips_shows_a_leak(tmp_path, out, without_drawing):
+    layout = dataclasses.replace(LAYOUTS["ami"], drawn_from={"test": ["train", "validation"]})
+    write_files(tmp_path / "copy", layout.files())
+    summary = hfspeech.prepare(tmp_path / "copy", out, workers=1)
+    assert "audio_leak" in json.dumps([summary["verdict"], summary["splits"]])
 
 
 def spontaneous_table(delimiter):
@@ -58,13 +92,15 @@ def spontaneous_table(delimiter):
 def test_a_split_column_is_honoured_unless_the_split_is_given(tmp_path, out):
     clips = {f"in/audios/s{n}.wav": audio_bytes(n) for n in range(4)}
     path = write_files(tmp_path, {"in/ss-corpus-cy.tsv": spontaneous_table("\t")} | clips)
-    assert list(hfspeech.prepare(path.parent, out, workers=1)["splits"]) == list(SPONTANEOUS)
+    summary = hfspeech.prepare(path.parent, out, workers=1)
+    assert list(summary["splits"]) == list(SPONTANEOUS)
+    assert_verdict(summary, dict.fromkeys(SPONTANEOUS, 1))
     assert list(load(out)["text"]) == [TEXTS[1]]
     assert {split: pick(rows, *SHOWN) for split, rows in read_splits(path).items()} == {
         split: [(f"s{n}", TEXTS[n], f"c{n}", "cy", None, None)] for split, n in SPONTANEOUS.items()
     }
     for rows in (read_rows(f"train={path}"), read_rows(path, columns=["split="])):
-        assert pick(rows, "text") == TEXTS
+        assert pick(rows, "text") == TEXTS[:4]
     assert list(hfspeech.read_manifest(path)["manifest_split"]) == ["test", "train", None, "dev"]
 
 
@@ -74,6 +110,9 @@ def test_a_split_column_is_honoured_unless_the_split_is_given(tmp_path, out):
         (["0", "1"], [], {"train": 2}),
         (["0", "1", "Train"], ["split=Split"], {"train": 1, "0": 1, "1": 1}),
         (["train", "training"], [], {"train": 2}),
+        (["test", None], [], {"train": 1, "test": 1}),
+        (["train", "wsj_test"], [], {"train": 1, "wsj_test": 1}),
+        (["devanagari", "latin"], [], {"train": 2}),
         (["other", "test", None], [], {"test": 1, "other": 1, "unassigned": 1}),
     ],
 )
@@ -156,9 +195,9 @@ def test_class_labels_become_names_and_any_field_can_be_the_id(tmp_path):
     pq.write_table(table, tmp_path / "t.parquet")
     for source in (tmp_path / "t.parquet", datasets.Dataset(table)):
         assert pick(read_rows(source), "gender") == [None, "unknown", None, "unknown"]
-    voice = datasets.Dataset(LAYOUTS["common_voice"].table("a"))
+    voice = datasets.Dataset(LAYOUTS["common_voice"].table("test"))
     assert pick(read_rows(voice, columns=["id=path", "audio=audio"]), "id", "audio_path", "fault") == [
-        (f"pt_train_0/a{n}.mp3", None, None) for n in range(4)
+        (f"pt_train_0/test_{letter}.mp3", None, None) for letter in "abcd"
     ]
 
 
@@ -177,8 +216,12 @@ def test_a_named_language_column_is_carried_as_it_is(tmp_path):
 
 
 def test_tar_shards_are_read_in_place_by_split(tmp_path):
-    shard = tar_bytes({"./a.b/1.flac": "x", "./a.b/1.txt": "one", "./2.json": "[", "./2.mp3": "x", "./3.mp3": "x"})
-    write_files(tmp_path, {"train-000000.tar": shard, "dev/000000.tar": shard})
+    def shard(audio):
+        return tar_bytes(
+            {"./a.b/1.flac": audio, "./a.b/1.txt": "one", "./2.json": "[", "./2.mp3": audio, "./3.mp3": audio}
+        )
+
+    write_files(tmp_path, {"train-000000.tar": shard("x"), "dev/000000.tar": shard("y")})
     splits = read_splits(tmp_path)
     assert list(splits) == ["train", "dev"]
     assert pick(splits["dev"], "id", "text", "fault") == [
@@ -210,8 +253,9 @@ CLIENT = """
 import json, hfspeech.audit.report
 sys.path.insert(0, sys.argv[1])
 from reading import *
-shown, results = json.loads(sys.argv[2]), {}
-for address in sys.argv[4:]:
+shown, addresses, prepared = map(json.loads, sys.argv[3:])
+results = {}
+for address in addresses:
     try:
         results[address] = {split: pick(rows, *shown) for split, rows in read_splits(address).items()}
     except hfspeech.HfspeechError as error:
@@ -219,9 +263,8 @@ for address in sys.argv[4:]:
 options = read_options(None, None, None, None)
 next(read_chunks(find_splits("hf://datasets/me/large", options)["train"], options))
 hfspeech.audit.report.render, hfspeech.audit.report.durations_plot = lambda *_, **__: "", lambda *_: b""
-for name in ("fleurs/de_de", "emilia", "folder"):
-    summary = hfspeech.prepare(f"hf://datasets/me/{name}", f"{sys.argv[3]}/{name}", workers=1)
-    results[f"prepared {name}"] = {split: figures["written"] for split, figures in summary["splits"].items()}
+for name in prepared:
+    results[f"prepared {name}"] = hfspeech.prepare(f"hf://datasets/me/{name}", f"{sys.argv[2]}/{name}", workers=1)
 print(json.dumps(results))
 """
 
@@ -235,11 +278,28 @@ def parquet_of(rows):
 def other_repos():
     spontaneous = [row | {"audio": {"bytes": audio_bytes(n), "path": None}} for n, row in enumerate(spontaneous_rows())]
     large = {"audio": {"bytes": b"x", "path": None}, "text": "one two", "split": "train"}
-    tars = {f"{split}/0.tar": tar_bytes({"a.wav": "x", "a.txt": split}) for split in ("test", "train")}
+    tars = {
+        f"{split}/0.tar": tar_bytes({"a.wav": audio_bytes(n), "a.txt": TEXTS[n]})
+        for n, split in enumerate(("test", "train"))
+    }
+    files = ["data/train/a.wav", "data/train/b.wav", "data/test/c.wav"]
+    audiofolder = {file: audio_bytes(n) for n, file in enumerate(files)}
+    table = "".join(f'{file},"{text}"\n' for file, text in zip(files, TEXTS, strict=False))
+    audiofolder["metadata.csv"] = f"file_name,text\n{table}".encode()
+    stored = {
+        f"data/{split}/00000.parquet": parquet_of(
+            [{"id": f"u{n}", "text": TEXTS[n], "audio": {"bytes": audio_bytes(n), "path": "audio.flac"}}]
+        )
+        for n, split in enumerate(("train", "test"))
+    }
+    stored |= dict.fromkeys(["sides.arrow", "index/train/00000.arrow", "index/test/00000.arrow"], b"ARROW1")
     return {
         "spontaneous": {"data/train-00000-of-00001.parquet": parquet_of(spontaneous)},
         "folder": {"metadata.csv": spontaneous_table(",").replace("audio_file", "file_name").encode()}
         | {f"s{n}.wav": audio_bytes(n) for n in range(4)},
+        "audiofolder": audiofolder,
+        "audiofolder_as_one": audiofolder | card("default", {"train": ["metadata.csv", "data/**"]}),
+        "stored": stored | card("default", {split: f"data/{split}/*.parquet" for split in ("train", "test")}),
         "large": {
             f"data/train-0000{shard}-of-00003.parquet": parquet_of(
                 [large | {"id": f"{shard}-{n}"} for n in range(3000)]
@@ -247,11 +307,11 @@ def other_repos():
             for shard in range(3)
         },
         "folders": {"metadata.csv": b"file_name,text\ntrain/a.wav,one\ntest/b.wav,two\n../lost.wav,three\n"}
-        | {"train/a.wav": b"x", "test/b.wav": b"x"}
+        | {"train/a.wav": audio_bytes(0), "test/b.wav": audio_bytes(1)}
         | card("default", {split: ["metadata.csv", f"{split}/*"] for split in ("train", "test")}),
         "table": {
             "train.jsonl": b'{"path": "a.wav", "text": "one"}',
-            "test.jsonl": b'{"path": "a.wav", "text": "two"}',
+            "test.jsonl": b'{"path": "b.wav", "text": "two"}',
         },
         "one_split": LAYOUTS["ami"].files(),
         "one_tar": tars | card("default", {"test": "test/*.tar", "train": "train/*.tar"}),
@@ -265,17 +325,14 @@ def other_repos():
 def from_the_hub(tmp_path_factory):
     """What one client process read from each address, and the files that it fetched from each repo."""
     folder = tmp_path_factory.mktemp("hub")
-    addresses = [f"hf://datasets/me/{name}/{layout.config}" for name, layout in LAYOUTS.items()]
-    addresses += [
-        f"hf://datasets/me/{name}"
-        for name in ("spontaneous", "folder", "folders", "table", "no_train", "gated", "script")
-    ]
+    prepared = [*(f"{name}/{layout.config}" for name, layout in LAYOUTS.items()), *WRITTEN, "folders"]
+    addresses = [f"hf://datasets/me/{name}" for name in (*prepared, "table", "no_train", "gated", "script")]
     addresses += ["test=hf://datasets/me/one_split", "test=hf://datasets/me/one_tar"]
     with Hub() as hub:
         hub.RequestHandlerClass, hub.fetched = Watched, {}
         for name, files in ({name: layout.files() for name, layout in LAYOUTS.items()} | other_repos()).items():
             hub.repos["dataset", f"me/{name}"] = {"id": f"me/{name}", "files": files, "private": False}
-        arguments = (ROOT / "tests", json.dumps(SHOWN), folder, *addresses)
+        arguments = (ROOT / "tests", folder, *map(json.dumps, (SHOWN, addresses, prepared)))
         environment = client_environment(hub, folder / "home") | {"USE_TORCH": "0"}  # which is slow to import
         printed = python(PRELUDE + CLIENT, *arguments, env=environment)
         hub.shutdown()
@@ -285,7 +342,9 @@ def from_the_hub(tmp_path_factory):
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_a_dataset_on_the_hub(name, from_the_hub):
-    assert_as_expected(LAYOUTS[name], from_the_hub[0][f"{name}/{LAYOUTS[name].config}"])
+    layout, results = LAYOUTS[name], from_the_hub[0]
+    assert_as_expected(layout, results[f"{name}/{layout.config}"])
+    assert_verdict_of_layout(layout, results[f"prepared {name}/{layout.config}"])
 
 
 @pytest.mark.parametrize("name", ["spontaneous", "folder"])
@@ -301,11 +360,27 @@ def test_one_table_for_several_splits_and_a_table_for_each(from_the_hub):
         assert texts == {"train": train, "test": ["two"]}
 
 
-def test_parquet_tars_and_audio_folders_on_the_hub_are_prepared(from_the_hub):
-    results, _ = from_the_hub
-    assert results["prepared fleurs/de_de"] == {"train": 4, "validation": 4, "test": 4}
-    assert results["prepared emilia"] == {"train": 4}
-    assert results["prepared folder"] == dict.fromkeys(SPONTANEOUS, 1)
+@pytest.mark.parametrize("name", WRITTEN)
+def test_the_verdicts_of_other_datasets_on_the_hub(name, from_the_hub):
+    assert_verdict(from_the_hub[0][f"prepared {name}"], WRITTEN[name])
+
+
+def test_a_dataset_that_lost_half_of_its_training_audio_is_not_ready(from_the_hub):
+    assert_verdict(from_the_hub[0]["prepared folders"], {"train": 1, "test": 1}, ready=False)
+
+
+@pytest.mark.parametrize("name", ["audiofolder", "audiofolder_as_one"])
+def test_one_table_over_split_folders_on_the_hub_gives_the_ids_of_a_download(name, from_the_hub):
+    assert {split: [row[0] for row in rows] for split, rows in from_the_hub[0][name].items()} == {
+        "train": ["data/train/a", "data/train/b"],
+        "test": ["data/test/c"],
+    }
+
+
+def test_a_pushed_corpus_is_read_by_its_ids_and_without_its_index(from_the_hub):
+    results, fetched = from_the_hub
+    assert {split: rows[0][0] for split, rows in results["stored"].items()} == {"train": "u0", "test": "u1"}
+    assert [path for path in fetched["me/stored"] if path.endswith(".arrow")] == []
 
 
 def test_only_what_is_needed_is_downloaded(from_the_hub):
