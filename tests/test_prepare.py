@@ -37,7 +37,7 @@ from hfspeech import HfspeechError
     [
         (["librispeech/test-other"], {"train": 100}),
         (["fsdd/train.jsonl", "fsdd/test.jsonl"], {"train": 900, "test": 300}),
-        (["nemo_an4"], {"train": 130}),
+        (["nemo_an4"], {"test": 130}),
     ],
 )
 def test_real_corpora_load_with_plain_datasets(corpora, manifests, sizes, unit, out):
@@ -290,7 +290,7 @@ def test_new_data_for_an_existing_model(sample_corpus, tmp_path, out):
     existing = ["--tokenizer", sample_corpus, "--cmvn", sample_corpus / "cmvn.json"]
     result = cli("prepare", SAMPLE / "test.jsonl", "--out", out, *existing)
     assert "Warning" not in result.stderr
-    assert load(out).with_format(None)[:] == load(sample_corpus, "test").with_format(None)[:]
+    assert load(out, "test").with_format(None)[:] == load(sample_corpus, "test").with_format(None)[:]
 
     result = cli("prepare", SAMPLE, "--out", tmp_path / "narrow", "--num-mel-bins", 40, *existing)
     assert result.status == 2

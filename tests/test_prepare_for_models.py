@@ -143,14 +143,14 @@ def test_a_rule_in_samples_counts_them_at_the_models_rate(tmp_path, out):
 
 def test_a_corpus_for_pre_training_has_the_models_inputs_alone(tmp_path, out):
     hfspeech.prepare(
-        SAMPLE / "test.jsonl", out, model=save_checkpoint(tmp_path / "m", "hubert"), unit="none", workers=1
+        {"train": SAMPLE / "test.jsonl"}, out, model=save_checkpoint(tmp_path / "m", "hubert"), unit="none", workers=1
     )
     assert hfspeech.load_processor(out).tokenizer is None
     assert set(Collator(model=out)(list(load(out)))) == {"input_values"}
 
 
 def test_a_pushed_corpus_loads_by_name(push, tmp_path, out):  # noqa: F811
-    hfspeech.prepare(SAMPLE / "test.jsonl", out, model=save_checkpoint(tmp_path / "m", "hubert"), workers=1)
+    hfspeech.prepare({"train": SAMPLE / "test.jsonl"}, out, model=save_checkpoint(tmp_path / "m", "hubert"), workers=1)
     name, row = push(out), load(out)[0]
     assert hfspeech.load_processor(name, token=TOKEN)(text=row["text"])["labels"] == row["labels"]
 

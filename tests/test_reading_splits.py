@@ -163,6 +163,11 @@ def test_a_held_out_folder_without_enough_evidence_draws_a_warning(folders, tmp_
         assert list(sizes(path)) == ["train"]
 
 
+def test_a_note_under_the_table_makes_no_split_of_its_own(tmp_path):
+    path = write_table(tmp_path / "metadata.csv", ["train/a.wav", "test/b.wav", "Total"])
+    assert sizes(path) == {"train": 2, "test": 1}
+
+
 def test_a_tables_own_name_and_column_come_before_its_folders(tmp_path):
     files = ["train/a.wav", "test/b.wav"]
     assert sizes(write_table(tmp_path / "train.csv", files)) == {"train": 2}

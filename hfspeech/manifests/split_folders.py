@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from itertools import takewhile
 
+from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import warn
 from hfspeech.manifests import paths, split_column, split_names
 from hfspeech.manifests.embedded import Fields
@@ -48,7 +49,8 @@ def with_split_field(source: Source) -> Source:
 def _folder_of(record: Fields, keys: Collection[str]) -> str | None:
     for key in keys:
         if (path := record.get(key)) and isinstance(path, str):
-            return path.replace("\\", "/").rpartition("/")[0]
+            folder = path.replace("\\", "/").rpartition("/")[0]
+            return folder if folder or path.lower().endswith(AUDIO_SUFFIXES) else None  # such as "Total"
     return None
 
 
