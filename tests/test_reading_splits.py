@@ -50,6 +50,7 @@ def test_a_lone_manifest_is_held_out_only_by_its_name(name, split, tmp_path):
         ("validated", {"train": 1}),
         ("train validated test", {"train": 1, "validated": 1, "test": 1}),
         ("validated test", {"test": 1, "validated": 1}),
+        ("voice/validated mine/train mine/test", {"train": 2, "test": 1}),
         ("validated mine", {"train": 2}),
         ("devanagari test", {"train": 1, "test": 1}),
         ("trainset testset", {"trainset": 1, "testset": 1}),

@@ -42,12 +42,8 @@ def find_inputs(named: Sequence[Named], *, divide: bool = True) -> dict[str, dic
     """The sources by split, and then by their input's position."""
     if not named:
         raise HfspeechError("No manifest was given. Pass at least one file or folder.")
-    labels = [name or _file_name(source) for name, source, _ in named]
-    usual = (
-        split_names.splits_of_files(labels, named_by_user=True) if len(named) > 1 else [_lone_split(named[0].source)]
-    )
     splits: dict[str, dict[int, list[Readable]]] = {}
-    for position, ((name, source, options), usual_name) in enumerate(zip(named, usual, strict=True)):
+    for position, ((name, source, options), usual_name) in enumerate(zip(named, _usual_splits(named), strict=True)):
         found = _splits_of(source, options)
         if name:
             found = {name: _take_one(found, name, source)}
@@ -77,10 +73,19 @@ def _file_name(source: object) -> str:
     return Path(source).name if isinstance(source, str | os.PathLike) else ""
 
 
-def _lone_split(source: object) -> str:
-    """A folder's name says too little: LibriSpeech's `test-other` is as often a small corpus to carve splits from."""
-    is_file = isinstance(source, str | os.PathLike) and absolute(source).is_file()
-    return split_names.split_of_lone_file(_file_name(source)) if is_file else "train"
+def _usual_splits(named: Sequence[Named]) -> list[str | None]:
+    """What each input's name says of its split."""
+    paths = [absolute(source) if isinstance(source, str | os.PathLike) else None for _, source, _ in named]
+    if len(named) == 1:
+        # A folder's name says too little: LibriSpeech's `test-other` is as often a small corpus to carve splits from.
+        return [split_names.split_of_lone_file(path.name) if path and path.is_file() else "train" for path in paths]
+    usual = split_names.splits_of_files([name or _file_name(source) for name, source, _ in named], named_by_user=True)
+    # Beside the splits of another corpus, validated.tsv is all that there is of its own.
+    with_splits = {path.parent for path in paths if path and split_names.split_in(path.name)}
+    return [
+        split_names.overlapping_split(path.name) or split if path and path.parent in with_splits else split
+        for path, split in zip(paths, usual, strict=True)
+    ]
 
 
 def _take_one(found: Splits, name: str, source: object) -> list[Readable]:

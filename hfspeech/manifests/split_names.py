@@ -47,6 +47,11 @@ def split_of_lone_file(name: str) -> str:
     return stated if stated and is_held_out(stated) else "train"
 
 
+def overlapping_split(name: str) -> str | None:
+    """`"validated.tsv"` gives `"validated"`: it holds the rows of the train.tsv and test.tsv beside it."""
+    return _stem(name) if NOT_FOR_TRAINING.fullmatch(_stem(name)) else None
+
+
 def split_of_tar(name: str) -> str | None:
     """`"train-000017.tar"` gives `"train"`."""
     return split_in(re.sub(r"(?:[-_.]?\d+(?:-of-\d+)?)?\.tar$", "", name.lower()))
@@ -74,8 +79,6 @@ def splits_of_files(names: Sequence[str], *, named_by_user: bool) -> list[str | 
         if split and not usual and not has_train:
             was_asked_for = named_by_user and not NOT_FOR_TRAINING.fullmatch(split)
             split = "train" if was_asked_for or len(set(own)) == 1 else split
-        if not split and named_by_user and any(stated) and NOT_FOR_TRAINING.fullmatch(_stem(name)):
-            split = _stem(name)  # validated.tsv holds the rows of train.tsv and test.tsv
         if not split and (named_by_user or (name.endswith(".parquet") and not has_train)):
             split = "train"
         splits.append(split)
