@@ -37,11 +37,12 @@ from hfspeech import HfspeechError
     [
         (["librispeech/test-other"], {"train": 100}),
         (["fsdd/train.jsonl", "fsdd/test.jsonl"], {"train": 900, "test": 300}),
-        (["nemo_an4"], {"test": 130}),
+        (["train=nemo_an4"], {"train": 130}),
     ],
 )
-def test_real_corpora_load_with_plain_datasets(corpora, manifests, sizes, unit, out):
-    result = cli("prepare", *(corpora / name for name in manifests), "--out", out, "--unit", unit)
+def test_real_corpora_load_with_plain_datasets(corpora, manifests, sizes, unit, out, monkeypatch):
+    monkeypatch.chdir(corpora)
+    result = cli("prepare", *manifests, "--out", out, "--unit", unit)
     assert result.status == 0
     assert f"load_dataset({str(out)!r})" in result.stdout
     assert datasets.load_dataset(str(out)).num_rows == sizes
