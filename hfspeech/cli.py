@@ -73,12 +73,13 @@ def app() -> None:
 @app.command(cls=_GroupedCommand)
 @click.option("--out", required=True, metavar="DIR", help="The corpus folder to write.")
 @click.option("--overwrite", is_flag=True, help="Replace a corpus from other inputs or settings.")
+@click.option("--discard-appended", is_flag=True, help="Replace it even if rows that were appended to it are lost.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the shards on this Dask cluster.")
 def prepare(**options: Any) -> None:
     """Write a corpus with features, labels and statistics.
 
-    A MANIFEST is a file, a folder or hf://datasets/NAME. A lone one is the split `train`, unless it is a file named
-    like `test.jsonl`. If the run is interrupted, run it again to go on.
+    A MANIFEST is a file, a folder or hf://datasets/NAME. A lone one is the split `train`. If the run is interrupted,
+    run it again to go on.
     """
     results.show_corpus(hfspeech.prepare(**_given(options)), options["out"].rstrip("/") or "/")
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 ROW = "@row"  # a row's place in its input
 ROW_LANGUAGE = "@language"  # its code, or null
 ROW_CORPUS = "@corpus"  # the name of its input
+ROW_INPUT = "@input"  # the place of its input in the summary's list
 AUDIO_CELL = pa.struct([("bytes", pa.binary()), ("path", pa.string())])  # how datasets stores an Audio column
 IDS = pa.list_(pa.int32())
 

@@ -12,3 +12,4 @@ MAX_CHANNELS = 64
 MIN_SAMPLING_RATE = 1000
 MAX_SAMPLING_RATE = 384_000
 MAX_MEL_BINS = 512
+NEARLY_ALL = 0.8  # what is true of this share of the rows describes the corpus

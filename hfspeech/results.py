@@ -33,7 +33,7 @@ def show_corpus(summary: dict[str, Any], out: str) -> None:
             say(f"{count:>7,} ", plain(reason, "bold"), "  ", plain(remedy, "dim"))
     say("\nReport: ", plain(f"{out}/report.html"), "\nLoad it with:")
     show_loading(out)
-    _show_verdict(out, verdict_of(summary), summary.get("scope") or phrases.sample(summary.get("sample")))
+    _show_verdict(out, verdict_of(summary), phrases.sample(summary.get("sample")))
 
 
 def show_findings(result: dict[str, Any]) -> None:
@@ -84,6 +84,8 @@ def _show_verdict(name: str, verdict: Verdict, scope: str | None) -> None:
     if scope:
         say(plain(scope, "yellow"))
     say(plain(verdict["loss"]))
+    if unchecked := verdict.get("unchecked"):
+        say(plain(unchecked, "yellow"))
     say("First: ", plain(verdict["advice"]))
     if command := verdict["command"]:
         again = f"hfspeech prepare {SAME_ARGUMENTS}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from enum import Enum
+from typing import Any
 
 HELD_OUT_WORD = (
     r"(?:dev(?:el(?:opment)?)?|val(?:id(?:ation)?)?|test(?:ing)?|eval(?:uation)?|h[eo]ld[-_]?out)"
@@ -38,6 +39,11 @@ def roles_of(splits: Iterable[str], carved: Collection[str] = ()) -> dict[str, R
     return roles | dict.fromkeys(training, Role.TRAINING)
 
 
+def roles_in(figures: Mapping[str, Mapping[str, Any]], carved: Collection[str] = ()) -> dict[str, Role]:
+    """Of a summary's splits. Version 0.1.0 did not record them."""
+    return roles_of(figures, carved) | {name: Role(split["role"]) for name, split in figures.items() if "role" in split}
+
+
 def with_role(roles: Mapping[str, Role], role: Role) -> list[str]:
     return [split for split, own in roles.items() if own is role]
 
@@ -51,5 +57,8 @@ def is_training(split: str) -> bool:
     return split.lower().startswith("train")
 
 
-def training_splits(names: Iterable[str]) -> list[str]:
-    return learned_from(roles_of(names))
+def to_score_on(splits: Iterable[str]) -> list[str]:
+    """The best first. One of an unknown name may have been carved out, which a loaded dataset does not tell."""
+    roles = roles_of(splits)
+    unknown = [name for name in with_role(roles, Role.NEITHER) if not NOT_FOR_TRAINING.fullmatch(name.lower())]
+    return sorted(with_role(roles, Role.HELD_OUT), key=lambda name: (not name.startswith("test"), name)) + unknown

@@ -2,7 +2,7 @@
 
 from hfspeech.errors import HfspeechError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Written into recipes, summaries, tokenizers and feature extractors.
 FORMAT_VERSION = 1

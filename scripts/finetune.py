@@ -11,6 +11,7 @@ import torch
 import transformers
 
 import hfspeech
+from hfspeech.splits import Role, roles_of, to_score_on, with_role
 from hfspeech.terminal import reporting_errors
 
 SCORING_RULES = "nfkc,tags,lower,punctuation"
@@ -80,8 +81,7 @@ def finetune(args: argparse.Namespace) -> None:
     transformers.set_seed(args.seed)
     tokenizer = hfspeech.load_processor(args.corpus).tokenizer
     corpus = datasets.load_dataset(args.corpus)
-    training = [name for name in corpus if name.startswith("train")]
-    held_out = sorted(set(corpus) - set(training), key=lambda name: (not name.startswith("test"), name))
+    training, held_out = with_role(roles_of(corpus), Role.TRAINING), to_score_on(corpus)
     if not training or not held_out or not {"audio", "labels"} <= set(corpus[training[0]].column_names):
         raise hfspeech.HfspeechError("Prepare the corpus with --model, and with a test split (--split test=0.1).")
     rows = datasets.concatenate_datasets([corpus[name] for name in training])

@@ -12,6 +12,7 @@ from transformers import ParakeetCTCConfig, ParakeetForCTC, Trainer, TrainingArg
 
 import hfspeech
 from hfspeech.corpus import card
+from hfspeech.splits import Role, roles_of, to_score_on, with_role
 from hfspeech.terminal import reporting_errors
 
 
@@ -47,8 +48,7 @@ def train(args: argparse.Namespace) -> None:
     set_seed(args.seed)
     processor = hfspeech.load_processor(args.corpus)
     corpus = datasets.load_dataset(args.corpus)
-    training = [name for name in corpus if name.startswith("train")]
-    held_out = sorted(set(corpus) - set(training), key=lambda name: (not name.startswith("test"), name))
+    training, held_out = with_role(roles_of(corpus), Role.TRAINING), to_score_on(corpus)
     if not training or not held_out or not {"input_features", "labels"} <= set(corpus[training[0]].column_names):
         raise hfspeech.HfspeechError("The corpus needs features, labels, and train and test splits (--split test=0.1).")
     corpus = corpus.with_format("numpy", ["input_features", "labels"], output_all_columns=True)

@@ -3,7 +3,6 @@ import shutil
 
 import numpy as np
 import pytest
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ROOT, cli, column, contents, load, made_records, reasons, sample_records, write_jsonl
@@ -61,12 +60,12 @@ def test_old_files_keep_their_bytes_and_the_sources_may_be_gone(old, tmp_path, o
     assert (shown.status, "Warning" in shown.stderr) == (0, False)
     changed = {name for name, data in contents(out).items() if old.get(name) != data}
     rewritten = {"README.md", "summary.json", "report.html", "durations.png", "processor_config.json"}
-    assert changed == {"data/train/00001.parquet", *rewritten}
+    assert changed == {"data/train/00001.parquet", "index/train/00001.arrow", *rewritten}
     rows = load(out)
     assert (list(rows["speaker_id"]), list(rows["votes"])) == ([0] * 4 + [2] * 2, [1] * 4 + [None] * 2)
     assert hfspeech.load_processor(out)(speaker="bob")["speaker_id"].tolist() == [2]
     assert "<code>train</code> | 6 |" in (out / "README.md").read_text()
-    assert "only the 2 rows that were appended" in (out / "report.html").read_text()
+    assert "It keeps 7 rows" in (out / "report.html").read_text()
 
 
 def test_the_same_input_again_does_no_work(old, tmp_path, out):
@@ -79,18 +78,15 @@ def test_the_same_input_again_does_no_work(old, tmp_path, out):
         assert (shown.status, "Decoding" in shown.stderr, contents(out)) == (0, False, once)
 
 
-def test_an_id_that_is_there_already_is_rejected_unless_the_input_has_a_name(old, tmp_path, out):
-    clashing = new(tmp_path, 2, first=3, speaker="ann", text="cab")  # one id is in each split
-    shown = cli("prepare", clashing, "--out", out, "--append")
-    assert (shown.status, "give the input a `name`" in shown.stderr, contents(out)) == (1, True, old)
-    (tmp_path / "more.yaml").write_text(yaml.safe_dump({"inputs": [{"path": clashing.name, "name": "b"}]}))
+def test_other_audio_under_a_known_id_goes_under_the_inputs_name_and_stays_there(old, tmp_path, out):
+    clashing = new(tmp_path, 2, first=3, speaker="ann", text="cab")
     for count in (2, 2, 3):  # again, and then grown
         if count == 3:
             write_jsonl(clashing, [*clashing.read_text().splitlines(), *new(tmp_path, 1, name="c", speaker="x").open()])
-        assert cli("prepare", "--config", tmp_path / "more.yaml", "--out", out, "--append").status == 0
-        assert column(out, "id")[4:] == ["b/utt3", "b/utt4", "b/utt10"][:count]
-    assert column(out, "speaker")[4] == "b/ann"
-    assert reasons(out) == {"b/utt3": "duplicate_id", "b/utt4": "duplicate_id"}
+        assert cli("prepare", clashing, "--out", out, "--append").status == 0
+        assert column(out, "id")[4:] == ["new/utt3", "new/utt4", "new/utt10"][:count]
+    assert column(out, "speaker")[4] == "new/ann"
+    assert reasons(out) == {}
     assert "corpus" not in load(out).column_names
 
 
@@ -115,18 +111,10 @@ def test_no_old_row_is_stored_again_however_the_inputs_are_named(tmp_path):
     assert column(tmp_path / "2", "id")[4:] == ["a/utt2"]
 
 
-def test_a_name_brings_in_just_the_rows_that_clashed(tmp_path, out):
-    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 2)), out)
-    entry = {"path": new(tmp_path, 2, first=1)}
-    for inputs in (entry, entry | {"name": "b"}, entry | {"name": "b"}):
-        appended(out, inputs)
-    assert column(out, "id") == ["utt0", "utt1", "utt2", "b/utt1"]
-
-
 def test_other_recordings_of_the_same_script_are_not_taken_for_the_corpus_own(tmp_path, out):
     hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 2)), out)
-    shown = cli("prepare", new(tmp_path, 2, first=0), "--out", out, "--append")
-    assert (shown.status, "`name`" in shown.stderr) == (1, True)
+    appended(out, {"path": new(tmp_path, 2, first=0), "name": "b"})
+    assert column(out, "id") == ["utt0", "utt1", "b/utt0", "b/utt1"]
 
 
 def test_stored_features_of_another_width_are_refused(tmp_path, out):
@@ -168,7 +156,8 @@ def test_extending_the_vocabulary_keeps_every_old_id(unit, tmp_path, out):
     ("built_with", "flags", "message"),
     [
         ({"cmvn": "speaker"}, [], "--cmvn speaker"),
-        ({"drop": "duplicate_audio"}, [], "cannot drop duplicate_audio"),
+        ({}, ["--drop", "silnet"], "does not know 'silnet'"),
+        ({"where": "votes > 0"}, ["--where", "consent = yes"], "no field 'consent'"),
         ({}, ["--split", "dev=0.5"], "Leave out --split"),
         ({}, ["--add", "speaker_id"], "Leave out --add"),
         ({}, ["--num-mel-bins", "40"], "Leave out --num-mel-bins"),

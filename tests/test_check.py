@@ -118,13 +118,13 @@ def test_dropping_findings_leaves_statistics_of_the_rest(planted, out):
     assert_allclose([stored.mean(0), stored.std(0) - 1], 0, atol=1e-5)
 
 
-def test_a_saved_check_excludes_its_training_rows(planted, tmp_path, out):
+def test_a_saved_check_excludes_its_rows_from_every_split(planted, tmp_path, out):
     result = hfspeech.check(planted, **OPTIONS)
     (tmp_path / "check.json").write_text(json.dumps(result, indent=1))
-    with pytest.warns(UserWarning, match="1 of the ids"):
+    with pytest.warns(UserWarning, match="took held-out rows: 1 from 'test'"):
         hfspeech.prepare(planted, out, exclude=tmp_path / "check.json")
     assert not set(load(out)["id"]) & set(" ".join(KINDS.values()).split())
-    assert (len(load(out)), len(load(out, "test"))) == (70, 10)
+    assert (len(load(out)), len(load(out, "test"))) == (70, 9)
 
 
 @pytest.mark.parametrize(("factor", "rejected"), [(2, 0), (4, 8), (8, 110)])

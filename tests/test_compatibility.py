@@ -31,11 +31,7 @@ def test_the_processor_still_gives_the_stored_rows(version):
 def test_the_recipe_repeats_and_the_corpus_exports(version, tmp_path, out):
     corpus = STORED / str(version) / "corpus"
     hfspeech.prepare(
-        {"train": SAMPLE / "test.jsonl"},
-        out,
-        config=corpus / "recipe.yaml",
-        tokenizer=corpus,
-        cmvn=corpus / "cmvn.json",
+        SAMPLE / "test.jsonl", out, config=corpus / "recipe.yaml", tokenizer=corpus, cmvn=corpus / "cmvn.json"
     )
     for old, new in zip(load(corpus), load(out), strict=True):
         assert (old["id"], old["text"], old["labels"]) == (new["id"], new["text"], new["labels"])

@@ -341,9 +341,9 @@ def test_fairseq_zip_members(stored, tmp_path, out):
 
 
 def test_common_voice_prefers_its_splits_to_validated(tmp_path, out):
-    write_noise(tmp_path / "clips/a.mp3")
-    table = "client_id\tpath\tsentence\nc\ta.mp3\thi\n"
-    write(tmp_path, **{f"{name}__tsv": table for name in ("train", "dev", "test", "validated", "other")})
+    for seed, name in enumerate(("train", "dev", "test", "validated", "other")):
+        write_noise(tmp_path / f"clips/{name}.mp3", seed=seed)
+        write(tmp_path, **{f"{name}__tsv": f"client_id\tpath\tsentence\nc\t{name}.mp3\thi\n"})
     assert list(hfspeech.prepare(tmp_path, out)["splits"]) == ["train", "dev", "test"]
 
 

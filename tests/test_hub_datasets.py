@@ -155,7 +155,7 @@ def test_a_streams_late_split_is_noticed():
         (["data-00000-of-00002", "data-00001-of-00002"], {"train": 2}, {"train": 2}),
         (["data-00000-of-00001", "test-00000-of-00001"], {"train": 1, "test": 1}, {"train": 1, "test": 1}),
         (["mine-00000-of-00002", "mine-00001-of-00002"], {"train": 2}, {"train": 2}),
-        (["test-00000-of-00001"], {"test": 1}, {"test": 1}),
+        (["test-00000-of-00001"], {"test": 1}, {"train": 1}),
         (["9_hours-00000-of-00001", "train"], {"train": 1, "9_hours": 1}, {"9_hours": 1, "train": 1}),
         (["other", "test"], {"test": 1, "other": 1}, {"test": 1, "other": 1}),
         (["ann-00000-of-00001", "bob-00000-of-00001"], None, {"train": 2}),

@@ -123,8 +123,8 @@ def test_an_unknown_field_is_refused_with_the_known_ones(tmp_path, out):
     shown = cli("prepare", manifest, "--out", out, "--where", "votes > 1")
     assert (shown.status, "up_votes" in shown.stderr, "client_id" in shown.stderr) == (2, True, True)
     conditions = ["--where", "client_id != 3", "--where", "duration > 0.25", "--where", "Up Votes = 1"]
-    assert cli("prepare", manifest, f"test={manifest}", "--out", out, *conditions).status == 0
-    assert (column(out, "id"), len(column(out, "id", "test"))) == (["utt1", "utt2"], 4)
+    assert cli("prepare", manifest, "--out", out, *conditions).status == 0
+    assert column(out, "id") == ["utt1", "utt2"]
 
 
 @pytest.fixture(scope="module")
@@ -183,8 +183,9 @@ def test_a_limit_reads_no_further_and_the_corpus_says_so(records, out):
             yield records[number % 40] | {"id": str(number)}
 
     stream = datasets.IterableDataset.from_generator(endless)
-    summary = hfspeech.prepare({"train": stream, "test": datasets.Dataset.from_list(records)}, out, limit=3)
-    assert (column(out, "id"), column(out, "id", "test")) == (["0", "1", "2"], ["utt0", "utt1", "utt2"])
+    summary = hfspeech.prepare({"train": stream, "test": datasets.Dataset.from_list(records[3:])}, out, limit=3)
+    assert (column(out, "id"), column(out, "id", "test")) == (["0", "1", "2"], ["utt3", "utt4", "utt5"])
+    assert "limit" not in (out / "recipe.yaml").read_text()
     assert (summary["sample"], "This is a sample" in (out / "README.md").read_text()) == (3, True)
 
 

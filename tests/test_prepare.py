@@ -37,12 +37,11 @@ from hfspeech import HfspeechError
     [
         (["librispeech/test-other"], {"train": 100}),
         (["fsdd/train.jsonl", "fsdd/test.jsonl"], {"train": 900, "test": 300}),
-        (["train=nemo_an4"], {"train": 130}),
+        (["nemo_an4"], {"train": 130}),
     ],
 )
-def test_real_corpora_load_with_plain_datasets(corpora, manifests, sizes, unit, out, monkeypatch):
-    monkeypatch.chdir(corpora)
-    result = cli("prepare", *manifests, "--out", out, "--unit", unit)
+def test_real_corpora_load_with_plain_datasets(corpora, manifests, sizes, unit, out):
+    result = cli("prepare", *(corpora / name for name in manifests), "--out", out, "--unit", unit)
     assert result.status == 0
     assert f"load_dataset({str(out)!r})" in result.stdout
     assert datasets.load_dataset(str(out)).num_rows == sizes
@@ -291,7 +290,7 @@ def test_new_data_for_an_existing_model(sample_corpus, tmp_path, out):
     existing = ["--tokenizer", sample_corpus, "--cmvn", sample_corpus / "cmvn.json"]
     result = cli("prepare", SAMPLE / "test.jsonl", "--out", out, *existing)
     assert "Warning" not in result.stderr
-    assert load(out, "test").with_format(None)[:] == load(sample_corpus, "test").with_format(None)[:]
+    assert load(out).with_format(None)[:] == load(sample_corpus, "test").with_format(None)[:]
 
     result = cli("prepare", SAMPLE, "--out", tmp_path / "narrow", "--num-mel-bins", 40, *existing)
     assert result.status == 2
@@ -370,8 +369,9 @@ def test_speed_perturbation_changes_pitch_and_filters_each_copy(tmp_path, out):
     soundfile.write(tmp_path / "a.wav", 0.5 * np.sin(2 * np.pi * 1000 * np.arange(16000) / 16000), 16000)
     manifest = write_jsonl(tmp_path / "m.jsonl", [{"id": "a", "wav": "a.wav", "txt": "a"}])
     options = {"speed_perturb": "0.8,0.9,1.0,1.1", "max_duration": 1.2, "keep_audio": True}
-    summary = hfspeech.prepare({"train": manifest, "test": manifest}, out, **options)
-    assert (list(load(out)["id"]), list(load(out, "test")["id"])) == (["a-sp0.9", "a", "a-sp1.1"], ["a"])
+    test = write_jsonl(tmp_path / "t.jsonl", sample_records("test")[:1])
+    summary = hfspeech.prepare({"train": manifest, "test": test}, out, **options)
+    assert (list(load(out)["id"]), len(load(out, "test"))) == (["a-sp0.9", "a", "a-sp1.1"], 1)
     assert (reasons(out), summary["splits"]["train"]["added"]) == ({"a-sp0.8": "max_input_len"}, 3)
     for row, speed in zip(load(out), (0.9, 1, 1.1), strict=True):
         samples = stored_audio(row)[0]
@@ -392,7 +392,7 @@ def test_the_card_has_valid_metadata_and_keeps_text_as_text(out):
     assert yaml.safe_load((out / "recipe.yaml").read_text())["normalize"] == [rule]
 
 
-def test_a_training_recipe_leaves_a_lone_test_set_as_it_is(tmp_path, out):
+def test_a_training_recipe_takes_only_listed_rows_from_a_lone_test_set(tmp_path, out):
     (tmp_path / "ids").write_text("synthetic-test-00\n")
     recipe = {"split": "dev=0.3", "speed_perturb": "0.9,1.0", "max_duration": 1, "drop": "silent", "exclude": "ids"}
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
@@ -402,9 +402,10 @@ def test_a_training_recipe_leaves_a_lone_test_set_as_it_is(tmp_path, out):
     shown = cli(
         "prepare", f"test={write_jsonl(tmp_path / 'm', records)}", "--config", tmp_path / "recipe.yaml", "--out", out
     )
-    assert "spared --max-input-len, --drop, --exclude, --split, --speed-perturb" in shown.stderr
+    assert "spared --max-input-len, --drop, --split, --speed-perturb" in shown.stderr
     assert "1 with silent stay" in shown.stderr
-    assert list(load(out, "test")["id"]) == [record["id"] for record in records]
+    assert "nothing to train on" in shown.stdout
+    assert list(load(out, "test")["id"]) == [record["id"] for record in records[1:]]
 
 
 @pytest.mark.parametrize(

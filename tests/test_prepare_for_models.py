@@ -13,7 +13,6 @@ from checkpoints import ctc_vocabulary, numbered, save_checkpoint, save_speecht5
 from hub import TOKEN
 from numpy.testing import assert_allclose
 from support import SAMPLE, cli, contents, load, needs, reasons, sample_records, write_jsonl, write_noise
-from test_push import push  # noqa: F401 - a fixture
 from textgrids import write_grid
 
 import hfspeech
@@ -143,14 +142,14 @@ def test_a_rule_in_samples_counts_them_at_the_models_rate(tmp_path, out):
 
 def test_a_corpus_for_pre_training_has_the_models_inputs_alone(tmp_path, out):
     hfspeech.prepare(
-        {"train": SAMPLE / "test.jsonl"}, out, model=save_checkpoint(tmp_path / "m", "hubert"), unit="none", workers=1
+        SAMPLE / "test.jsonl", out, model=save_checkpoint(tmp_path / "m", "hubert"), unit="none", workers=1
     )
     assert hfspeech.load_processor(out).tokenizer is None
     assert set(Collator(model=out)(list(load(out)))) == {"input_values"}
 
 
-def test_a_pushed_corpus_loads_by_name(push, tmp_path, out):  # noqa: F811
-    hfspeech.prepare({"train": SAMPLE / "test.jsonl"}, out, model=save_checkpoint(tmp_path / "m", "hubert"), workers=1)
+def test_a_pushed_corpus_loads_by_name(push, tmp_path, out):
+    hfspeech.prepare(SAMPLE / "test.jsonl", out, model=save_checkpoint(tmp_path / "m", "hubert"), workers=1)
     name, row = push(out), load(out)[0]
     assert hfspeech.load_processor(name, token=TOKEN)(text=row["text"])["labels"] == row["labels"]
 

@@ -21,7 +21,7 @@ from hfspeech import HfspeechError
     ],
 )
 def test_the_processor_gives_every_stored_row_from_its_source(corpora, manifest, options, out):
-    hfspeech.prepare({"train": corpora / manifest}, out, **options)
+    hfspeech.prepare(corpora / manifest, out, **options)
     processor = AutoProcessor.from_pretrained(out)
     for source, stored in zip(hfspeech.read_manifest(corpora / manifest), load(out), strict=True):
         samples, rate = soundfile.read(source["audio_path"])

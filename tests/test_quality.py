@@ -82,15 +82,12 @@ def test_each_kind_can_be_dropped(spoiled, out):
     assert reasons(out) == {name: kind for name, (kind, _, _) in FAULTS.items()}
 
 
-def test_saved_findings_of_these_kinds_cost_rows_only_if_dropped_too(spoiled, tmp_path):
+def test_saved_findings_of_these_kinds_cost_their_rows_without_being_measured_again(spoiled, tmp_path, out):
     findings = [{"id": name, "kind": kind, "split": "train"} for name, (kind, _, _) in FAULTS.items()]
     (tmp_path / "saved.json").write_text(json.dumps({"findings": findings}))
-    hfspeech.prepare(spoiled, tmp_path / "a", exclude=tmp_path / "saved.json", workers=1)
-    assert reasons(tmp_path / "a") == {}
-    page = (tmp_path / "a/report.html").read_text("utf-8")
-    assert ("were not measured" in page, 'data-kind="noisy"' in page) == (True, False)
-    hfspeech.prepare(spoiled, tmp_path / "b", exclude=tmp_path / "saved.json", drop="noisy", workers=1)
-    assert reasons(tmp_path / "b") == {"noise-0": "excluded", "noise-10": "excluded"}
+    hfspeech.prepare(spoiled, out, exclude=tmp_path / "saved.json", workers=1)
+    assert reasons(out) == dict.fromkeys(FAULTS, "excluded")
+    assert "were not measured" in (out / "report.html").read_text("utf-8")
 
 
 def test_the_measures_are_stored_on_request(spoiled, out):

@@ -14,6 +14,7 @@ from support import column, made_records, write_jsonl, write_noise
 import hfspeech
 from hfspeech import HfspeechError, read_manifest
 from hfspeech.errors import HfspeechWarning
+from hfspeech.manifests.split_names import held_out_split_in
 
 ROW = {"path": "a.wav", "text": "one two"}
 VOICE = "client_id\tpath\tsentence\nc\ta.mp3\tone\n"
@@ -37,11 +38,11 @@ def sizes(inputs, **options):
         ("9_hours.jsonl", "train"),
     ],
 )
-def test_a_lone_manifest_is_held_out_only_by_its_name(name, split, tmp_path):
+def test_a_name_holds_a_manifest_out_only_beside_others(name, split, tmp_path):
     path = write_jsonl(tmp_path / name, [ROW])
-    assert sizes(path) == {split: 1}
-    assert sizes(tmp_path) == {split: 1}
-    assert sizes(f"train={path}") == {"train": 1}
+    assert (held_out_split_in(name) or "train") == split.replace("_", "-")
+    assert sizes(path) == {"train": 1}
+    assert sizes(tmp_path) == {"train": 1}
 
 
 @pytest.mark.parametrize(
@@ -73,7 +74,7 @@ def test_a_split_column_divides_every_training_split_and_a_lone_file_of_any_name
     paths = [write_jsonl(tmp_path / name, rows) for name in ("train_a.jsonl", "train_b.jsonl", "test.jsonl")]
     assert sizes(paths[:2]) == {"train_a": 1, "train_b": 1, "test": 2}
     assert sizes(paths[2]) == {"train": 1, "test": 1}
-    assert sizes(write_jsonl(paths[2], rows[:1])) == {"test": 1}
+    assert sizes(write_jsonl(paths[2], rows[:1])) == {"train": 1}
 
 
 @pytest.mark.parametrize("name", ["m.jsonl", "m.json", "m.jsonl.gz"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hfspeech.splits import Role, learned_from, roles_of
+from hfspeech.splits import Role, learned_from, roles_of, to_score_on
 
 TRAINING, HELD_OUT, NEITHER = Role.TRAINING, Role.HELD_OUT, Role.NEITHER
 
@@ -30,3 +30,7 @@ def test_the_first_split_stands_in_for_train_unless_it_overlaps_others():
 
 def test_a_carved_split_is_held_out_whatever_its_name():
     assert roles_of(["validated", "unseen"], carved=["unseen"]) == {"validated": TRAINING, "unseen": HELD_OUT}
+
+
+def test_a_model_is_never_scored_on_a_split_that_overlaps_its_training_rows():
+    assert to_score_on(["train", "validated", "unseen", "dev", "test"]) == ["test", "dev", "unseen"]

@@ -220,16 +220,17 @@ def test_excess_frames_come_off_the_last_phone_or_else_the_first(tmp_path, middl
 def test_alignments_in_another_folder_and_the_ones_that_cannot_be_used(tmp_path, out):
     grids = {
         "good": [("a", 1.0)],
+        "fine": [("a", 1.0)],
         "long": [("a", 3.0)],
         "tight": [("a", 0.01), ("a", 0.99), ("a", 1.0)],
         "odd": [("q", 1.0)],
     }
-    for name in [*grids, "none", "broken"]:
-        write_noise(tmp_path / f"{name}.wav")
+    for seed, name in enumerate([*grids, "none", "broken"]):
+        write_noise(tmp_path / f"{name}.wav", seed=seed)
     for name, intervals in grids.items():
         write_grid(tmp_path / f"grids/speaker/{name}.TextGrid", "phones", intervals)
     (tmp_path / "grids/broken.TextGrid").write_text("File type")
-    manifests = {"train": ["good", "long", "tight", "none", "broken"], "test": ["good", "odd"]}
+    manifests = {"train": ["good", "long", "tight", "none", "broken"], "test": ["fine", "odd"]}
     manifests = {
         split: write_jsonl(tmp_path / split, [{"wav": f"{n}.wav", "txt": "x"} for n in names])
         for split, names in manifests.items()

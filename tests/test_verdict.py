@@ -30,9 +30,9 @@ CHECKED = Situation("manifests", "P", "C", dropped=["silent"])
         (split(0, max_input_len=90), [], False, "C"),
         (split(5, too_long=5), [], False, "hfspeech segment RECORDINGS --out segments.jsonl"),
         (split(100, unknown_rate=0.2), [], False, "C --normalize RULE,..."),
-        (split(100), [Found("audio_leak", 1, 1, False)], False, "P --drop silent,audio_leak"),
+        (split(100), [Found("audio_leak", 1, 1, False)], False, "P"),
         (split(100), [Found("noisy", 2, 2, False), Found("cut_off", 9, 0, False)], True, "P --drop silent,noisy"),
-        (split(100), [Found("speaker_leak", 100, 100, True)], True, "P"),
+        (split(100), [Found("speaker_leak", 100, 0, False)], True, "P"),
         (split(100), [Found("silent", 100, 100, True)], False, "C --column FIELD=NAME"),
     ],
 )
@@ -92,16 +92,24 @@ def test_the_advised_command_runs_and_mends(tmp_path, monkeypatch):
 
 
 def test_what_holds_for_nearly_every_row_is_said_once(tmp_path):
+    manifest = write_jsonl(tmp_path / "m.jsonl", [row | {"duration": 9} for row in sample_records()])
+    shown = cli("check", manifest, "--workers", 1).stdout
+    assert shown.count("duration_mismatch") == 1
+    assert shown.endswith("0 errors, 0 warnings, and 1 remark on the whole corpus.\n")
+    result = hfspeech.check(manifest, workers=1)
+    assert [(remark["kind"], remark["rows"]) for remark in result["remarks"]] == [("duration_mismatch", 20)]
+    assert len(result["findings"]) == 20  # programs still get each
+
+
+def test_a_leak_stays_a_finding_however_common_and_is_not_to_be_dropped_whole(tmp_path):
     manifests = [
         write_jsonl(tmp_path / f"{name}.jsonl", [row | {"speaker": "ann"} for row in sample_records(name)])
         for name in ("train", "test")
     ]
-    shown = cli("check", *manifests, "--workers", 1).stdout
-    assert shown.count("speaker_leak") == 1
-    assert shown.endswith("0 errors, 0 warnings, and 1 remark on the whole corpus.\n")
     result = hfspeech.check(manifests, workers=1)
-    assert [(remark["kind"], remark["rows"]) for remark in result["remarks"]] == [("speaker_leak", 20)]
-    assert len(result["findings"]) == 20  # --exclude and programs still get each
+    assert result["remarks"] == []
+    assert result["verdict"]["totals"] == "0 errors, 20 warnings."
+    assert "--drop" not in result["verdict"]["command"]
 
 
 def test_a_sample_says_that_it_is_one(out):

@@ -33,6 +33,10 @@ class AddedColumn:
         """`learned`, extended by what these rows teach before their audio is decoded. Training rows come first."""
         return self.learned
 
+    def published(self, learned: Learned, rows: pa.Table) -> Learned:
+        """`learned`, without what only rows other than these, the stored ones, would tell."""
+        return learned
+
     def __call__(self, batch: Batch) -> Batch:
         """Add the column. If it has statistics, they are applied afterwards."""
         raise NotImplementedError

@@ -22,6 +22,13 @@ class SpeakerId(AddedColumn):
             speakers.update(dict.fromkeys(map(tables.as_text, tables.values(table, "speaker"))))
         return {"speakers": [speaker for speaker in speakers if speaker is not None]}
 
+    def published(self, learned: Learned, rows: pa.Table) -> Learned:
+        """A speaker whose rows were all left out gives up the name, and not the number."""
+        stored = set(rows["speaker"].unique().to_pylist())
+        return {
+            "speakers": [name if name in stored else f"(unused {at})" for at, name in enumerate(learned["speakers"])]
+        }
+
     def __call__(self, batch: Batch) -> Batch:
         numbers = {speaker: number for number, speaker in enumerate(self.learned["speakers"])}
 

@@ -23,7 +23,7 @@ def _family(character: str) -> tuple[Any, ...]:
 
 
 def _training_characters(scan: Scan) -> Counter[str]:
-    return sum((scan.characters[split] for split in scan.training_splits), Counter())
+    return sum((scan.characters[split] for split in scan.learned_from), Counter())
 
 
 def unusual_characters(scan: Scan) -> set[str]:

@@ -5,20 +5,26 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
+
 from hfspeech.audio.shelf import SHELF
 from hfspeech.audit import findings, inputs, phrases
 from hfspeech.audit import listen as listening
 from hfspeech.audit import report as reporting
+from hfspeech.audit.groups import Group
 from hfspeech.audit.kinds import NOTES
 from hfspeech.audit.review import Review, review
 from hfspeech.audit.stored import StoredCorpus, stored_corpus
 from hfspeech.errors import warn
 from hfspeech.files import PathLike, write_text
 from hfspeech.plan.planner import make_plan
+from hfspeech.plan.sides import Sides
+from hfspeech.plan.stored import Existing
 from hfspeech.pool import Pool
 from hfspeech.recipe.options import OPTIONS, Options, flag
 from hfspeech.recipe.resolver import Request
 from hfspeech.scan.job import load_kernels, make_job
+from hfspeech.scan.leaks import find_twins, same_audio_as, without_leaks
 from hfspeech.scan.result import Scan, run_scan
 
 
@@ -49,13 +55,15 @@ def check(
     load_kernels(recipe.front_end, stores=False)
     with tempfile.TemporaryDirectory(prefix="hfspeech-") as scratch, Pool(workers, executor=executor) as pool:
         scope: str | None
+        more = []
         if stored := _as_stored(request):
             scan, situation, scope = stored.scan(recipe.filters, Path(scratch), pool), stored.situation, stored.scope
+            more.append(_stored_leaks(scan, pool))
         else:
             scan, scope = _scan(request, Path(scratch), pool), phrases.sample(recipe.rows.limit)
             situation = inputs.situation_of(request, config, listen)
-        heard = [listening.mismatches(scan, recogniser)] if recogniser else []
-        reviewed, name = review(scan, situation, heard), inputs.corpus_name(recipe.rows.inputs)
+        more += [listening.mismatches(scan, recogniser)] if recogniser else []
+        reviewed, name = review(scan, situation, more), inputs.corpus_name(recipe.rows.inputs)
         if report is not None:
             write_text(Path(report), reporting.render(reviewed, name, None, with_audio=True, scope=scope))
         SHELF.clear()
@@ -70,11 +78,17 @@ def check(
 
 
 def _scan(request: Request, scratch: Path, pool: Pool) -> Scan:
-    plan = make_plan(request.resolve().rows, scratch, pool)
+    sides = Sides.load(request.config.parent) if request.config else None
+    plan = make_plan(request.resolve().rows, scratch, pool, Existing(sides))
     recipe = request.resolve(plan.holdings)
     for warning in recipe.warnings:
         warn(warning)
-    return run_scan(make_job(recipe, plan, scratch, stores=False), plan, pool)
+    return without_leaks(run_scan(make_job(recipe, plan, scratch, stores=False), plan, pool), pool)
+
+
+def _stored_leaks(scan: Scan, pool: Pool) -> Group:
+    twins = find_twins(scan, scan.training, scan.held_out, pool)
+    return Group("audio_leak", np.array([*twins], int), lambda position: same_audio_as(scan, twins[position]))
 
 
 def _as_stored(request: Request) -> StoredCorpus | None:

@@ -1,5 +1,6 @@
 """Findings about the rows that a scan kept. docs/check.md states each threshold."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,17 +10,19 @@ import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.audit import characters, sound
+from hfspeech.audit.figures import hours_by, source_figures
 from hfspeech.audit.groups import Group, worst_first
-from hfspeech.audit.kinds import severity
+from hfspeech.audit.kinds import DROPPABLE, severity
 from hfspeech.columns import LABELS, PHONE_IDS
 from hfspeech.errors import RowError, warn
+from hfspeech.scan.leaks import same_audio_as
 from hfspeech.scan.result import Scan
+from hfspeech.splits import Role
 
 Finding = dict[str, Any]
 
 _FEWEST_LETTERS_A_SECOND, _MOST_LETTERS_A_SECOND = 0.3, 45
 _ROWS_FOR_A_TYPICAL_RATE = 10
-_BREAKDOWNS = {"corpus": "hours_by_corpus", "language": "hours_by_language", "transcribed_by": "hours_by_transcriber"}
 
 
 def find(scan: Scan) -> list[Group]:
@@ -39,18 +42,16 @@ def is_labelled(scan: Scan) -> bool:
 
 
 def drop(scan: Scan, kinds: list[str]) -> Scan:
-    """The scan without the training rows that have a finding of these kinds."""
-    if not kinds:
+    """The scan without the new rows, for training or carved from those, that have a finding of these kinds."""
+    if not DROPPABLE.intersection(kinds):
         return scan
     faults: dict[int, RowError] = {}
-    filtered = np.array([shard.filtered for shard in scan.plan.shards])[scan.shard_of]
+    droppable, is_new = scan.of_shards(lambda shard: shard.droppable), scan.is_new
     for group in (group for group in find(scan) if group.kind in kinds):
-        for position in group.positions[filtered[group.positions]].tolist():
+        for position in group.positions[droppable[group.positions]].tolist():
             faults.setdefault(position, RowError(group.kind, group.detail(position)))
-        if spared := np.count_nonzero(~filtered[group.positions]):
-            warn(
-                f"--drop takes only training rows, so {spared} with {group.kind} stay in other splits. See the report."
-            )
+        if spared := np.count_nonzero((is_new & ~droppable)[group.positions]):
+            warn(f"--drop spares the splits that were given for scoring, so {spared} with {group.kind} stay.")
     return scan.without(faults)
 
 
@@ -68,26 +69,16 @@ def finding(kind: str, split: str, row: dict[str, Any]) -> Finding:
     }
 
 
-def _name(scan: Scan, position: int) -> str:
-    return f"{scan.table['id'][position]} in {scan.shard(position).split}"
-
-
 def _leaks(scan: Scan) -> Iterator[Group]:
-    """Reported on the training row, which is the one to drop."""
-    training = scan.training
-    others = np.flatnonzero(~training)
+    """Of sentences and speakers. Reported on the training row, which is the one to drop."""
+    training, others = scan.training, np.flatnonzero(scan.held_out)
     has_words = scan.table["letters"].to_numpy() > 0
-    for kind, column, what in (
-        ("audio_leak", "audio_hash", "audio"),
-        ("text_leak", "text_hash", "sentence"),
-        ("speaker_leak", "speaker", "speaker"),
-    ):
+    for kind, column, what in (("text_leak", "text_hash", "sentence"), ("speaker_leak", "speaker", "speaker")):
         values = scan.table[column]
-        held_out = values.filter(~training).combine_chunks()
-        twins = pc.index_in(values, held_out, skip_nulls=True).fill_null(-1).to_numpy()
+        twins = pc.index_in(values, values.take(others).combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
 
         def detail(position: int, twins: np.ndarray = twins, what: str = what) -> str:
-            return f"the same {what} as {_name(scan, others[twins[position]])}"
+            return f"the same {what} as {scan.name_of(others[twins[position]])}"
 
         yield Group(kind, np.flatnonzero(training & (twins >= 0) & (has_words | (kind != "text_leak"))), detail)
 
@@ -102,13 +93,17 @@ def _durations(scan: Scan) -> Iterator[Group]:
 
 
 def _duplicates(scan: Scan) -> Iterator[Group]:
-    """Between a training split and another it is a leak instead, and a copy at another speed is meant."""
+    """Among the training rows, among the held-out ones, or within another split. A copy at another speed is meant."""
     hashes = scan.table["audio_hash"].fill_null(-1).to_numpy()
-    keys = hashes ^ (scan.table["speed"].to_numpy().view(np.int32).astype(np.int64) << 1) ^ scan.training
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    original = first[inverse]
+    pools = [shard.split if shard.role is Role.NEITHER else f"@{shard.role}" for shard in scan.plan.shards]
+    pool_of = np.unique(pools, return_inverse=True)[1][scan.shard_of]
+    keys = hashes ^ (scan.table["speed"].fill_null(1).to_numpy().view(np.int32).astype(np.int64) << 20) ^ pool_of
+    order = np.argsort(scan.is_new, kind="stable")  # a stored row is the original
+    _, first, inverse = np.unique(keys[order], return_index=True, return_inverse=True)
+    original = np.empty(len(keys), int)
+    original[order] = order[first[inverse]]
     positions = np.flatnonzero((original != np.arange(len(keys))) & (hashes >= 0))
-    yield Group("duplicate_audio", positions, lambda at: f"the same audio as {_name(scan, original[at])}")
+    yield Group("duplicate_audio", positions, lambda at: same_audio_as(scan, original[at]))
 
 
 def _speaking_rates(scan: Scan) -> Iterator[Group]:
@@ -132,32 +127,31 @@ def summarize(scan: Scan) -> dict[str, dict[str, Any]]:
     splits = {}
     for split in scan.splits:
         table = scan.table[scan.in_split(split)]
+        unindexed = scan.plan.existing.unindexed.get(split, {})
+        figures: dict[str, Any] = {
+            key: dict(Counter(counts) + unindexed.get(key, Counter())) for key, counts in source_figures(table).items()
+        }
+        figures |= {f"hours_by_{name}": hours_by(table, name) for name in scan.job.breakdowns}
         splits[split] = {
+            "role": scan.plan.roles[split].value,
             "read": scan.plan.read[split],
             "added": scan.plan.added[split],
             "written": len(table),
             "rejected": scan.reasons[split].total(),
             "hours": float(tables.numbers(table, "duration").sum() / 3600),
             "speakers": pc.count_distinct(table["speaker"]).as_py(),
-            "unknown_rate": scan.counts[split].unknown_rate,
+            "unknown_rate": _unknown_rate(scan, split),
             "reasons": dict(scan.reasons[split].most_common()),
-            "sampling_rates": _frequencies(table["rate"]),
-            "channels": _frequencies(table["channels"]),
+            **{key: counts for key, counts in figures.items() if counts or not key.startswith("hours")},
         }
-        for column, key in _BREAKDOWNS.items():
-            if column in table.column_names and (hours := hours_by(table, column)):
-                splits[split][key] = hours
     return splits
 
 
-def hours_by(table: pa.Table, column: str) -> dict[str, float]:
-    """The hours under each name in a column, most first. Rows that have none are left out."""
-    named = table.select([column, "duration"]).drop_null()
-    encoded = named[column].cast(pa.string()).combine_chunks().dictionary_encode()
-    hours = np.bincount(encoded.indices.to_numpy(), named["duration"].to_numpy()) / 3600
-    return dict(sorted(zip(encoded.dictionary.to_pylist(), hours.tolist(), strict=True), key=lambda pair: -pair[1]))
-
-
-def _frequencies(column: pa.ChunkedArray) -> dict[str, int]:
-    counts = sorted((entry["values"], entry["counts"]) for entry in pc.value_counts(column.drop_null()).to_pylist())
-    return {str(value): count for value, count in counts}
+def _unknown_rate(scan: Scan, split: str) -> float:
+    """That of the stored rows is in the corpus's summary."""
+    rows = scan.in_split(split)
+    tokens, rate = scan.table["tokens"][rows].to_numpy(), scan.counts[split].unknown_rate
+    stored_share = tokens[~scan.is_new[rows]].sum() / max(tokens.sum(), 1)
+    return (
+        float(rate + stored_share * (scan.plan.existing.splits[split]["unknown_rate"] - rate)) if stored_share else rate
+    )

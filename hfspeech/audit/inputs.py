@@ -12,7 +12,7 @@ from hfspeech.plan.rows import Input
 from hfspeech.recipe.options import OPTIONS, flags_of
 from hfspeech.recipe.resolver import Request
 
-_NAMELESS = "The corpus"
+NAMELESS = "The corpus"
 
 
 def corpus_name(inputs: Sequence[Input]) -> str:
@@ -23,10 +23,10 @@ def corpus_name(inputs: Sequence[Input]) -> str:
         return ", ".join(dict.fromkeys(names))
     paths = [absolute(source) for source in sources]
     if not paths:
-        return _NAMELESS
+        return NAMELESS
     folder = Path(os.path.commonpath([path.parent if path.is_file() else path for path in paths]))
     if Path.home().is_relative_to(folder):  # whose name would be the user's, or nothing
-        return ", ".join(dict.fromkeys(path.name for path in paths if path != folder)) or _NAMELESS
+        return ", ".join(dict.fromkeys(path.name for path in paths if path != folder)) or NAMELESS
     return folder.name
 
 

@@ -1,10 +1,12 @@
 """Every kind of finding, with what to do about it."""
 
+from hfspeech.errors import HfspeechError
+
 _BOUNDS = [
     f"{side}_{length}" for side in ("min", "max") for length in ("input_len", "output_len", "output_input_ratio")
 ]
 
-# Rows that `prepare` leaves out, by reason; and audio that a test would be cheating on.
+# Rows that `prepare` leaves out, by reason.
 ERRORS = {
     "bad_record": "Correct these lines. If a field is taken for the wrong thing, use --column FIELD=NAME or FIELD=.",
     "duplicate_id": "Give each row its own id, or pass --column id= to have ids made from the paths.",
@@ -30,7 +32,7 @@ ERRORS = {
     "ctc_infeasible": "Subsample less, or use larger units (--unit spm). Their CTC loss would be infinite.",
     **dict.fromkeys(_BOUNDS, "Widen the bound, if these rows should be kept."),
     "max_input_len": "Widen the bound, or cut long recordings into utterances with hfspeech segment.",
-    "audio_leak": "The test score would be false. Use prepare --drop audio_leak.",
+    "audio_leak": "This audio is in both a training and a held-out split, so prepare keeps it on one side only.",
 }
 WARNINGS = {
     "transcript_mismatch": "Listen, and correct them; or save check --json and give it to prepare --exclude.",
@@ -50,11 +52,14 @@ WARNINGS = {
     "speaker_leak": "Expected if the model is for these speakers. Otherwise make splits with --split-by speaker.",
 }
 # Nothing is wrong with these rows, so `check` counts them and does not list them.
-NOTES = {"not_selected": "As --where, --max-hours or --max-per-speaker asked."}
+NOTES = {
+    "not_selected": "As --where, --max-hours or --max-per-speaker asked.",
+    "held_out_group": "Training on these would spoil a split that --split made.",
+}
 REMEDIES = ERRORS | WARNINGS | NOTES
-DROPPABLE = {"audio_leak", *WARNINGS}  # these cost a row only under --drop
-NEARLY_ALL = 0.8  # a warning about this share of the rows describes the corpus, and is said once
-_ASKED_FOR = {*_BOUNDS, "ctc_infeasible", "excluded", *NOTES, *DROPPABLE}
+DROPPABLE = {*WARNINGS}  # these cost a row only under --drop
+LEAKS = ("audio_leak", "text_leak", "speaker_leak")
+_NO_FAULTS = {*_BOUNDS, "ctc_infeasible", "excluded", "audio_leak", *NOTES, *DROPPABLE}
 
 
 def severity(kind: str) -> str:
@@ -64,5 +69,15 @@ def severity(kind: str) -> str:
 
 
 def is_fault(reason: str) -> bool:
-    """Whether a row rejected for this reason was lost to a fault, and not left out by an option."""
-    return reason not in _ASKED_FOR
+    """Whether a row rejected for this reason was lost to a fault, and not left out by an option or as a leak."""
+    return reason not in _NO_FAULTS
+
+
+def check_droppable(kinds: list[str]) -> None:
+    for kind in kinds:
+        if kind == "transcript_mismatch":
+            raise HfspeechError(
+                "To drop transcript_mismatch, save `check --listen MODEL --json` and give it to --exclude."
+            )
+        if kind not in REMEDIES:
+            raise HfspeechError(f"--drop does not know {kind!r}. Choose from: {', '.join(sorted(REMEDIES))}.")

@@ -14,6 +14,7 @@ from markupsafe import Markup, escape
 
 from hfspeech.audit import characters, charts, examples, findings, listing, phrases, pictures, sound
 from hfspeech.audit.breakdowns import NOT_STATED, breakdowns
+from hfspeech.audit.figures import hours_by
 from hfspeech.audit.kinds import REMEDIES, severity
 from hfspeech.audit.review import Review
 from hfspeech.errors import HfspeechError
@@ -152,7 +153,7 @@ def _histograms(scan: Scan) -> list[charts.Chart]:
 
 def _bars(reviewed: Review) -> list[_Bars]:
     total = sum(split["hours"] for split in reviewed.splits.values())
-    speakers = findings.hours_by(reviewed.scan.table, "speaker")
+    speakers = hours_by(reviewed.scan.table, "speaker")
     bars = []
     for subject, hours in (({"speaker": speakers} if speakers else {}) | breakdowns(reviewed.splits)).items():
         names = [name for name in hours if name != NOT_STATED]

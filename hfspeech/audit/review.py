@@ -8,12 +8,14 @@ import numpy as np
 
 from hfspeech.audit import findings, sound
 from hfspeech.audit.groups import Group
-from hfspeech.audit.kinds import NEARLY_ALL, REMEDIES, severity
+from hfspeech.audit.kinds import LEAKS, severity
 from hfspeech.audit.verdict import Found, Situation, Verdict, judge
+from hfspeech.limits import NEARLY_ALL
+from hfspeech.scan.leaks import unchecked_rows
 from hfspeech.scan.result import Scan
+from hfspeech.splits import Role
 
 _FEWEST_ROWS = 10  # fewer are as quickly read one by one
-_LEAKS = ("text_leak", "speaker_leak")
 _TOO_MANY_TO_DROP = "Dropping them would leave little. If this is unexpected, look at how the corpus was made."
 _LOWER_RATE = "Expected of telephone speech. A lower --sampling-rate would lose nothing."
 
@@ -43,27 +45,31 @@ def review(scan: Scan, situation: Situation, more: Sequence[Group] = ()) -> Revi
     groups = [group for group in by_kind.values() if len(group.positions)]
     remarks = [remark for group in groups if (remark := _remark(scan, group))]
     said_once = {remark["kind"] for remark in remarks}
-    filtered = np.array([shard.filtered for shard in scan.plan.shards])[scan.shard_of]
     found = [
-        Found(group.kind, len(group.positions), int(filtered[group.positions].sum()), group.kind in said_once)
-        for group in groups
+        Found(group.kind, len(group.positions), _droppable(scan, group), group.kind in said_once) for group in groups
     ]
     if detail := sound.narrow_corpus(scan):
         remarks.append(Remark(kind="narrow_band", rows=0, detail=detail, remedy=_LOWER_RATE))
         found.append(Found("narrow_band", rows=0, droppable=0, corpus_wide=True))
     splits = findings.summarize(scan)
-    return Review(scan, groups, splits, remarks, said_once, judge(splits, found, situation))
+    return Review(scan, groups, splits, remarks, said_once, judge(splits, found, situation, unchecked_rows(scan)))
+
+
+def _droppable(scan: Scan, group: Group) -> int:
+    """How many rows a build with `--drop` would lose. None, if that would be nearly all there are to train on."""
+    rows = int(scan.of_shards(lambda shard: shard.role is Role.TRAINING or shard.carved)[group.positions].sum())
+    return 0 if group.kind in LEAKS and rows >= NEARLY_ALL * np.count_nonzero(scan.training) else rows
 
 
 def _remark(scan: Scan, group: Group) -> Remark | None:
-    is_leak, rows = group.kind in _LEAKS, len(group.positions)
-    among, noun = (np.count_nonzero(scan.training), "training rows") if is_leak else (len(scan.table), "rows")
-    if severity(group.kind) != "warning" or rows < max(_FEWEST_ROWS, NEARLY_ALL * among):
+    """A leak is no less grave for being common."""
+    rows, among = len(group.positions), len(scan.table)
+    if severity(group.kind) != "warning" or group.kind in LEAKS or rows < max(_FEWEST_ROWS, NEARLY_ALL * among):
         return None
     example = findings.describe(scan, group, int(group.positions[0]))
     return Remark(
         kind=group.kind,
         rows=rows,
-        detail=f"{rows:,} of {among:,} {noun}, such as {example['id']}: {example['detail']}.",
-        remedy=REMEDIES[group.kind] if is_leak else _TOO_MANY_TO_DROP,
+        detail=f"{rows:,} of {among:,} rows, such as {example['id']}: {example['detail']}.",
+        remedy=_TOO_MANY_TO_DROP,
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from hfspeech.audit import phrases
 from hfspeech.audit.groups import Group, worst_first
-from hfspeech.audit.kinds import NEARLY_ALL
+from hfspeech.limits import NEARLY_ALL
 from hfspeech.scan.result import Scan
 
 SILENT_DB = -60
@@ -64,6 +64,7 @@ def _measure(scan: Scan, name: str) -> np.ndarray:
 def _usual_bandwidth(scan: Scan) -> float:
     """What nearly all rows stay within, or else what the target rate holds: resampling removes the rest anyway."""
     bandwidths = _measure(scan, "bandwidth")[_measure(scan, "level") >= SILENT_DB]
+    bandwidths = bandwidths[~np.isnan(bandwidths)]  # those of rows that were stored before
     usual = np.quantile(bandwidths, NEARLY_ALL, method="higher") if len(bandwidths) else np.inf
     return min(float(usual), scan.job.front_end.sampling_rate / 2)
 

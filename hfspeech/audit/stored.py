@@ -14,26 +14,25 @@ import pyarrow.parquet as pq
 from hfspeech import columns, tables
 from hfspeech.audit import phrases
 from hfspeech.audit.verdict import Situation
-from hfspeech.errors import HfspeechError
 from hfspeech.features.front_end import make_front_end
 from hfspeech.files import expanded, read_json
 from hfspeech.manifests.trees import is_corpus
 from hfspeech.plan import sizing
 from hfspeech.plan.planner import Plan
-from hfspeech.plan.rows import Holdings, Input
-from hfspeech.plan.sharding import Sharder
-from hfspeech.plan.spool import DETAIL, REASON
+from hfspeech.plan.rows import Input
+from hfspeech.plan.sharding import Shard, Sharder
+from hfspeech.plan.stored import STORED_FILE, STORED_LINE, Existing, placed, read_index, unreadable
 from hfspeech.pool import Pool
 from hfspeech.recipe.files import read_saved_options
 from hfspeech.scan.job import Job
 from hfspeech.scan.result import Scan, run_scan
-from hfspeech.splits import training_splits
-from hfspeech.stages.audio import Decode, Measure
+from hfspeech.stages.audio import PRINT, Decode, Identify, Measure
 from hfspeech.stages.batch import Batch, Stage
+from hfspeech.stages.keys import CLIP, RECORDING
 from hfspeech.stages.quality import MeasureQuality
 from hfspeech.version import check_format_version
 
-_FILE, _LINE = "@stored_file", "@stored_line"
+_HASH = "@indexed_hash"
 _READ = ("id", "text", "speaker", "duration", "length", "labels", "phone_ids", "audio", "corpus", "language")
 _BATCH_ROWS, _BATCH_ROWS_WITH_AUDIO = 8192, 64
 
@@ -71,7 +70,7 @@ class StoredCorpus:
             front_end=make_front_end("none", self.options["sampling_rate"]),
             tokenizer=None,
             added=[],
-            stages=[Decode(), Measure(), MeasureQuality()] if self.has_audio else [_NoClips(), Measure()],
+            stages=[Decode(), Measure(), Identify(), MeasureQuality()] if self.has_audio else [_FromIndex()],
             filters=filters,
             columns=[],
             renamed={},
@@ -82,38 +81,28 @@ class StoredCorpus:
         return run_scan(job, plan, pool)
 
     def _plan(self, scratch: Path) -> Plan:
-        splits = self.summary["splits"]
-        plan = Plan(pa.schema([]), Holdings(), manifests=[], inputs=[], excluded=[], has_language=False, is_known=False)
-        shard_seconds = sizing.shard_seconds(3600 * sum(split["hours"] for split in splits.values()))
-        for number, split in enumerate(splits):
-            is_training = split in training_splits(splits)
-            sharder = Sharder(split, is_training, scratch / str(number), shard_seconds, first_index=0)
-            for name in self.summary["files"]:
-                if Path(name).parent == Path("data", split):
-                    for table in self._planned_rows(self.folder / name):
-                        plan.read[split] += len(table)
-                        plan.schema = table.schema
-                        sharder.add(table)
+        existing = Existing.of(self.folder, self.summary, self.options)
+        plan = Plan(pa.schema([]), existing.roles)
+        shard_seconds = sizing.shard_seconds(3600 * sum(split["hours"] for split in existing.splits.values()))
+        for number, (split, role) in enumerate(existing.roles.items()):
+            sharder = Sharder(split, role, scratch / str(number), shard_seconds, carved=split in existing.carved)
+            for shard in (shard for shard in existing.shards if shard.split == split):
+                for table in self._planned_rows(shard):
+                    plan.read[split] += len(table)
+                    plan.schema = table.schema
+                    sharder.add(table)
             plan.shards += sharder.finish()
         return plan
 
-    def _planned_rows(self, path: Path) -> Iterator[pa.Table]:
+    def _planned_rows(self, shard: Shard) -> Iterator[pa.Table]:
+        path, index = self.folder / shard.name, read_index(shard)
         with _reading(path) as file:
             wanted, done = [name for name in _READ if name in file.schema_arrow.names], 0
             for batch in file.iter_batches(_BATCH_ROWS_WITH_AUDIO if self.has_audio else _BATCH_ROWS, columns=wanted):
-                table, rows = pa.Table.from_batches([batch]), len(batch)
-                lines, done = np.arange(done, done + rows), done + rows
-                nothing = pa.nulls(rows, pa.string())
-                planned = {
-                    "text": table["text"] if "text" in wanted else pa.repeat("", rows),
-                    "source": [f"{path.name}:{line + 1}" for line in lines],
-                    "@seconds": table["duration"],
-                    _FILE: pa.repeat(str(path), rows),
-                    _LINE: lines,
-                    REASON: nothing,
-                    DETAIL: nothing,
-                }
-                yield tables.put(table, **planned)
+                own = index.slice(done, len(batch))
+                known = {CLIP: own["clip"], RECORDING: own["recording"], PRINT: own["print"], _HASH: own["audio_hash"]}
+                table, done = placed(pa.Table.from_batches([batch]), path, done), done + len(batch)
+                yield tables.put(table, **known, **{"@seconds": table["duration"], columns.ROW_INPUT: own["input"]})
 
 
 def stored_corpus(inputs: Sequence[Input]) -> StoredCorpus | None:
@@ -130,10 +119,10 @@ def stored_corpus(inputs: Sequence[Input]) -> StoredCorpus | None:
 
 def stored_features(row: pa.Table) -> np.ndarray | None:
     """The `(frames, bins)` that a finished corpus holds for this planned row, if it is from one."""
-    if _FILE not in row.column_names:
+    if STORED_FILE not in row.column_names:
         return None
-    line, name = row[_LINE][0].as_py(), columns.INPUT_FEATURES.name
-    with _reading(Path(row[_FILE][0].as_py())) as file:
+    line, name = row[STORED_LINE][0].as_py(), columns.INPUT_FEATURES.name
+    with _reading(Path(row[STORED_FILE][0].as_py())) as file:
         for group in range(file.num_row_groups if name in file.schema_arrow.names else 0):
             if line < (rows := file.metadata.row_group(group).num_rows):
                 cell = file.read_row_group(group, [name])[name].slice(line, 1)
@@ -148,13 +137,14 @@ def _reading(path: Path) -> Iterator[pq.ParquetFile]:
         with pq.ParquetFile(path) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
-        raise HfspeechError(f"Cannot read {path} ({error}). Fetch the corpus again, or prepare it again.") from None
+        raise unreadable(path, error) from None
 
 
-class _NoClips:
-    """Stands in for decoding, where there is no audio."""
+class _FromIndex:
+    """Stands in for decoding, where there is no audio. The index still tells which rows had the same."""
 
     adds = ()
 
     def __call__(self, batch: Batch) -> Batch:
-        return replace(batch, clips=[None] * len(batch.table))
+        measured = Measure()(replace(batch, clips=[None] * len(batch.table)))
+        return measured.with_columns({"@audio_hash": batch.table[_HASH]})

@@ -4,12 +4,12 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from hfspeech.audit import phrases
-from hfspeech.audit.kinds import REMEDIES, is_fault, severity
+from hfspeech.audit.kinds import NOTES, REMEDIES, is_fault, severity
 from hfspeech.errors import HfspeechWarning
-from hfspeech.splits import training_splits
+from hfspeech.splits import Role, learned_from, roles_in, with_role
 
 Splits = Mapping[str, Mapping[str, Any]]  # as `findings.summarize` gives them
 
@@ -26,6 +26,10 @@ _FLAG_THAT_MENDS = {
     "bad_alignment": "--alignments DIR",
     "no_speaker": "--column speaker=NAME",
 }
+_UNCHECKED = (
+    "The audio of {} was not checked for leaks between training and held-out splits: they have only stored features, "
+    "or hfspeech 0.1.0 prepared them."
+)
 
 
 class HeavyLossWarning(HfspeechWarning):
@@ -54,6 +58,11 @@ class Situation:
     def after_prepare(cls, dropped: Sequence[str]) -> "Situation":
         return cls("new corpus", f"hfspeech prepare {SAME_ARGUMENTS} --overwrite", dropped=dropped)
 
+    @classmethod
+    def after_append(cls) -> "Situation":
+        """No command repeats the runs that made it."""
+        return cls("new corpus")
+
 
 class Verdict(TypedDict):
     ready: bool
@@ -63,6 +72,7 @@ class Verdict(TypedDict):
     command: str | None
     totals: str
     heavy_loss: str | None
+    unchecked: NotRequired[str | None]  # version 0.1.0 did not say
 
 
 class _Advice(NamedTuple):
@@ -70,22 +80,26 @@ class _Advice(NamedTuple):
     command: str | None
 
 
-def judge(splits: Splits, found: Sequence[Found], situation: Situation) -> Verdict:
+def judge(splits: Splits, found: Sequence[Found], situation: Situation, unchecked_rows: int = 0) -> Verdict:
     reasons = _reasons(splits.values())
-    faults = _faults(reasons)
+    faults, leaks = _faults(reasons), Counter(audio_leak=reasons["audio_leak"])
     obstacle = _obstacle(splits, faults, found, situation)
     advice = obstacle or _next_step(faults, found, situation)
     headline = "Not ready to train on" if obstacle else "Ready to train on"
-    if faults and not obstacle:
-        headline += f", without {phrases.count(faults.total(), 'row')}"
+    if not obstacle and not with_role(roles_in(splits), Role.TRAINING):
+        headline = "Ready to score on, with nothing to train on"
+        advice = advice if faults or advice.command else _Advice("Load it, and score a model.", None)
+    if (lost := faults + leaks) and not obstacle:
+        headline += f", without {phrases.count(lost.total(), 'row')}"
     return Verdict(
         ready=not obstacle,
         headline=headline,
-        loss=_loss(splits, faults.total(), reasons.total() - faults.total(), situation),
+        loss=_loss(splits, faults.total(), leaks.total(), reasons.total() - lost.total(), situation),
         advice=advice.text,
         command=advice.command,
-        totals=_totals(faults if situation.of == "new corpus" else reasons, found),
+        totals=_totals(lost if situation.of == "new corpus" else reasons, found),
         heavy_loss=heavy_loss(splits),
+        unchecked=_UNCHECKED.format(phrases.count(unchecked_rows, "row")) if unchecked_rows else None,
     )
 
 
@@ -95,7 +109,7 @@ def heavy_loss(splits: Splits) -> str | None:
     for name, split in splits.items():
         reasons = _reasons([split])
         faults = _faults(reasons)
-        wanted = split["written"] + reasons.total() - reasons["not_selected"] - reasons["excluded"]
+        wanted = split["written"] + reasons.total() - sum(reasons[kind] for kind in ("excluded", *NOTES))
         if faults.total() > HEAVY_LOSS * wanted:
             losses.append(
                 f"{phrases.share(faults.total() / wanted)} of the split {name!r} "
@@ -130,7 +144,10 @@ def _obstacle(splits: Splits, faults: Counter[str], found: Sequence[Found], situ
     again = situation.check or situation.prepare
     if heavy_loss(splits):
         return _mend(*faults.most_common(1)[0], again)
-    training = [splits[name] for name in training_splits(splits)]
+    roles = roles_in(splits)
+    if (neither := with_role(roles, Role.NEITHER)) and not with_role(roles, Role.TRAINING):
+        return _Advice(f"No split is for training. To train on {neither[0]!r}, give its manifest as train=FILE.", None)
+    training = [splits[name] for name in learned_from(roles)]
     if not any(split["written"] for split in training):
         reasons = _reasons(training)
         return _mend(*reasons.most_common(1)[0], again) if reasons else _Advice("There is no training row.", None)
@@ -139,7 +156,10 @@ def _obstacle(splits: Splits, faults: Counter[str], found: Sequence[Found], situ
         return _Advice(text, again and f"{again} --normalize RULE,...")
     for finding in found:
         if finding.kind == "audio_leak":
-            return _drop(finding, situation)
+            text = (
+                f"audio_leak, in {phrases.count(finding.rows, 'row')}. Build the corpus again, which leaves them out."
+            )
+            return _Advice(text, situation.prepare)
         if finding.corpus_wide and finding.kind in _SPOILING:
             text = f"Nearly every row has {finding.kind}. See that the right audio, channel and text are read."
             return _Advice(text, again and f"{again} --column FIELD=NAME")
@@ -176,12 +196,11 @@ def _drop(finding: Found, situation: Situation) -> _Advice:
     return _Advice(text, situation.prepare and f"{situation.prepare} --drop {kinds}")
 
 
-def _loss(splits: Splits, to_faults: int, on_request: int, situation: Situation) -> str:
+def _loss(splits: Splits, to_faults: int, to_leaks: int, on_request: int, situation: Situation) -> str:
     kept = sum(split["written"] for split in splits.values())
     length = phrases.length(3600 * sum(split["hours"] for split in splits.values()))
-    parts = [f"{to_faults:,} to faults"] if to_faults else []
-    if on_request:
-        parts.append(f"{on_request:,} to the options")
+    causes = {"to faults": to_faults, "as leaks": to_leaks, "to the options": on_request}
+    parts = [f"{rows:,} {cause}" for cause, rows in causes.items() if rows]
     keeps, loses = ("keeps", "loses") if situation.of != "manifests" else ("would keep", "lose")
     if situation.of == "stored corpus":
         keeps, loses = "holds", "would lose"

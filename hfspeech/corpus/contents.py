@@ -1,26 +1,35 @@
 """Everything in a corpus folder besides its shards."""
 
+import itertools
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
+import numpy as np
+import pyarrow.compute as pc
 import xxhash
 
 from hfspeech.audit import inputs, phrases, report
 from hfspeech.audit.review import Review, review
 from hfspeech.audit.verdict import Situation
 from hfspeech.corpus import card
-from hfspeech.corpus.folder import GENERATOR, Summary, is_own_file
+from hfspeech.corpus.existing import Corpus
+from hfspeech.corpus.folder import PROCESSOR_FILES
 from hfspeech.corpus.rerun import fingerprint
 from hfspeech.corpus.statistics import Statistics
-from hfspeech.features.cmvn import Cmvn, cmvn_to_dict
-from hfspeech.features.codec_files import copy_local_codec
+from hfspeech.corpus.summary import CARD, GENERATOR, SUMMARY, Summary
+from hfspeech.features.cmvn import cmvn_to_dict
+from hfspeech.features.codec_files import copy_local_codec, without_local_path
 from hfspeech.features.extractor import extractor_for
-from hfspeech.files import read_json, write_json, write_text
-from hfspeech.models.saving import save_for_model
-from hfspeech.recipe.files import recipe_text
+from hfspeech.files import read_json, read_lines, write_json, write_text
+from hfspeech.models.saving import OUR_SECTION, save_for_model
+from hfspeech.plan import exclusions
+from hfspeech.plan.planner import Plan
+from hfspeech.plan.sharding import Shard
+from hfspeech.plan.sides import Keys
+from hfspeech.recipe.appending import saved_after_append
+from hfspeech.recipe.choices import Values
+from hfspeech.recipe.files import recipe_text, withheld_from
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.result import Scan
 from hfspeech.text.base import SpeechTokenizer
@@ -28,82 +37,129 @@ from hfspeech.text.normalize import for_language
 from hfspeech.text.units import UnitTokenizer
 from hfspeech.version import FORMAT_VERSION, __version__
 
+_OF_THE_FIRST_RUN = ("name", "columns", "column_notes", "fingerprint", "stamps")
 _PROCESSOR_CLASS = {"processor_class": "SpeechProcessor"}
 
 
-def write_report(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics) -> Review:
+def write_report(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics, base: Corpus | None) -> Review:
     """Write the report and the card's picture. They are the first of the small files, and need no shard."""
-    clear(folder)
-    reviewed = review(scan, Situation.after_prepare(recipe.drop))
-    rows = {split: scan.table[scan.in_split(split)] for split in scan.splits}
-    draw_report(folder, recipe, reviewed, statistics.cmvn, phrases.sample(recipe.rows.limit), rows)
+    for leftover in filter(Path.is_file, folder.iterdir()):  # of an attempt that was killed
+        leftover.unlink()
+    reviewed = review(scan, Situation.after_append() if base else Situation.after_prepare(recipe.drop))
+    name = base.summary.get("name", inputs.NAMELESS) if base else inputs.corpus_name(recipe.rows.inputs)
+    scope = None if base else phrases.sample(recipe.rows.limit)
+    write_text(folder / "report.html", report.render(reviewed, name, statistics.cmvn, with_audio=False, scope=scope))
+    durations = {split: scan.table["duration"][scan.in_split(split)].to_numpy() for split in scan.splits}
+    (folder / "durations.png").write_bytes(report.durations_plot(durations))
     return reviewed
 
 
-def draw_report(
-    folder: Path, recipe: Recipe, reviewed: Review, cmvn: Cmvn | None, scope: str | None, rows: dict[str, pa.Table]
-) -> None:
-    """`rows` are all that the corpus has in each split, for the picture of their durations."""
-    name = inputs.corpus_name(recipe.rows.inputs)
-    write_text(folder / "report.html", report.render(reviewed, name, cmvn, with_audio=False, scope=scope))
-    durations = {split: table["duration"].to_numpy() for split, table in rows.items()}
-    (folder / "durations.png").write_bytes(report.durations_plot(durations))
-
-
 def write_contents(
-    folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics, reviewed: Review, shards: dict[str, str]
+    out: Path,
+    recipe: Recipe,
+    scan: Scan,
+    statistics: Statistics,
+    reviewed: Review,
+    shards: dict[Shard, str | None],
+    base: Corpus | None,
 ) -> Summary:
-    """Write the processor, recipe, rejects, summary and card beside the shards."""
-    save_tokenizer(folder, scan, statistics)
-    _save_processor(folder, recipe, statistics)
-    if recipe.model.family:
-        save_for_model(folder, recipe.model.family, tokenizer_is_ours=isinstance(scan.job.tokenizer, SpeechTokenizer))
-    write_text(folder / "recipe.yaml", recipe_text(recipe.saved))
-    if recipe.rows.exclude and is_own_file(Path(recipe.rows.exclude), folder):
-        shutil.copyfile(recipe.rows.exclude, folder / "exclude.txt")  # with any lines that the user added to it
-    elif recipe.rows.exclude:
-        write_text(folder / "exclude.txt", "".join(f"{name}\n" for name in scan.plan.excluded))
-    append_rejects(folder, scan)
+    """Write the processor, recipe, lists, summary and card beside the shards, for the corpus in `out`."""
+    plan, folder = scan.plan, scan.job.folder / "corpus"
+    kept = _update_processor(folder, recipe, scan, statistics, base) if base else set()
+    if base is None:
+        _save_processor(folder, recipe, scan, statistics)
+    saved = _saved(recipe, plan, base)
+    write_text(folder / "recipe.yaml", recipe_text(saved, withheld_from(out / "recipe.yaml") if base else ()))
+    if saved["exclude"]:
+        write_text(folder / exclusions.FILE, plan.exclusions.text)
+    if plan.sides:
+        plan.sides.save(folder, _stored_keys(scan))
+    _write_rejects(folder, scan)
 
-    files = [path.name for path in folder.iterdir() if path.is_file()]
+    small = {*kept, *(path.name for path in folder.iterdir() if path.is_file()), CARD, SUMMARY}
+    indexed = [shard for shard in shards if shards[shard] or (out / shard.index_name).exists()]
+    hashes = {shard.name: shards[shard] for shard in shards}
+    inputs_kept = plan.inputs if scan.is_new.any() else plan.existing.inputs
     summary = {
         "generator": GENERATOR,
         "version": __version__,
         "format_version": FORMAT_VERSION,
-        **({"sample": recipe.rows.limit} if recipe.rows.limit else {}),
+        **(
+            _first_run(recipe, scan)
+            if base is None
+            else {key: base.summary[key] for key in _OF_THE_FIRST_RUN if key in base.summary}
+        ),
         "splits": reviewed.splits,
         "verdict": reviewed.verdict,
+        "vocab_size": len(scan.job.tokenizer or ()),
+        "inputs": inputs_kept,
+        **({"appended": base.summary.get("appended", 0) + int(scan.is_new.sum())} if base else {}),
+        "build": xxhash.xxh3_128_hexdigest(json.dumps([base.summary["build"], hashes] if base else hashes).encode()),
+        "files": [*sorted(small), *hashes, *(shard.index_name for shard in indexed)],
+    }
+    return card.write_summary_and_card(folder, summary, saved, out)
+
+
+def has_same_rules(base: Corpus, recipe: Recipe, plan: Plan) -> bool:
+    """Whether an append leaves the corpus's recipe and its list as they are."""
+    listed = set(read_lines(base.folder / exclusions.FILE)) if (base.folder / exclusions.FILE).exists() else set()
+    same_list = set(plan.exclusions.text.split("\n")) <= {"", *map(str.strip, listed)}
+    return same_list and saved_after_append(base.saved, recipe.saved) == base.saved
+
+
+def _first_run(recipe: Recipe, scan: Scan) -> Summary:
+    return {
+        "name": inputs.corpus_name(recipe.rows.inputs),
+        **({"sample": recipe.rows.limit} if recipe.rows.limit else {}),
         "columns": [column.name for column in scan.job.columns],
         "column_notes": {column.name: column.about for column in scan.job.columns},
-        "vocab_size": len(scan.job.tokenizer or ()),
-        "inputs": scan.plan.inputs,
-        "fingerprint": fingerprint(recipe, scan.plan),  # of the inputs and settings
-        "build": xxhash.xxh3_128_hexdigest(json.dumps(shards).encode()),  # of the data
-        "files": [*sorted([*files, "README.md", "summary.json"]), *shards],
+        "fingerprint": fingerprint(recipe, scan.plan),  # of the manifests and the settings
+        "stamps": scan.plan.stamps,  # of the audio files
     }
-    card.write_summary_and_card(folder, summary, recipe.saved, folder.parents[2])
-    return summary
 
 
-def clear(folder: Path) -> None:
-    """Remove the small files that a killed attempt left."""
-    for leftover in folder.iterdir():
-        if leftover.is_file():
-            leftover.unlink()
+def _saved(recipe: Recipe, plan: Plan, base: Corpus | None) -> Values:
+    saved = saved_after_append(base.saved, recipe.saved) if base else recipe.saved
+    return saved | {"exclude": exclusions.FILE if recipe.rows.exclude or plan.exclusions.entries else None}
 
 
-def append_rejects(folder: Path, scan: Scan) -> None:
-    with (folder / "rejects.jsonl").open("a", encoding="utf-8", newline="\n") as file:
-        for shard, reject in scan.rejects():
-            entry = {"split": shard.split, **{key: reject[key] for key in ("id", "source", "reason", "detail")}}
+def _stored_keys(scan: Scan) -> list[np.ndarray]:
+    """Under the speakers' own names too, which a clash of ids may have put under a prefix."""
+    table = scan.table
+    speakers = table["speaker"], pc.replace_substring_regex(table["speaker"], "^[^/]*/", "", max_replacements=1)
+    sentences = table["text_hash"].to_numpy()
+    return [
+        key for names in speakers for key in Keys.of(table["id"], names, sentences, table["clip"], table["recording"])
+    ]
+
+
+def _write_rejects(folder: Path, scan: Scan) -> None:
+    earlier = (reject for at, reject in enumerate(scan.plan.existing.rejects) if at not in scan.plan.superseded)
+    new = ({"split": shard.split} | reject for shard, reject in scan.rejects())
+    with (folder / "rejects.jsonl").open("w", encoding="utf-8", newline="\n") as file:
+        for reject in itertools.chain(earlier, new):
+            entry = {key: reject[key] for key in ("split", "id", "source", "reason", "detail")}
             file.write(json.dumps(entry, ensure_ascii=False) + "\n")
 
 
-def write_processor_config(folder: Path, config: dict[str, Any]) -> None:
+def _update_processor(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics, base: Corpus) -> set[str]:
+    """Write those of its files that have learned more. Returns the corpus's others, which stay."""
+    kept = set(base.summary["files"]).intersection(PROCESSOR_FILES)
+    if len(scan.job.tokenizer or ()) != base.summary["vocab_size"] or recipe.extends_vocabulary:
+        _save_tokenizer(folder, scan, statistics)
+        kept.discard("tokenizer.json")  # if it was not written again, it would lack the new tokens
+    if (added := without_local_path(statistics.added)) != base.learned:
+        config = read_json(base.folder / "processor_config.json")
+        config.get(OUR_SECTION, config)["feature_extractor"]["added"] = added
+        _write_processor_config(folder, config)
+    return kept
+
+
+def _write_processor_config(folder: Path, config: dict[str, Any]) -> None:
     write_text(folder / "processor_config.json", json.dumps(config, indent=2, sort_keys=True) + "\n")
 
 
-def save_tokenizer(folder: Path, scan: Scan, statistics: Statistics) -> None:
+def _save_tokenizer(folder: Path, scan: Scan, statistics: Statistics) -> None:
     cmvn = statistics.cmvn
     tokenizer = scan.job.tokenizer
     if isinstance(tokenizer, SpeechTokenizer):
@@ -119,16 +175,19 @@ def save_tokenizer(folder: Path, scan: Scan, statistics: Statistics) -> None:
     write_json(folder / "tokenizer_config.json", dict(sorted(config.items())))
 
 
-def _save_processor(folder: Path, recipe: Recipe, statistics: Statistics) -> None:
+def _save_processor(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics) -> None:
     """Write what SpeechProcessor.save_pretrained would, without importing it: with torch installed that takes 4 s."""
+    _save_tokenizer(folder, scan, statistics)
     extractor = extractor_for(recipe.front_end, statistics.features, statistics.added)
     copy_local_codec(extractor.added, folder)
     rules = for_language(recipe.rows.text_rules, recipe.rows.language)
     config = {"feature_extractor": extractor.to_dict(), "text_rules": rules} | _PROCESSOR_CLASS
     if recipe.tokenizer is None:
         config = {"feature_extractor": extractor.to_dict(), "processor_class": "UnlabelledSpeechProcessor"}
-    write_processor_config(folder, config)
+    _write_processor_config(folder, config)
     if statistics.speakers:
         with (folder / "speaker_cmvn.json").open("w", encoding="utf-8") as file:
             # Each speaker's numbers become lists only as they are written.
             json.dump(statistics.speakers, file, ensure_ascii=False, default=cmvn_to_dict)
+    if recipe.model.family:
+        save_for_model(folder, recipe.model.family, tokenizer_is_ours=isinstance(scan.job.tokenizer, SpeechTokenizer))

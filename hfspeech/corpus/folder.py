@@ -208,11 +208,6 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
                 (self.out / folder).rmdir()
 
 
-def is_own_file(path: Path, staged: Path) -> bool:
-    """Whether `path` lies in the corpus that the files in `staged`, which is OUT/.work/RUN/corpus, will replace."""
-    return path.resolve().parent == staged.parents[2].resolve()
-
-
 def is_staged(run: Path) -> bool:
     return (run / "staged").exists()
 

@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from itertools import islice
 
-from hfspeech.audit.kinds import DROPPABLE, REMEDIES
+from hfspeech.audit.kinds import DROPPABLE, REMEDIES, is_fault
 from hfspeech.audit.verdict import MAX_UNKNOWN_RATE
 from hfspeech.corpus.folder import Workspace
 from hfspeech.errors import HfspeechError, RunError, warn
@@ -25,16 +25,6 @@ _MATCH_THE_TEXT = (
     "out --vocab and --tokenizer to learn a vocabulary from this text."
 )
 _BREAKS = "A vocabulary cannot hold tabs or line breaks: --normalize whitespace turns them into spaces."
-
-
-def _check_drop(kinds: list[str]) -> None:
-    for kind in kinds:
-        if kind == "transcript_mismatch":
-            raise HfspeechError(
-                "To drop transcript_mismatch, save `check --listen MODEL --json` and give it to --exclude."
-            )
-        if kind not in REMEDIES:
-            raise HfspeechError(f"--drop does not know {kind!r}. Choose from: {', '.join(sorted(REMEDIES))}.")
 
 
 def check_disk(job: Job, plan: Plan, workspace: Workspace) -> None:
@@ -58,7 +48,6 @@ def check_disk(job: Job, plan: Plan, workspace: Workspace) -> None:
 
 def check_given(recipe: Recipe, plan: Plan) -> None:
     """Statistics of another width, or a vocabulary for another case or language, need not wait for the decoding."""
-    _check_drop(recipe.drop)
     if isinstance(recipe.cmvn, Cmvn):
         check_width(recipe.cmvn, recipe.front_end.width)
     if recipe.tokenizer is None or isinstance(recipe.tokenizer, ToLearn):
@@ -71,19 +60,20 @@ def check_given(recipe: Recipe, plan: Plan) -> None:
 
 
 def check_scan(scan: Scan) -> None:
-    _check_unknown(scan, _MATCH_THE_TEXT)
-    if not scan.training.any():
-        raise _none_usable(scan, scan.training_splits, "training")
-
-
-def check_appended(scan: Scan) -> None:
-    _check_unknown(scan, "Pass --extend-vocab to give them ids, or correct the transcripts.")
-    if not len(scan.table):
-        raise _none_usable(scan, scan.splits, "new")
+    appends = bool(scan.plan.existing.shards)
+    _check_unknown(
+        scan, "Pass --extend-vocab to give them ids, or correct the transcripts." if appends else _MATCH_THE_TEXT
+    )
+    if not len(scan.table) or not (appends or scan.of_shards(lambda shard: shard.split in scan.learned_from).any()):
+        raise _none_usable(scan, scan.splits if appends else scan.learned_from, "training")
+    if appends and not scan.is_new.any() and scan.plan.new_shards and not scan.plan.superseded:
+        new_reasons = {reject["reason"] for _, reject in scan.rejects()}
+        if all(map(is_fault, new_reasons)):
+            raise _none_usable(scan, scan.splits, "new")
 
 
 def _check_unknown(scan: Scan, remedy: str) -> None:
-    for split in scan.training_splits:
+    for split in scan.learned_from:
         if scan.counts[split].unknown_rate > MAX_UNKNOWN_RATE:
             raise _too_many_unknown(f"the split {split!r}", scan.counts[split], remedy)
     if any(_has_breaks(counts) for counts in scan.counts.values()):
@@ -91,7 +81,7 @@ def _check_unknown(scan: Scan, remedy: str) -> None:
 
 
 def _none_usable(scan: Scan, splits: list[str], which: str) -> RunError:
-    reasons = sum((scan.reasons[split] for split in splits), Counter())
+    reasons = Counter(reject["reason"] for shard, reject in scan.rejects() if shard.split in splits)
     reason, count = reasons.most_common(1)[0]
     example = next(reject for shard, reject in scan.rejects() if shard.split in splits and reject["reason"] == reason)
     remedy = f"Take {reason} out of --drop." if reason in DROPPABLE else REMEDIES[reason]

@@ -11,7 +11,9 @@ from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
 from hfspeech.columns import ROW
 from hfspeech.corpus import card
-from hfspeech.corpus.folder import Summary, Workspace, finished_summary, mark_staged, read_rejects
+from hfspeech.corpus.folder import Workspace, finished_summary, mark_staged, read_rejects
+from hfspeech.corpus.replacing import has_stored_audio
+from hfspeech.corpus.summary import Summary
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.files import read_bytes, write_text
@@ -19,8 +21,7 @@ from hfspeech.plan.planner import Plan
 from hfspeech.plan.sharding import Shard
 from hfspeech.plan.spool import is_sound
 from hfspeech.pool import CRASHED, Pool
-from hfspeech.recipe.choices import Values
-from hfspeech.recipe.files import read_saved_options, recipe_text
+from hfspeech.recipe.files import read_saved_options, recipe_text, withheld_from
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.stages.audio import Decode
 from hfspeech.stages.batch import Batch, run_stages
@@ -31,9 +32,10 @@ from hfspeech.version import __version__
 _MAY_PASS = {"missing_audio", "unreadable_audio", "truncated_audio", "decoder_crash"}
 
 
-def fingerprint(recipe: Recipe, plan: Plan, version: str = __version__, changes: Values | None = None) -> str:
-    """A hash of all that the corpus depends on, or would with these changes to its saved options."""
-    digest = xxhash.xxh3_128(f"{version}\n{recipe_text(recipe.saved | (changes or {}))}\n{plan.digest}".encode())
+def fingerprint(recipe: Recipe, plan: Plan, version: str = __version__) -> str:
+    """A hash of all that the rows depend on, apart from the audio files."""
+    settings = recipe_text({name: value for name, value in recipe.saved.items() if name not in recipe.card_only})
+    digest = xxhash.xxh3_128(f"{version}\n{settings}\n{recipe.rows.limit}\n{plan.digest}".encode())
     for path in recipe.files:
         if path.suffix == ".safetensors":  # a codec's weights are past the limit for a file that is read whole
             with path.open("rb") as file:
@@ -43,47 +45,43 @@ def fingerprint(recipe: Recipe, plan: Plan, version: str = __version__, changes:
     return digest.hexdigest()
 
 
-def already_built(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summary | None:
-    """The summary of the corpus in the folder, if it is this command's and complete. None if it is to be built."""
-    previous = workspace.previous()
-    if previous is None:
-        return None
-    is_same = previous["fingerprint"] == fingerprint(recipe, plan, previous["version"])
-    if not is_same and not _differs_in_card_only(previous, recipe, plan, workspace.out):
-        raise HfspeechError(
-            f"{workspace.out} holds a corpus from other inputs or settings. Pass --overwrite to replace it or "
-            "--append to add to it, or choose another --out."
-        )
+def already_built(previous: Summary, recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summary | None:
+    """The summary of the corpus in the folder, if it is this command's and complete. None if it has rows to regain."""
+    out = workspace.out
+    remedy = "Pass --overwrite to replace it or --append to add to it, or choose another --out."
+    if "stamps" not in previous:
+        raise HfspeechError(f"{out} holds a corpus that hfspeech 0.1.0 built, under other rules for splits. {remedy}")
+    if previous["fingerprint"] != fingerprint(recipe, plan, previous["version"]):
+        raise HfspeechError(f"{out} holds a corpus from other inputs or settings. {remedy}")
     try:
-        finished_summary(workspace.out)
-        needs_building = _has_rows_to_regain(previous, recipe.front_end, plan, workspace.out, pool)
+        finished_summary(out)
     except HfspeechError:  # a file was lost
-        needs_building = True
-    if needs_building and previous.get("appended"):
-        raise HfspeechError(
-            f"{workspace.out} lacks files or rows that this command would give, but building it again would lose the "
-            "rows appended since. Pass --overwrite, and then append those again."
-        )
-    if needs_building:
+        if previous.get("appended"):
+            raise HfspeechError(
+                f"{out} lacks files, and building it again would lose the rows appended since. Pass --overwrite with "
+                "all its inputs."
+            ) from None
+        return None
+    if previous["stamps"] != plan.stamps:
+        has_rejects = any(split["rejected"] for split in previous["splits"].values())
+        if not (has_rejects and has_stored_audio(previous, plan, out)):
+            raise HfspeechError(f"{out} holds a corpus from other inputs or settings: some audio has changed. {remedy}")
+        warn("Some audio files are not as they were, so the rows that were rejected are tried again.")
+        return None
+    if _has_rows_to_regain(previous, recipe.front_end, plan, out, pool):
         return None
     workspace.discard_runs()
-    return previous if is_same else _rewrite_card(previous, recipe, plan, workspace)
+    return _with_new_card(previous, recipe, workspace)
 
 
-def _differs_in_card_only(previous: Summary, recipe: Recipe, plan: Plan, out: Path) -> bool:
-    if not (out / "recipe.yaml").exists():
-        return False
-    saved = read_saved_options(out)
-    as_before = {name: saved[name] for name in recipe.card_only}
-    return previous["fingerprint"] == fingerprint(recipe, plan, previous["version"], as_before)
-
-
-def _rewrite_card(previous: Summary, recipe: Recipe, plan: Plan, workspace: Workspace) -> Summary:
-    summary = previous | {"fingerprint": fingerprint(recipe, plan, previous["version"])}
-    run = workspace.run_folder(summary["fingerprint"])
-    write_text(run / "corpus" / "recipe.yaml", recipe_text(recipe.saved))
-    card.write_summary_and_card(run / "corpus", summary, recipe.saved, workspace.out)
-    mark_staged(run, summary)
+def _with_new_card(previous: Summary, recipe: Recipe, workspace: Workspace) -> Summary:
+    saved = read_saved_options(workspace.out)
+    wanted = saved | {name: recipe.saved[name] for name in recipe.card_only}
+    if wanted == saved:
+        return previous
+    run = workspace.run_folder(xxhash.xxh3_128_hexdigest(f"{previous['build']}{recipe_text(wanted)}".encode()))
+    write_text(run / "corpus" / "recipe.yaml", recipe_text(wanted, withheld_from(workspace.out / "recipe.yaml")))
+    mark_staged(run, card.write_summary_and_card(run / "corpus", dict(previous), wanted, workspace.out))
     return workspace.publish(run)
 
 
@@ -103,7 +101,7 @@ def _has_rows_to_regain(previous: Summary, front_end: FrontEnd, plan: Plan, out:
         tasks += [(front_end, shard, rows) for rows in groups if rows]
     for _, decoded in pool.results(_decodes_any, tasks):
         if decoded is not CRASHED and decoded:
-            warn("Some rows that were rejected can be read now, so the corpus is built again.")
+            warn("Some rows that were rejected can be read now, so they are tried again.")
             return True
     return False
 

@@ -53,13 +53,15 @@ def take_statistics(scan: Scan, cmvn: str | Cmvn, pool: Pool) -> Statistics:
     """`cmvn` is the recipe's: a mode, or statistics that were given."""
     by_split = _merge_sums(scan, pool)
     training: Sums = {}
-    for split in scan.training_splits:
+    for split in scan.learned_from:
         accumulate(training, by_split[split].items())
 
     added = {stage.column.name: dict(stage.learned) for stage in scan.job.added}
     for name, learned in added.items():
         if (name, EVERYONE) in training:
             learned.setdefault(STATISTICS, cmvn_to_dict(training[name, EVERYONE]))
+    for stage in scan.job.added:
+        added[stage.column.name] = stage.published(added[stage.column.name], scan.table)
     match cmvn:
         case "none":
             return Statistics(None, {}, added)
@@ -78,10 +80,11 @@ def take_statistics(scan: Scan, cmvn: str | Cmvn, pool: Pool) -> Statistics:
 
 def _merge_sums(scan: Scan, pool: Pool) -> dict[str, Sums]:
     """Add up each split's sums. Going in shard order makes the result the same for any number of workers."""
-    list(pool.each(sum_remaining, [(scan.job, shard, set(rows)) for shard, rows in scan.dropped.items()]))
+    dropped = {} if scan.job.writer else scan.dropped  # whose statistics were given
+    list(pool.each(sum_remaining, [(scan.job, shard, set(rows)) for shard, rows in dropped.items()]))
     by_split: dict[str, Sums] = defaultdict(dict)
     for shard in scan.plan.shards:
-        path = scan.job.file(shard, "remaining" if shard in scan.dropped else "sums")
+        path = scan.job.file(shard, "remaining" if shard in dropped else "sums")
         accumulate(by_split[shard.split], load_sums(path).items())
     return by_split
 

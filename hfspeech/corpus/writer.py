@@ -1,9 +1,10 @@
 """Writing each shard's rows as Parquet: during the scan, or from its scratch once the statistics are known."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,17 @@ import pyarrow.parquet as pq
 import xxhash
 
 from hfspeech import tables
-from hfspeech.columns import INPUT_FEATURES, Column
+from hfspeech.columns import INPUT_FEATURES, ROW, Column
 from hfspeech.corpus.statistics import Statistics, known_statistics
 from hfspeech.files import replacing, write_text
 from hfspeech.plan.sharding import Shard
+from hfspeech.plan.stored import count_rows, save_index
 from hfspeech.pool import Pool
 from hfspeech.progress import progress_bar
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.job import Job
 from hfspeech.scan.result import Scan
-from hfspeech.scan.shard import kept_batches
+from hfspeech.scan.shard import kept_batches, prints_of
 from hfspeech.schemas import schema_of
 from hfspeech.stages.batch import Batch, Stage, run_stages
 
@@ -37,34 +39,37 @@ _PARQUET_OPTIONS = {
 
 
 def writing_at_once(job: Job, recipe: Recipe) -> Job:
-    """The job, with a writer if no row has to wait for the statistics or the findings of the whole corpus."""
+    """The job, with a writer if no row has to wait for the statistics of the whole corpus."""
     statistics = known_statistics(recipe.cmvn, job.added)
-    if statistics is None or recipe.drop:
+    if statistics is None:
         return job
     return replace(job, writer=functools.partial(_write, stages=statistics.normalizers("", set()), dtype=recipe.dtype))
 
 
 def write_shards(
     scan: Scan, statistics: Statistics, dtype: str, pool: Pool, meanwhile: Callable[[], object] | None = None
-) -> dict[str, str]:
-    """Write every shard that has rows, as load_dataset refuses one without. Returns each file's name and hash."""
-    bounds = np.searchsorted(scan.shard_of, np.arange(len(scan.plan.shards) + 1)).tolist()
-    tasks, sizes = [], []
-    for shard, (start, stop) in zip(scan.plan.shards, pairwise(bounds), strict=True):
-        if stop > start:
-            stages = statistics.normalizers(shard.split, set(scan.table["speaker"][start:stop].unique().to_pylist()))
+) -> dict[Shard, str | None]:
+    """Write each shard that is new or has lost rows, and its index. Returns its hash, or None for one that stays.
+
+    One with no rows is left out, as load_dataset would refuse it.
+    """
+    hashes: dict[Shard, str | None] = {}
+    tasks = []
+    for shard, rows in scan.by_shard():
+        table = scan.table[rows]
+        if len(table):
+            hashes[shard] = None
+        if len(table) and not (shard.stored_in and len(table) == shard.rows):
+            stages = statistics.normalizers(shard.split, set(table["speaker"].unique().to_pylist()))
             tasks.append((scan.job, shard, stages, set(scan.dropped.get(shard, ())), dtype))
-            sizes.append(stop - start)
-    if scan.job.writer is not None:
-        return {shard_name(task[1]): scan.job.file(task[1], "written").read_text() for task in tasks}
-    hashes = {}
-    with progress_bar("Writing", sum(sizes)) as advance:
-        for index, written in pool.each(
-            _write_from_scratch, tasks, at_once=_written_at_once(scan), meanwhile=meanwhile
-        ):
-            hashes[index] = written
-            advance(sizes[index])
-    return {shard_name(task[1]): hashes[index] for index, task in enumerate(tasks)}
+    sizes = {shard: rows.stop - rows.start for shard, rows in scan.by_shard()}
+    waited = scan.job.writer is None
+    with progress_bar("Writing", sum(sizes[task[1]] for task in tasks)) if waited else nullcontext(int) as advance:
+        at_once = _written_at_once(scan) if waited else None
+        for index, written in pool.each(_finish, tasks, at_once=at_once, meanwhile=meanwhile):
+            hashes[tasks[index][1]] = written
+            advance(sizes[tasks[index][1]])
+    return hashes
 
 
 def _written_at_once(scan: Scan) -> int:
@@ -73,28 +78,60 @@ def _written_at_once(scan: Scan) -> int:
     return max(1, int(np.count_nonzero(largest_first.cumsum() <= largest_first.sum() / 4)))
 
 
-def shard_name(shard: Shard) -> str:
-    return f"data/{shard.split}/{shard.index:05d}.parquet"
-
-
-def _write_from_scratch(job: Job, shard: Shard, stages: Sequence[Stage], dropped: Collection[int], dtype: str) -> str:
-    if not job.file(shard, "written").exists():
+def _finish(job: Job, shard: Shard, stages: Sequence[Stage], dropped: Collection[int], dtype: str) -> str:
+    """Bring the shard's file to exactly its kept rows, wherever those are now, and write its index."""
+    measures, target = tables.load(job.file(shard, "measures")), job.folder / "corpus" / shard.name
+    is_kept = ~np.isin(measures[ROW].to_numpy(), list(dropped))
+    if shard.stored_in:
+        _copy_rows(job, shard, shard.stored_in / shard.name, np.isin(np.arange(shard.rows), measures[ROW].to_numpy()))
+    elif job.writer is None and not job.file(shard, "written").exists():
         _write(job, shard, kept_batches(job, shard, dropped), stages, dtype)
+    elif job.writer is not None and dropped:
+        if count_rows(target) == len(is_kept):  # and not yet done by a run that was stopped
+            _copy_rows(job, shard, target, is_kept)
+        write_text(job.file(shard, "written"), _hash(target))
     job.file(shard, "rows").unlink(missing_ok=True)
+    measures = measures.filter(is_kept)
+    index = tables.put(measures, print=prints_of(job, shard, measures[ROW].to_numpy()))
+    (path := job.folder / "corpus" / shard.index_name).parent.mkdir(parents=True, exist_ok=True)
+    save_index(path, index)
     return job.file(shard, "written").read_text()
 
 
-def _write(job: Job, shard: Shard, batches: Iterable[pa.Table], stages: Sequence[Stage], dtype: str) -> None:
-    """Normalise and write the rows, if there are any. The shard's `written` file then holds their hash."""
-    rows = (run_stages(stages, Batch(table)).table for table in batches if len(table))
-    if (first := next(rows, None)) is None:
-        return
-    target = job.folder / "corpus" / shard_name(shard)
+def _copy_rows(job: Job, shard: Shard, source: Path, is_kept: np.ndarray) -> None:
+    def write(path: Path) -> None:
+        with pq.ParquetFile(source) as file, _parquet_writer(path, file.schema_arrow) as writer:
+            start = 0
+            for group in range(file.num_row_groups):
+                table = file.read_row_group(group, use_threads=False)
+                kept, start = table.filter(is_kept[start : start + len(table)]), start + len(table)
+                if len(kept):
+                    writer.write_table(kept)
+
+    _stage(job, shard, write)
+
+
+def _stage(job: Job, shard: Shard, write: Callable[[Path], None]) -> None:
+    """Put the shard's file among those to be published. Its `written` file then holds its hash."""
+    target = job.folder / "corpus" / shard.name
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(job.file(shard, "parquet")) as temporary:
-        _write_parquet(temporary, chain([first], rows), job.columns, dtype)
+        write(temporary)
     job.file(shard, "parquet").replace(target)
     write_text(job.file(shard, "written"), _hash(target))
+
+
+def _write(job: Job, shard: Shard, batches: Iterable[pa.Table], stages: Sequence[Stage], dtype: str) -> None:
+    """Normalise and write the rows, if there are any."""
+    rows = (run_stages(stages, Batch(table)).table for table in batches if len(table))
+    if (first := next(rows, None)) is not None:
+        _stage(job, shard, lambda path: _write_parquet(path, chain([first], rows), job.columns, dtype))
+
+
+@contextmanager
+def _parquet_writer(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
+    with pa.OSFile(str(path), "wb") as file, pq.ParquetWriter(file, schema, **_PARQUET_OPTIONS) as writer:
+        yield writer
 
 
 def _write_parquet(path: Path, batches: Iterable[pa.Table], columns: list[Column], dtype: str) -> None:
@@ -104,7 +141,7 @@ def _write_parquet(path: Path, batches: Iterable[pa.Table], columns: list[Column
     schema = schema_of(
         replace(column, type=_HALVES) if halved and column.name == name else column for column in columns
     )
-    with pa.OSFile(str(path), "wb") as file, pq.ParquetWriter(file, schema, **_PARQUET_OPTIONS) as writer:
+    with _parquet_writer(path, schema) as writer:
         for table in batches:
             if halved:
                 frames, lengths = tables.column_to_matrices(table[name])

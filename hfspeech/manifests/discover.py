@@ -12,7 +12,7 @@ from hfspeech.manifests import folders, split_column, split_folders, split_names
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.sources import Readable, open_source
 from hfspeech.manifests.split_names import split_name
-from hfspeech.splits import is_held_out, is_training
+from hfspeech.splits import is_training
 
 Splits = dict[str, list[Readable]]
 
@@ -32,10 +32,14 @@ def find_splits(manifests: Any, options: ReadOptions, *, divide: bool = True) ->
 
 
 def name_inputs(manifests: Any, options: ReadOptions) -> list[Named]:
+    return [Named(split, source, options) for split, source in split_and_source(manifests)]
+
+
+def split_and_source(manifests: Any) -> list[tuple[str, Any]]:
     """`manifests` is one source, a list of `[SPLIT=]MANIFEST`, or a mapping from split to one source or a list."""
     if isinstance(manifests, Mapping):
-        return [Named(str(name), source, options) for name, value in manifests.items() for source in _as_list(value)]
-    return [Named(*_separate_name(source), options) for source in _as_list(manifests)]
+        return [(str(name), source) for name, value in manifests.items() for source in _as_list(value)]
+    return [_separate_name(source) for source in _as_list(manifests)]
 
 
 def find_inputs(named: Sequence[Named], *, divide: bool = True) -> dict[str, dict[int, list[Readable]]]:
@@ -50,7 +54,7 @@ def find_inputs(named: Sequence[Named], *, divide: bool = True) -> dict[str, dic
         else:
             found = {usual_name or "train": found["train"]} if [*found] == ["train"] else found
             found = _with_split_fields(found, options)
-            found = _divided(found, options, is_lone=len(named) == len(found) == 1) if divide else found
+            found = _divided(found, options) if divide else found
         for split, sources in found.items():
             splits.setdefault(split_name(split), {}).setdefault(position, []).extend(sources)
     if named[0].split:
@@ -75,10 +79,9 @@ def _file_name(source: object) -> str:
 
 def _usual_splits(named: Sequence[Named]) -> list[str | None]:
     """What each input's name says of its split."""
+    if len(named) == 1:  # a lone manifest is train whatever it is called
+        return ["train"]
     paths = [absolute(source) if isinstance(source, str | os.PathLike) else None for _, source, _ in named]
-    if len(named) == 1:
-        # A folder's name says too little: LibriSpeech's `test-other` is as often a small corpus to carve splits from.
-        return [split_names.split_of_lone_file(path.name) if path and path.is_file() else "train" for path in paths]
     usual = split_names.splits_of_files([name or _file_name(source) for name, source, _ in named], named_by_user=True)
     # Beside the splits of another corpus, validated.tsv is all that there is of its own.
     with_splits = {path.parent for path in paths if path and split_names.split_in(path.name)}
@@ -125,18 +128,12 @@ def _with_split_fields(found: Splits, options: ReadOptions) -> Splits:
     return found if labelled is source else {"train": [labelled]}
 
 
-def _divided(found: Splits, options: ReadOptions, *, is_lone: bool) -> Splits:
-    """Move the rows that would be trained on to where their `split` column puts them.
-
-    Held-out rows move only out of a lone manifest that marks training and held-out rows, and so is a whole corpus.
-    """
+def _divided(found: Splits, options: ReadOptions) -> Splits:
+    """Move the rows that would be trained on to where their `split` column puts them. Held-out rows never move."""
     splits: Splits = {}
     for name, sources in found.items():
         for source in sources:
-            may_be_whole = is_lone and isinstance(source, Path) and not split_names.is_shard(source.name)
-            parts = split_column.divide(open_source(source, options)) if is_training(name) or may_be_whole else {}
-            if not is_training(name) and not (any(map(is_training, parts)) and any(map(is_held_out, parts))):
-                parts = {}
+            parts = split_column.divide(open_source(source, options)) if is_training(name) else {}
             for split, part in parts.items() or [(name, source)]:
                 splits.setdefault(name if split == "train" and is_training(name) else split, []).append(part)
     return splits

@@ -78,7 +78,8 @@ def _in_folder(folder: Path, options: ReadOptions) -> Found:
         return {name: [path] for name, path in official.items()}
     paths = [manifest.path for manifest in _manifests_in(folder, options)]
     if len(paths) == 1:
-        return {split_names.split_of_lone_file(paths[0].name): paths}
+        stated = split_names.held_out_split_in(paths[0].name) if split_names.is_shard(paths[0].name) else None
+        return {stated or "train": paths}
     splits: Found = {}
     names = split_names.splits_of_files([path.name for path in paths], named_by_user=False)
     for path, name in zip(paths, names, strict=True):

@@ -41,15 +41,19 @@ def split_in(name: str) -> str | None:
     return match and re.sub(r"[^\w-]+", "_", _NOT_PART_OF_A_SPLIT.sub("", match[0]))
 
 
-def split_of_lone_file(name: str) -> str:
-    """A manifest with no others beside it is for training, unless its name holds it out."""
+def held_out_split_in(name: str) -> str | None:
     stated = split_in(name)
-    return stated if stated and is_held_out(stated) else "train"
+    return stated if stated and is_held_out(stated) else None
 
 
 def overlapping_split(name: str) -> str | None:
     """`"validated.tsv"` gives `"validated"`: it holds the rows of the train.tsv and test.tsv beside it."""
     return _stem(name) if NOT_FOR_TRAINING.fullmatch(_stem(name)) else None
+
+
+def without_split_words(name: str) -> str:
+    """What `vctk_train_filelist` and `vctk_val_filelist` have in common."""
+    return re.sub(rf"(?<![a-z]){_SPLIT_WORD}", "", name.lower())
 
 
 def split_of_tar(name: str) -> str | None:

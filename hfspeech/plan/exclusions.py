@@ -1,62 +1,177 @@
 """The rows that `--exclude` names: in a list of ids, one on each line, or in a saved `check --json`."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
-from hfspeech.files import read_json, read_lines
+from hfspeech.files import PathLike, read_json, read_lines
+from hfspeech.limits import NEARLY_ALL
+from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.plan.perturbing import COPY_SUFFIX
-from hfspeech.plan.spool import Chunk, losing
+from hfspeech.plan.spool import STORED, Chunk, losing
+from hfspeech.splits import Role, roles_in
 
+FILE = "exclude.txt"
+_APPENDED = "# Added by --append. These stay out when the corpus is built again."
 _OF_ONE_COPY = ("min_", "max_", "ctc_infeasible", "too_short")  # kinds that say nothing of the row at other speeds
+_SHARED_WITH_HELD_OUT = ("speaker_leak", "text_leak")
 
-_Listed = dict[str, set[tuple[str | None, str]]]  # by id: the split (None for a plain id) and the kind
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    split: str | None = None  # of a finding, since another split may use its id for another row
+    kind: str = "an id"
+    is_standing: bool = False  # an append added it, so the command that built the corpus does not name it
+    is_new: bool = True  # it is not from a corpus's own list
 
 
-def exclude(
-    chunks: list[Chunk], path: str, spared_kinds: frozenset[str], all_splits: list[str], *, warns: bool
-) -> list[str]:
-    """Lose the listed rows of these chunks, and return their ids. A finding takes every perturbed copy of its row."""
-    listed, matched = _read(path, spared_kinds), []
-    for chunk in chunks:
-        table = chunk.load()
-        # A finding in another of this run's splits is about another row, even if its id is the same.
-        faults = _faults(table, listed, other_splits=set(all_splits) - {chunk.split})
-        matched += [table["id"][row].as_py() for row in faults]
-        tables.save(chunk.path, losing(table, faults))
-    if warns and (unmatched := listed.keys() - {*matched, *map(_original, matched)}):
-        warn(f"{len(unmatched)} of the ids given to --exclude are not training rows, and change nothing.")
-    return matched
+@dataclass
+class Exclusions:
+    entries: list[Entry]
+    matched: dict[Entry, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))  # the ids that each took
+    spared: set[Entry] = field(default_factory=set)  # whose id another split has too
+
+    @classmethod
+    def read(cls, paths: list[str], standing: Path | None, *, appends: bool) -> "Exclusions":
+        """Of the list `standing`, only what appends have added counts."""
+        entries = [entry for path in paths for entry in _read(path)]
+        entries = [replace(entry, is_standing=True) if appends and entry.is_new else entry for entry in entries]
+        if standing and standing.exists():
+            entries += [entry for entry in _read(standing) if entry.is_standing]
+        return cls(list(dict.fromkeys(entries)))
+
+    def apply(
+        self, chunks: list[Chunk], apart: dict[str, set[str]], rejected: Collection[str], old: Collection[str]
+    ) -> None:
+        """Lose the listed rows, with their copies at other speeds.
+
+        `apart` has, for each split, the others whose rows are not its own. An id that no row has, nor a row in
+        `rejected`, also names one that has since gone under a prefix; first of all one that is not among the `old`.
+        """
+        if not self.entries:
+            return
+        by_id = _by_id(self.entries)
+        exact, under_prefix = set(rejected), defaultdict(set)
+        for chunk in chunks:
+            for names in _names(chunk.load()):
+                exact.update(by_id.keys() & names)
+                for prefix, _, rest in (name.partition("/") for name in names):
+                    if prefix == chunk.prefix and rest in by_id:
+                        under_prefix[rest].add((prefix, chunk.input == STORED))
+        for name, places in under_prefix.items():
+            if name not in exact:
+                prefixes = {prefix for prefix, _ in places}
+                for prefix in prefixes.difference(old) or prefixes:
+                    by_id[f"{prefix}/{name}"] += by_id[name]
+            elif any(chunk.input == STORED for chunk in chunks) and any(entry.is_new for entry in by_id[name]):
+                prefix = min(places)[0]
+                if prefix not in old:
+                    raise HfspeechError(
+                        f"--exclude names {name!r}, which both the corpus and the new input have. For the new row, "
+                        f"write {prefix}/{name}. For the old one, run --append --exclude without an input first."
+                    )
+        for chunk in chunks:
+            table = chunk.load()
+            if faults := self._faults(table, by_id, apart[chunk.split]):
+                tables.save(chunk.path, losing(table, faults))
+
+    def lose_copies(self, table: pa.Table) -> pa.Table:
+        """For rows that have just been copied at other speeds, of which a list may name one."""
+        by_id = _by_id(entry for entry in self.entries if entry.id != _original(entry.id))
+        return losing(table, self._faults(table, by_id, set())) if by_id else table
+
+    def warn_of_unmatched(self) -> None:
+        names = {entry.id for entry in self.entries if entry.is_new} - {entry.id for entry in self.matched}
+        if names:
+            warn(f"{len(names):,} of the ids given to --exclude, such as {min(names)!r}, match no row.")
+
+    @property
+    def taken_by_command(self) -> list[str]:
+        return sorted({name for entry, names in self.matched.items() if not entry.is_standing for name in names})
+
+    @property
+    def text(self) -> str:
+        """The list that the corpus keeps. Ids that match no row stay in it, as their rows may be appended later."""
+        sections: dict[bool, dict[str, None]] = {False: {}, True: {}}
+        for entry in sorted(self.entries, key=lambda entry: entry.is_standing):
+            for name in self.matched.get(entry) or [entry.id]:
+                line = f"{name}\t{entry.split}" if entry in self.spared else name
+                if line not in sections[False]:
+                    sections[entry.is_standing][line] = None
+        lines = [*sections[False], *([_APPENDED, *sections[True]] if sections[True] else [])]
+        return "".join(f"{line}\n" for line in lines)
+
+    def _faults(self, table: pa.Table, by_id: dict[str, list[Entry]], other_splits: set[str]) -> dict[int, RowError]:
+        faults = {}
+        for row, names in enumerate(_names(table)):
+            kinds = set()
+            for name, entry in [(each, entry) for each in names for entry in by_id.get(each, ())]:
+                if entry.split in other_splits:
+                    self.spared.add(entry)
+                else:
+                    kinds.add(entry.kind)
+                    self.matched[entry][names[0] if name in (names[0], names[-1]) else name] = None
+            if kinds:
+                faults[row] = RowError(
+                    "excluded", f"listed as {', '.join(sorted(kinds))} in the file given to --exclude"
+                )
+        return faults
+
+
+def _by_id(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    by_id = defaultdict(list)
+    for entry in entries:
+        by_id[entry.id].append(entry)
+    return by_id
+
+
+def _names(table: pa.Table) -> Iterator[tuple[str, str, str]]:
+    """For each row: its id, that of its original, and the one that version 0.1.0 gave it."""
+    for name, former in zip(table["id"].fill_null("").to_pylist(), tables.values(table, FORMER_ID), strict=True):
+        yield name, _original(name), former or name
 
 
 def _original(name: str) -> str:
     return re.sub(COPY_SUFFIX, "", name) if "-sp" in name else name
 
 
-def _read(path: str, spared_kinds: frozenset[str]) -> _Listed:
+def _read(path: PathLike) -> list[Entry]:
     lines = [line.strip() for line in read_lines(path) if line.strip()]
-    if not "".join(lines[:1]).startswith("{"):
-        return {line: {(None, "an id")} for line in lines}
-    listed: _Listed = defaultdict(set)
-    try:
-        for finding in read_json(path)["findings"]:
-            name, kind = finding["id"], str(finding["kind"])
-            if kind in spared_kinds:
-                continue
-            if kind != "duplicate_id" and name is not None:  # a repeated id is also the first row's, which is sound
-                listed[name if kind.startswith(_OF_ONE_COPY) else _original(name)].add((finding["split"], kind))
-    except (KeyError, TypeError):
-        raise HfspeechError(f"{path} is neither the output of `check --json` nor a list of ids.") from None
-    return listed
+    if "".join(lines[:1]).startswith("{"):
+        try:
+            return _from_findings(read_json(path))
+        except (AttributeError, KeyError, TypeError):
+            raise HfspeechError(f"{path} is neither the output of `check --json` nor a list of ids.") from None
+    is_new = Path(path).name != FILE or not Path(path).with_name("recipe.yaml").exists()
+    entries, is_standing = [], False
+    for line in lines:
+        name, _, split = line.partition("\t")
+        is_standing |= line == _APPENDED
+        if line != _APPENDED:
+            entries.append(Entry(name.strip(), split or None, is_standing=is_standing, is_new=is_new))
+    return entries
 
 
-def _faults(table: pa.Table, listed: _Listed, other_splits: set[str]) -> dict[int, RowError]:
-    faults = {}
-    for row, name in enumerate(table["id"].fill_null("").to_pylist()):
-        of_original = [(split, kind) for split, kind in listed.get(_original(name), ()) if split is not None]
-        if kinds := {kind for split, kind in (*listed.get(name, ()), *of_original) if split not in other_splits}:
-            faults[row] = RowError("excluded", f"listed as {', '.join(sorted(kinds))} in the file given to --exclude")
-    return faults
+def _from_findings(result: dict[str, Any]) -> list[Entry]:
+    # A repeated id is also the first row's, which is sound.
+    spared = {"duplicate_id", *(remark["kind"] for remark in result.get("remarks", ()) if remark["rows"])}
+    splits, counts = result.get("splits", {}), Counter(finding["kind"] for finding in result["findings"])
+    training = sum(splits[name]["written"] for name, role in roles_in(splits).items() if role is Role.TRAINING)
+    for kind in _SHARED_WITH_HELD_OUT:
+        if kind not in spared and counts[kind] >= NEARLY_ALL * training > 0:
+            warn(f"--exclude leaves {kind} alone, since it is true of nearly every training row.")
+            spared.add(kind)
+    entries = []
+    for finding in result["findings"]:
+        name, kind = finding["id"], str(finding["kind"])
+        if kind not in spared and name is not None:
+            entries.append(Entry(name if kind.startswith(_OF_ONE_COPY) else _original(name), finding["split"], kind))
+    return entries

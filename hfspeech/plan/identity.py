@@ -1,11 +1,13 @@
-"""Keeping the rows of several inputs apart. Where ids clash on different audio, each goes under its input's name."""
+"""Keeping the rows and the speakers of several inputs apart, by putting those that clash under their input's name."""
 
 import filecmp
 import os
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,58 +18,132 @@ from hfspeech.audio import locations
 from hfspeech.columns import ROW_CORPUS
 from hfspeech.errors import RowError, warn
 from hfspeech.files import expanded
-from hfspeech.manifests.split_names import begins_as_split
+from hfspeech.manifests.fields import FORMER_ID
+from hfspeech.manifests.split_names import begins_as_split, without_split_words
+from hfspeech.plan.known import prefixed
 from hfspeech.plan.reading import Spool
 from hfspeech.plan.rows import Input, InputRecord, RowRecipe
-from hfspeech.plan.spool import Chunk, is_sound, losing_where, rewrite
+from hfspeech.plan.spool import Chunk, gather, is_sound, losing_where, rewrite
+from hfspeech.splits import Role
+from hfspeech.stages.keys import key_of
 
+PERSON = "@person"  # the speaker as the manifest names it, where only a clash of ids has put it under a prefix
+
+_NAMELESS = "dataset"
 _SAYS_NOTHING = re.compile(r"data|manifests?|metadata|cuts|validated|wav|text|default|")
+_COUNTER = re.compile(r"(?:SPEAKER_)?(\d{1,6})(?:\.0)?")
 _REPEATED = RowError("duplicate_id", "an earlier row of this split has the same id")
 
 
+class Naming(NamedTuple):
+    prefix: str | None = None
+    speaker_prefix: str | None = None  # where it is not `prefix`
+
+
 def name_of(entry: Input) -> str:
-    """The given name, or else the last part of the path that says something: `ami/data/train` is `ami`."""
-    if entry.name or not isinstance(entry.source, str | os.PathLike):
-        return entry.name or "dataset"
-    address = os.fspath(entry.source).partition("@")[0]
+    return entry.name or source_name(entry.source)
+
+
+def source_name(source: Any) -> str:
+    """The last part of the path that says something: `ami/data/train` is `ami`."""
+    if not isinstance(source, str | os.PathLike):
+        return _NAMELESS
+    address = os.fspath(source).partition("@")[0]
     if address.startswith("hf://datasets/"):
         return "-".join(address.strip("/").split("/")[4:])
-    path = expanded(entry.source).resolve()
-    parts = [*path.parent.parts[1:], path.name if path.is_dir() else path.name.partition(".")[0]]
+    path = expanded(source).resolve()
+    top = Path.home() if path.is_relative_to(Path.home()) else path.anchor  # a home's name is the user's
+    parts = list(path.relative_to(top).parts)
+    if parts and not path.is_dir():
+        parts[-1] = parts[-1].partition(".")[0]
     telling = [part for part in parts if not (_SAYS_NOTHING.fullmatch(part.lower()) or begins_as_split(part))]
-    return telling[-1] if telling else "dataset"
+    return telling[-1] if telling else _NAMELESS
 
 
-def keep_apart(spool: Spool, recipe: RowRecipe, settled: dict[int, str]) -> list[InputRecord]:
+def keep_apart(
+    spool: Spool,
+    recipe: RowRecipe,
+    roles: dict[str, Role],
+    settled: dict[int, Naming],
+    earlier: list[InputRecord],
+    speakers: set[str],
+) -> dict[int, InputRecord]:
     """Make each split's ids distinct, and name each row's input if asked. Returns a record of each input.
 
-    `settled` are the prefixes that some inputs must have, by their position.
+    `settled` is what some inputs must be put under, by their position. `earlier` and `speakers` are the corpus's own.
     """
     names = {position: name_of(recipe.inputs[position]) for position in spool.inputs}
-    prefixes = _prefixes(spool, recipe, names)
+    prefixes = {at: prefix for at, prefix in _prefixes(spool, recipe, names, settled).items() if at not in settled}
     if prefixes:
         listed = ", ".join(f"{prefix}/" for prefix in dict.fromkeys(prefixes.values()))
         warn(f"Some ids clash on different audio, so ids and speakers are put under their input's name: {listed}.")
-    prefixes |= settled
-    for position in names:
-        if position in prefixes or recipe.names_corpus:
-            corpus = prefixes.get(position, names[position]) if recipe.names_corpus else None
-            rewrite(spool.chunks_of(position), _naming(prefixes.get(position), corpus))
+    records: dict[int, InputRecord] = {}
+    for position, name in names.items():
+        entry, chunks = recipe.inputs[position], spool.chunks_of(position)
+        prefix, speaker_prefix = settled.get(position, Naming(prefixes.get(position)))
+        record = InputRecord(name=entry.name, prefix=prefix)
+        own = _counted_speakers(chunks)
+        if own:
+            record["numbering"] = _numbering(entry, name)
+        if own and not prefix and position not in settled:
+            trains = any(roles[chunk.split] is Role.TRAINING for chunk in chunks)
+            speaker_prefix = _speaker_prefix(record, name, own, [*earlier, *records.values()], speakers, trains=trains)
+        if speaker_prefix and speaker_prefix != prefix:
+            record["speaker_prefix"] = speaker_prefix
+        speaker_prefix = speaker_prefix or prefix
+        speakers = speakers | {f"{speaker_prefix}/{each}" if speaker_prefix else each for each in own}
+        if speaker_prefix or recipe.names_corpus:
+            corpus = (prefix or name) if recipe.names_corpus else None
+            rewrite(chunks, _naming(prefix, speaker_prefix, corpus, may_be_known=not own and not entry.name))
+        records[position] = record
+    spool.chunks = [replace(chunk, prefix=records[chunk.input]["prefix"]) for chunk in spool.chunks]
     if recipe.names_corpus:
         spool.schema = spool.schema.append(pa.field(ROW_CORPUS, pa.string()))
     for chunks in _splits_of_several_inputs(spool):
         _lose_repeats(chunks)
-    return [
-        {"name": recipe.inputs[at].name, "prefix": prefixes.get(at), "hash": spool.hashes[at].hexdigest()}
-        for at in names
-    ]
+    return records
 
 
-def _prefixes(spool: Spool, recipe: RowRecipe, names: dict[int, str]) -> dict[int, str]:
+def _counted_speakers(chunks: list[Chunk]) -> set[str]:
+    """The speakers, if they are only numbered from 0 or 1, as a diariser or a table of one's own would have them."""
+    names = gather(chunks, pa.schema({"speaker": pa.string()}))["speaker"].drop_null().unique().to_pylist()
+    numbers = [int(found[1]) for name in names if (found := _COUNTER.fullmatch(name))]
+    return set(names) if numbers and len(numbers) == len(names) and min(numbers) <= 1 else set()
+
+
+def _numbering(entry: Input, name: str) -> list[int]:
+    is_local = isinstance(entry.source, str | os.PathLike) and not os.fspath(entry.source).startswith("hf://")
+    folder = expanded(entry.source).resolve().parent.name if is_local and not entry.name else name
+    return [0 if name == _NAMELESS else key_of(without_split_words(name)), key_of(folder)]
+
+
+def _speaker_prefix(
+    record: InputRecord, name: str, own: set[str], earlier: list[InputRecord], speakers: set[str], *, trains: bool
+) -> str | None:
+    """Inputs of one name count the same people, and so does a test set that lies beside another input."""
+    numbered = [other for other in earlier if "numbering" in other]
+    for part in (0,) if trains else (0, 1):
+        for other in numbered:
+            if other["numbering"][part] == record["numbering"][part] != 0:
+                return other.get("speaker_prefix") or other["prefix"]
+    if not own & speakers:
+        return None
+    used = {other.get("speaker_prefix") or other["prefix"] for other in earlier}
+    prefix = next(each for each in (name, *(f"{name}-{at + 2}" for at in range(len(used)))) if each not in used)
+    warn(
+        f"Several inputs number their speakers alike, so {min(own & speakers)!r} and the others of {name!r} are taken "
+        f"for other people, under {prefix}/. If they are the same, give the inputs one `name` in a recipe."
+    )
+    return prefix
+
+
+def _prefixes(spool: Spool, recipe: RowRecipe, names: dict[int, str], settled: dict[int, Naming]) -> dict[int, str]:
     """For each input whose ids clash with another's, the name to put them under."""
     clashing: set[str] = set()
     numbered: set[str] = set()
     for first, second in (pair for chunks in _splits_of_several_inputs(spool) for pair in _clashes(chunks)):
+        if settled.get(first, Naming()).prefix != settled.get(second, Naming()).prefix:
+            continue
         if names[first] != names[second]:
             clashing |= {names[first], names[second]}
         elif not recipe.inputs[first].name:  # two that the user gave one name are one corpus
@@ -125,11 +201,19 @@ def _is_same_audio(first: dict[str, Any], second: dict[str, Any]) -> bool:
     return is_plain and filecmp.cmp(ours, theirs, shallow=False)  # a copy of the corpus in another place
 
 
-def _naming(prefix: str | None, corpus: str | None) -> Callable[[pa.Table], pa.Table]:
+def _naming(
+    prefix: str | None, speaker_prefix: str | None, corpus: str | None, *, may_be_known: bool
+) -> Callable[[pa.Table], pa.Table]:
     def name(table: pa.Table) -> pa.Table:
-        for column in ("id", "speaker") if prefix else ():
-            table = tables.put(table, **{column: pc.binary_join_element_wise(prefix, table[column], "/")})
-        return tables.put(table, **{ROW_CORPUS: pa.repeat(corpus, len(table))}) if corpus else table
+        named = {
+            column: prefixed(table[column], prefix) for column in ("id", FORMER_ID) if column in table.column_names
+        }
+        named["speaker"] = prefixed(table["speaker"], speaker_prefix)
+        if speaker_prefix and may_be_known:
+            named[PERSON] = table["speaker"]
+        if corpus:
+            named[ROW_CORPUS] = pa.repeat(corpus, len(table))
+        return tables.put(table, **named)
 
     return name
 

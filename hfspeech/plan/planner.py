@@ -1,6 +1,9 @@
-"""From inputs to shards on disk: read, keep apart, select, split, perturb, cut. No audio is decoded yet."""
+"""From inputs to shards on disk: read, keep apart, select, split, perturb, cut. No audio is decoded yet.
 
-from collections import Counter
+The rows are always added to a corpus. For a fresh one, that corpus is empty.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,41 +14,62 @@ import pyarrow.compute as pc
 import xxhash
 
 from hfspeech import tables
-from hfspeech.columns import ROW_CORPUS, ROW_LANGUAGE
+from hfspeech.columns import ROW_CORPUS, ROW_INPUT, ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, RowError, warn
+from hfspeech.manifests.fields import WRITTEN_PATH
 from hfspeech.manifests.rows import carried_name
-from hfspeech.plan import appending, identity, phones, selection, sizing, splitting
-from hfspeech.plan.exclusions import exclude
+from hfspeech.plan import identity, joining, known, phones, selection, sizing, splitting
+from hfspeech.plan.exclusions import Exclusions
 from hfspeech.plan.perturbing import IS_COPY, perturb
 from hfspeech.plan.reading import Spool, read_inputs
-from hfspeech.plan.rows import Existing, Holdings, InputRecord, RowRecipe
+from hfspeech.plan.rows import Holdings, InputRecord, RowRecipe
 from hfspeech.plan.sharding import Shard, Sharder
-from hfspeech.plan.spool import DETAIL, REASON, is_sound, losing_where, rewrite
+from hfspeech.plan.sides import Sides
+from hfspeech.plan.spool import DETAIL, REASON, Chunk, is_sound, losing_where, rewrite
+from hfspeech.plan.stored import Existing
 from hfspeech.pool import Pool
-from hfspeech.splits import is_held_out, training_splits
+from hfspeech.progress import tell
+from hfspeech.splits import Role, is_training, learned_from, roles_of, with_role
+from hfspeech.stages.keys import CLIP, RECORDING, with_keys
+
+_OF_THE_FILES = ("audio_path", "features_path", *sizing.STAMPS)
+_ASKED_FOR = pa.array(["excluded", "not_selected"])
 
 
 @dataclass
 class Plan:
+    """The whole corpus: the shards that it has, and those to be made."""
+
     schema: pa.Schema
-    holdings: Holdings
-    manifests: list[Path]
-    inputs: list[InputRecord]
-    excluded: list[str]
-    has_language: bool  # for any row, or for the corpus that they join
-    is_known: bool  # when appending: the rows whose ids the corpus has seem to be those very rows
+    roles: dict[str, Role]
+    holdings: Holdings = field(default_factory=Holdings)
+    existing: Existing = field(default_factory=Existing)
+    manifests: list[Path] = field(default_factory=list)
+    inputs: list[InputRecord] = field(default_factory=list)
+    exclusions: Exclusions = field(default_factory=lambda: Exclusions([]))
+    sides: Sides | None = None
+    has_language: bool = False  # for any row
     shards: list[Shard] = field(default_factory=list)
     read: Counter[str] = field(default_factory=Counter)
     added: Counter[str] = field(default_factory=Counter)
+    earlier_reasons: dict[str, Counter[str]] = field(default_factory=dict)  # of the corpus's rejects that still stand
+    superseded: set[int] = field(default_factory=set)  # the positions of its others
     seconds: float = 0.0  # an estimate
-    digest: str = ""  # of every row, with its file's size and time
+    digest: str = ""  # of the rows as the manifests have them, and of those that the command excludes
+    stamps: str = ""  # of their files' places, sizes and times
+    outcome: str = ""  # of each row's split, and of whether it is lost
+
+    @property
+    def new_shards(self) -> list[Shard]:
+        return [shard for shard in self.shards if not shard.stored_in]
 
     def training_rows(self) -> Iterator[pa.Table]:
-        return self._sound_rows([shard for shard in self.shards if shard.training])
+        """The new rows that a vocabulary is learned from."""
+        return self._sound_rows([shard for shard in self.new_shards if shard.split in learned_from(self.roles)])
 
     def rows(self) -> Iterator[pa.Table]:
-        """The training rows, and then the others."""
-        return self._sound_rows(sorted(self.shards, key=lambda shard: not shard.training))
+        """Those, and then the other new rows."""
+        return self._sound_rows(sorted(self.new_shards, key=lambda shard: shard.split not in learned_from(self.roles)))
 
     def languages(self) -> set[str | None]:
         return {code for table in self.rows() for code in table[ROW_LANGUAGE].unique().to_pylist()}
@@ -57,45 +81,84 @@ class Plan:
                 yield batch.filter(is_sound(batch) & ~batch[IS_COPY].to_numpy())
 
 
-def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing | None = None) -> Plan:
-    """Write the shards into `folder`. `existing` is the corpus that they will be appended to."""
-    spool = read_inputs(recipe, folder)
-    if existing is not None:
-        spool.schema = _with_kept_columns(spool.schema, existing.kept)
-    if absent := [name for name in recipe.keep_columns if carried_name(name) not in spool.schema.names]:
+def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing = Existing()) -> Plan:  # noqa: B008
+    """Write the shards into `folder`."""
+    spool, stored = read_inputs(recipe, folder), existing.spool(folder)
+    spool.schema = _with_kept_columns(spool.schema, existing.kept)
+    absent = [name for name in recipe.keep_columns if carried_name(name) not in spool.schema.names]
+    if absent and recipe.inputs:
         raise HfspeechError(f"--keep-columns: no manifest has {absent[0]!r} beyond the fields that are always kept.")
-    if existing is None:
-        inputs, is_known = identity.keep_apart(spool, recipe, {}), False
-    else:
-        appending.set_known_inputs_aside(spool, recipe, existing)
-        inputs = identity.keep_apart(spool, recipe, appending.prefixes_beside(existing, spool, recipe))
-        is_known = appending.lose_rows_of(existing, spool)
-    training = training_splits([*(existing.next_shard if existing else ()), *spool.splits])
-    if is_held_out(training[0]):
-        recipe = _sparing(recipe, training[0])
-
-    chunks = [chunk for chunk in spool.chunks if chunk.split in training]
-    excluded = []
-    if recipe.exclude:
-        excluded = exclude(chunks, recipe.exclude, recipe.not_excluded, spool.splits, warns=existing is None)
+    if recipe.shares or stored:
+        _add_keys(spool, pool)
+    plan = _join(spool, stored, recipe, existing)
+    recipe = _for_roles(recipe, plan.roles, spool)
     if recipe.needs_speaker:
         nameless = RowError("no_speaker", "--cmvn speaker needs the row's speaker")
         rewrite(spool.chunks, lambda table: losing_where(table, table["speaker"].is_null().to_numpy(), nameless))
-    digest = _digest(spool, recipe)
-    selection.select_by_condition(spool, chunks, recipe, pool)
-    carved = splitting.carve(chunks, recipe.shares, recipe.split_by, taken=spool.splits)
-    selection.select_by_quota(chunks, recipe, pool)
+    digest, plan.stamps = _digests(spool, recipe)
+    _exclude(plan, [*stored, *spool.chunks], recipe)
+    plan.digest = xxhash.xxh3_128_hexdigest("\n".join([digest, *plan.exclusions.taken_by_command]).encode())
+    selection.select_by_condition(spool, plan.roles, recipe, pool)
+
+    training, stored_training = (
+        [chunk for chunk in chunks if plan.roles[chunk.split] is Role.TRAINING] for chunks in (spool.chunks, stored)
+    )
+    carved = _names_to_carve(recipe, spool, existing)
+    if carved:
+        plan.sides = splitting.carve(training, recipe, existing.sides)
+        plan.roles |= dict.fromkeys(carved, Role.HELD_OUT)
+    elif stored and existing.sides:
+        plan.sides = splitting.keep_held_out(training, existing.sides) if training else existing.sides
+    selection.select_by_quota(training, stored_training, recipe, pool)
 
     spool.sizer.calibrate(pool)
-    holdings = Holdings(spool.sizer.stored_width, "durations" in spool.schema.names, bool(spool.filled & phones.TIMES))
-    if not holdings.has_times and all(
-        entry.reading.aligned and not entry.reading.alignments for entry in recipe.inputs
-    ):
+    has_times = bool(spool.filled & phones.TIMES)
+    plan.holdings = Holdings(spool.sizer.stored_width, "durations" in spool.schema.names, has_times)
+    if not has_times and all(entry.reading.aligned and not entry.reading.alignments for entry in recipe.inputs):
         spool.schema = phones.without_alignments(spool.schema, spool.filled)
-    has_language = spool.has_language or (existing is not None and existing.has_language)
-    plan = Plan(spool.schema, holdings, spool.files, inputs, excluded, has_language, is_known, digest=digest)
-    _cut(plan, spool, recipe, training, carved, folder, existing.next_shard if existing else {})
+    plan.schema = spool.schema
+    _cut(plan, spool, stored, recipe, carved, folder)
+    plan.exclusions.warn_of_unmatched()
     return plan
+
+
+def _add_keys(spool: Spool, pool: Pool) -> None:
+    list(pool.each(_add_keys_to, [(chunk,) for chunk in spool.chunks]))
+    spool.schema = tables.merge_schemas(spool.schema, pa.schema(dict.fromkeys((RECORDING, CLIP), pa.int64())))
+
+
+def _add_keys_to(chunk: Chunk) -> None:
+    keyed = with_keys(chunk.load(with_audio=True))
+    tables.save(chunk.path, tables.put(chunk.load(), **{name: keyed[name] for name in (RECORDING, CLIP)}))
+
+
+def _join(spool: Spool, stored: list[Chunk], recipe: RowRecipe, existing: Existing) -> Plan:
+    """Settle each new row's split and name, beside the stored rows. Returns a plan that has only those."""
+    rows = known.stored_rows(stored)
+    if recipe.inputs:
+        joining.place_lone_manifest(spool, recipe, rows, existing)
+    roles = roles_of([*existing.roles, *spool.splits], existing.carved) | existing.roles
+    recognised = joining.set_stored_aside(spool, recipe, rows, existing, roles)
+    speakers = set(rows["speaker"].drop_null().unique().to_pylist())
+    records = identity.keep_apart(spool, recipe, roles, recognised.namings, existing.inputs, speakers)
+    spool.chunks = [chunk for chunk in spool.chunks if len(chunk.load())] if stored else spool.chunks
+    superseded = joining.superseded(spool, existing, recognised)
+    read, added, reasons = joining.counts_without(existing, superseded)
+    return Plan(
+        spool.schema,
+        roles,
+        existing=existing,
+        manifests=spool.files,
+        inputs=[
+            *existing.inputs,
+            *(records[at] | {"appended": True} if stored else records[at] for at in spool.inputs),
+        ],
+        has_language=spool.has_language or "language" in existing.own_columns,
+        read=read,
+        added=added,
+        earlier_reasons=reasons,
+        superseded=superseded,
+    )
 
 
 def _with_kept_columns(schema: pa.Schema, kept: pa.Schema) -> pa.Schema:
@@ -110,62 +173,108 @@ def _with_kept_columns(schema: pa.Schema, kept: pa.Schema) -> pa.Schema:
     return merged
 
 
-def _sparing(recipe: RowRecipe, split: str) -> RowRecipe:
-    """The recipe for a test set alone, on which a training corpus's is often reused."""
+def _for_roles(recipe: RowRecipe, roles: dict[str, Role], spool: Spool) -> RowRecipe:
+    """Say what the splits are taken for. A training corpus's recipe is often reused on a test set alone."""
+    if neither := ", ".join(repr(split) for split in spool.splits if roles[split] is Role.NEITHER):
+        tell(f"Stored, but neither for training nor held out: {neither}. Name a split train= or test= to make it so.")
+    if with_role(roles, Role.TRAINING) or recipe.appends:
+        return recipe
+    splits = ", ".join(map(repr, roles))
+    if recipe.shares and recipe.must_carve:
+        raise HfspeechError(
+            f"--split carves from training rows, and there are none: the input has only {splits}. To carve from one "
+            "of those, name it train, as in train=MANIFEST."
+        )
     if flags := ", ".join(recipe.training_flags):
-        warn(f"The split {split!r} is for scoring, so it is spared {flags}. To change that, name it train.")
-    inputs = [replace(entry, where=[], max_hours=None) for entry in recipe.inputs]
-    return replace(
-        recipe, inputs=inputs, exclude=None, where=[], shares={}, max_per_speaker=None, max_hours=None, speeds=[]
-    )
+        warn(f"There are no training rows, so {splits} is spared {flags}. To change that, name it train.")
+    return replace(recipe, shares={})
 
 
-def _digest(spool: Spool, recipe: RowRecipe) -> str:
-    """Hash what the corpus depends on. Other working columns may come and go without outdating a corpus."""
-    working = {REASON, DETAIL, ROW_CORPUS, *sizing.STAMPS}
-    digest = xxhash.xxh3_128()
+def _names_to_carve(recipe: RowRecipe, spool: Spool, existing: Existing) -> list[str]:
+    """A split that was carved before may have been given more rows since."""
+    names = list(recipe.shares)
+    taken = set(spool.splits).difference(existing.sides.shares if existing.sides else ())
+    if clashing := [name for name in names if name in taken or is_training(name)]:
+        raise HfspeechError(f"--split cannot make {clashing[0]!r}: it exists, or names a training split. Rename it.")
+    return names
+
+
+def _exclude(plan: Plan, chunks: list[Chunk], recipe: RowRecipe) -> None:
+    existing = plan.existing
+    plan.exclusions = Exclusions.read(recipe.exclude, existing.standing_exclusions, appends=recipe.appends)
+    # A split that is neither repeats the others' rows, and a carved one's rows were training rows.
+    given = {split for split, role in plan.roles.items() if role is not Role.NEITHER and split not in existing.carved}
+    apart = {split: given - {split} if split in given else set() for split in plan.roles}
+    apart |= {split: given.difference(with_role(plan.roles, Role.TRAINING)) for split in existing.carved}
+    rejected = {reject["id"] for reject in existing.rejects}
+    plan.exclusions.apply(chunks, apart, rejected, existing.known_prefixes)
+
+
+def _digests(spool: Spool, recipe: RowRecipe) -> tuple[str, str]:
+    """Of the rows and of their files. Other working columns may come and go without outdating a corpus."""
+    rows, files = xxhash.xxh3_128(), xxhash.xxh3_128()
     for chunk in spool.chunks:
         table = chunk.load(with_audio=True)
-        digest.update(chunk.split.encode())
-        hashed = [name for name in table.column_names if name in working or not name.startswith("@")]
+        rows.update(chunk.split.encode())
+        hashed = [name for name in table.column_names if name not in _OF_THE_FILES and not name.startswith("@")]
+        hashed += [name for name in (REASON, DETAIL, ROW_CORPUS, WRITTEN_PATH) if name in table.column_names]
         # A row's language counts only where it says more than the recipe does.
         if recipe.uses_language and set(table[ROW_LANGUAGE].unique().to_pylist()) - {recipe.language}:
             hashed.append(ROW_LANGUAGE)
-        tables.feed_digest(digest, table.select(hashed))
-    return digest.hexdigest()
+        tables.feed_digest(rows, table.select(hashed))
+        tables.feed_digest(files, table.select([name for name in _OF_THE_FILES if name in table.column_names]))
+    return rows.hexdigest(), files.hexdigest()
 
 
-def _cut(
-    plan: Plan,
-    spool: Spool,
-    recipe: RowRecipe,
-    training: list[str],
-    carved: list[str],
-    folder: Path,
-    next_shard: dict[str, int],
-) -> None:
+def _cut(plan: Plan, spool: Spool, stored: list[Chunk], recipe: RowRecipe, carved: list[str], folder: Path) -> None:
     """Use up the spool, and fill in the plan's shards and counts."""
+    loaded = (chunk.load() for chunk in spool.chunks)  # ten hours of a thousand need the disk, and the shards, of ten
     seconds = spool.sizer.total_seconds
-    if recipe.selects:  # ten hours of a thousand need the disk, and the shards, of ten
-        loaded = (chunk.load() for chunk in spool.chunks)
+    if recipe.selects or stored:
         seconds = sum(spool.sizer.seconds(table)[_is_selected(table)].sum() for table in loaded)
     plan.seconds = seconds * (sum(1 / speed for speed in recipe.speeds) or 1)
     size = sizing.shard_seconds(plan.seconds)
     sharders = {
-        split: Sharder(split, split in training, folder / str(number), size, next_shard.get(split, 0))
-        for number, split in enumerate([*spool.splits, *carved])
+        (split, is_carved): Sharder(split, plan.roles[split], folder / str(number), size, carved=is_carved)
+        for number, (split, is_carved) in enumerate(
+            [*((name, False) for name in spool.splits), *((name, True) for name in carved)]
+        )
     }
+    outcome, held_out_losses = xxhash.xxh3_128(), Counter[str]()
+
+    def note(split: str, table: pa.Table) -> None:
+        outcome.update(split.encode())
+        tables.feed_digest(outcome, table.select(["id", REASON]))
+        if plan.roles[split] is Role.HELD_OUT:
+            held_out_losses[split] += pc.sum(pc.is_in(table[REASON], _ASKED_FOR), min_count=0).as_py()
+
+    by_split = defaultdict(list)
+    for chunk, shard in zip(stored, plan.existing.shards, strict=True):
+        note(chunk.split, chunk.load())
+        by_split[shard.split].append(replace(shard, path=chunk.path))
+    numbers = {position: len(plan.existing.inputs) + at for at, position in enumerate(spool.inputs)}
     for chunk in spool.chunks:
         whole = chunk.load(with_audio=True)
         chunk.delete()
-        for split, table in splitting.divide(whole, chunk.split, carved):
-            table = tables.conform(table, spool.schema)
-            table = tables.put(table, **{"@seconds": spool.sizer.seconds(table) * _is_selected(table)})
-            perturbed = perturb(table, recipe.speeds if split in training else [])
+        for target, table in splitting.divide(whole, carved):
+            split, table = target or chunk.split, tables.conform(table, spool.schema)
+            seconds_each = spool.sizer.seconds(table) * _is_selected(table)
+            table = tables.put(
+                table, **{"@seconds": seconds_each, ROW_INPUT: np.full(len(table), numbers[chunk.input])}
+            )
+            speeds = recipe.speeds if plan.roles[split] is Role.TRAINING else []
+            perturbed = perturb(table, speeds, plan.exclusions.lose_copies)
             plan.read[split] += len(table)
             plan.added[split] += len(perturbed) - len(table)
-            sharders[split].add(perturbed)
-    plan.shards = [shard for sharder in sharders.values() for shard in sharder.finish()]
+            note(split, perturbed)
+            sharders[split, target is not None].add(perturbed)
+    for (split, _), sharder in sharders.items():
+        first = max((shard.index + 1 for shard in by_split[split]), default=0)
+        by_split[split] += [replace(shard, index=first + shard.index) for shard in sharder.finish()]
+    plan.shards = [shard for split in plan.roles for shard in by_split[split]]
+    plan.outcome = outcome.hexdigest()
+    if told := " and ".join(f"{rows:,} from {split!r}" for split, rows in (+held_out_losses).items()):
+        warn(f"--where and --exclude took held-out rows: {told}. Scores on them do not compare with earlier ones.")
 
 
 def _is_selected(table: pa.Table) -> np.ndarray:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
-import xxhash
 
 from hfspeech import tables
 from hfspeech.columns import ROW_LANGUAGE
@@ -23,11 +22,10 @@ from hfspeech.plan.rows import Input, RowRecipe
 from hfspeech.plan.sizing import Sizer
 from hfspeech.plan.spool import Chunk, losing
 from hfspeech.progress import progress_bar, tell
-from hfspeech.splits import training_splits
+from hfspeech.splits import learned_from, roles_of
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.text_rules import NormalizeText
 
-_IDENTIFYING = ("id", "text", "audio_path", "audio", "features_path", "offset", "@size", "@time")
 _READINGS_SHOWN = 6
 
 
@@ -39,10 +37,7 @@ class Spool:
     files: list[Path] = field(default_factory=list)  # the manifests
     has_language: bool = False
     filled: set[str] = field(default_factory=set)  # the columns of phones and times that hold anything
-    # These go by the input's position.
-    readings: dict[int, list[Reading]] = field(default_factory=lambda: defaultdict(list))
-    columns: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
-    hashes: dict[int, xxhash.xxh3_128] = field(default_factory=lambda: defaultdict(xxhash.xxh3_128))
+    readings: dict[int, list[Reading]] = field(default_factory=lambda: defaultdict(list))  # by the input's position
 
     @property
     def splits(self) -> list[str]:
@@ -61,9 +56,6 @@ class Spool:
         self.schema = tables.merge_schemas(self.schema, table.schema)
         self.has_language |= table[ROW_LANGUAGE].null_count < len(table)
         self.filled |= phones.filled_columns(table)
-        self.columns[chunk.input].update(table.column_names)
-        identifying = [name for name in _IDENTIFYING if name in table.column_names]
-        tables.feed_digest(self.hashes[chunk.input], table.select(identifying))
         chunk.save(table)
         self.chunks.append(chunk)
 
@@ -77,6 +69,8 @@ def carried_fields(recipe: RowRecipe) -> dict[str, str]:
 
 def read_inputs(recipe: RowRecipe, folder: Path) -> Spool:
     spool = Spool()
+    if not recipe.inputs:
+        return spool
     splits = find_inputs([Named(entry.split, entry.source, entry.reading) for entry in recipe.inputs])
     with progress_bar("Reading", None) as advance:
         for split, by_input in splits.items():
@@ -88,7 +82,7 @@ def read_inputs(recipe: RowRecipe, folder: Path) -> Spool:
                     advance(len(table))
                     if (rows := rows + len(table)) == recipe.limit:
                         break
-            if not rows and split == training_splits(splits)[0]:
+            if not rows and split == learned_from(roles_of(splits))[0]:
                 raise HfspeechError(f"The manifest of the training split {split!r} holds no rows.")
             if not rows:
                 warn(f"The split {split!r} is empty, and is left out.")

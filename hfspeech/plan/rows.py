@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
-import pyarrow as pa
-
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.plan.conditions import Condition
 from hfspeech.text.normalize import Rule
@@ -28,6 +26,7 @@ class RowRecipe:
     """The part of a recipe that says which rows there are."""
 
     inputs: list[Input]
+    appends: bool
     limit: int | None
     keep_columns: list[str]
     other_fields: list[str]  # of the manifest, which a stage reads if they are there; they are not stored
@@ -36,11 +35,12 @@ class RowRecipe:
     names_corpus: bool  # whether each row is given its input's name
     text_rules: list[Rule]
     needs_speaker: bool
-    exclude: str | None
-    not_excluded: frozenset[str]  # the kinds of finding in that file that cost no row
+    exclude: list[str]  # files
     where: list[Condition]
     shares: dict[str, float]  # of the splits to carve out
-    split_by: str
+    must_carve: bool  # the call itself asks for them, and not a recipe that is reused
+    split_by: str | None  # None leaves it to the rows
+    for_synthesis: bool
     max_per_speaker: int | None
     max_hours: float | None
     speeds: list[float]
@@ -61,23 +61,11 @@ class Holdings:
     has_times: bool = False  # some row's phones have durations, or times from a TextGrid
 
 
-class InputRecord(TypedDict):
+class InputRecord(TypedDict, total=False):
     """What a summary remembers of an input, so that a later run knows it."""
 
     name: str | None
     prefix: str | None  # what its ids and speakers were put under
-    hash: str
-
-
-@dataclass(frozen=True)
-class Existing:
-    """The corpus that rows are appended to."""
-
-    next_shard: dict[str, int]  # for each of its splits
-    rows: pa.Table  # each one's `id`, `text` and `duration`
-    kept: pa.Schema  # the user's own columns
-    has_language: bool  # these two: whether it has our column of that
-    names_corpus: bool
-    inputs: list[InputRecord]
-    knows_its_inputs: bool  # whether those are all of them
-    repeated_ids: list[str]  # of the rows that it rejected as `duplicate_id`
+    speaker_prefix: str  # what its speakers alone were put under
+    numbering: list[int]  # if its speakers are only counted: hashes of its name and of its folder's
+    appended: bool

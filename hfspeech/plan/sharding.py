@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from hfspeech.columns import ROW
 from hfspeech.plan import sizing
-from hfspeech.splits import is_held_out
+from hfspeech.splits import Role
 
 
 @dataclass(frozen=True)
@@ -20,19 +20,35 @@ class Shard:
     index: int  # within its split
     path: Path  # its rows, numbered by ROW, in batches
     rows: int
-    training: bool
+    role: Role
+    carved: bool = False  # its rows were training rows until this run held them out
+    stored_in: Path | None = None  # the corpus that has its rows already
+
+    @property
+    def name(self) -> str:
+        """In its corpus."""
+        return f"data/{self.split}/{self.index:05d}.parquet"
+
+    @property
+    def index_name(self) -> str:
+        return f"index/{self.split}/{self.index:05d}.arrow"
 
     @property
     def filtered(self) -> bool:
-        return self.training and not is_held_out(self.split)
+        """Whether the bounds act on it."""
+        return self.role is Role.TRAINING and not self.stored_in
+
+    @property
+    def droppable(self) -> bool:
+        return self.filtered or self.carved
 
 
 class Sharder:
     """Writes one split's rows as shards of batches. Where they are cut depends on the rows alone."""
 
-    def __init__(self, split: str, training: bool, prefix: Path, shard_seconds: float, first_index: int) -> None:
-        self._first_index = first_index
-        self._split, self._training, self._prefix, self._shard_seconds = split, training, prefix, shard_seconds
+    def __init__(self, split: str, role: Role, prefix: Path, shard_seconds: float, *, carved: bool = False) -> None:
+        self._like = Shard(split, 0, prefix, 0, role, carved)
+        self._prefix, self._shard_seconds = prefix, shard_seconds
         self._shards: list[Shard] = []
         self._open = contextlib.ExitStack()
         self._writer: Any = None
@@ -60,7 +76,6 @@ class Sharder:
     def finish(self) -> list[Shard]:
         if self._rows:
             self._open.close()
-            index = self._first_index + len(self._shards)
-            self._shards.append(Shard(self._split, index, self._path, self._rows, self._training))
+            self._shards.append(replace(self._like, index=len(self._shards), path=self._path, rows=self._rows))
             self._writer, self._rows, self._seconds = None, 0, 0.0
         return self._shards

@@ -1,37 +1,88 @@
-"""Carving new splits out of the training rows, so that no speaker, sentence or recording is in two."""
+"""Carving held-out splits out of the training rows. A row or a group that has had a side keeps it."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import xxhash
+import pyarrow.compute as pc
 
 from hfspeech import tables
-from hfspeech.errors import HfspeechError
-from hfspeech.manifests.split_names import split_name
-from hfspeech.plan.spool import Chunk, is_sound, rewrite
-from hfspeech.text.normalize import wording
+from hfspeech.errors import HfspeechError, RowError, warn
+from hfspeech.manifests.fields import FORMER_ID
+from hfspeech.plan.grouping import Rows, choose_sides, count_groups
+from hfspeech.plan.identity import PERSON
+from hfspeech.plan.perturbing import originals
+from hfspeech.plan.rows import RowRecipe
+from hfspeech.plan.sides import GROUP_KEYS, GROUPINGS, TRAINING, UNKNOWN, Keys, Sides, name_keys, sentence_keys
+from hfspeech.plan.spool import REASON, Chunk, gather, is_sound, losing, rewrite_with
+from hfspeech.progress import tell
+from hfspeech.stages.keys import CLIP, RECORDING, embedded_names
 
-_TARGET = "@carved"  # the position of a row's new split, or -1
+_TARGET = "@carved"  # the position of a row's new split, or TRAINING
+_NAMES = ("id", FORMER_ID, "text", "speaker", PERSON, "source", REASON)
+_COLUMNS = pa.schema({**dict.fromkeys(_NAMES, pa.string()), CLIP: pa.int64(), RECORDING: pa.int64()})
+_CLASH, _COPY = -3, -4  # in place of a side
+_FAULTS = {
+    _CLASH: RowError("held_out_group", "its speaker, recording or sentence belongs to a split that --split made"),
+    _COPY: RowError("held_out_group", "it is a copy, at another speed, of a row that --split held out"),
+}
+# Version 0.1.0 gave every stored clip this name. Only the ids, as we made them, tell their recordings.
+_UNTELLING_NAME, _SEGMENT_ENDING = "audio.flac", r"(?:@[\d.]+|-\d{4})$"
 
 
-def carve(chunks: list[Chunk], shares: dict[str, float], by: str, taken: list[str]) -> list[str]:
-    """Mark the sound rows that go to each new split, and return those splits' names."""
-    names = [split_name(name) for name in shares]
-    if clashing := [name for name in names if name in taken or name.lower().startswith("train")]:
-        raise HfspeechError(f"--split cannot make {clashing[0]!r}: it exists, or names a training split. Rename it.")
-    if not names:
-        return []
-    keys = [_group_keys(table.filter(is_sound(table)), by) for table in map(Chunk.load, chunks)]
-    targets = iter(np.split(_assign(np.concatenate(keys), shares, by), np.cumsum([len(part) for part in keys])[:-1]))
+def carve(chunks: list[Chunk], recipe: RowRecipe, remembered: Sides | None) -> Sides:
+    """Mark the training rows that go to each new split, and return what the corpus is to remember."""
+    table = _gathered(chunks, len(recipe.shares))
+    sound, keys, memory = is_sound(table), _keys(table), _usable(remembered, recipe)
+    if not sound.any():  # the scan will say why
+        return memory
+    if recipe.split_by == "speaker" and len(nameless := table.filter(sound & table["speaker"].is_null().to_numpy())):
+        source = nameless["source"][0]
+        raise HfspeechError(f"{source}: the row has no speaker. Pass --column speaker=NAME, or another --split-by.")
+    inputs = np.repeat([chunk.input for chunk in chunks], [len(chunk.load()) for chunk in chunks])
+    sides, by, memory, knows_rows = _recall(table, keys, memory)
+    is_free = sound & (sides != _CLASH)
+    rows = Rows(keys.take(is_free), name_keys(originals(table["id"]))[is_free], inputs[is_free])
+    chosen, chosen_by, tried = sides[is_free], by[is_free], _groupings(recipe)
+    if len(chosen):
+        choose_sides(rows, chosen, chosen_by, list(recipe.shares.values()), tried)
+    if empty := [name for position, name in enumerate(recipe.shares) if position not in chosen]:
+        if len(memory.table) and not knows_rows:  # what is remembered is of other data, with a few names in common
+            return carve(chunks, recipe, None)
+        if not knows_rows:
+            raise HfspeechError(
+                f"{len(recipe.shares) + 1} splits cannot be made from {count_groups(rows, tried[-1])} {tried[-1]}(s). "
+                "Ask for fewer, or change --split-by."
+            )
+        warn(f"No row is left for {empty[0]!r}, and none leaves training for it. To split anew, delete sides.arrow.")
+    sides[is_free] = chosen
+    _tell_choice(chosen, chosen_by, recipe, knows_rows)
+    sides[(sides >= 0) & sound & _is_copy(table)] = _COPY
+    rewrite_with(chunks, np.stack([sides, keys.recording], axis=1), _marked)
+    return memory.with_rows(rows.keys, chosen, chosen_by)
 
-    def mark(table: pa.Table) -> pa.Table:
-        marks = np.full(len(table), -1)
-        marks[is_sound(table)] = next(targets)
-        return tables.put(table, **{_TARGET: marks})
 
-    rewrite(chunks, mark)
-    return names
+def keep_held_out(chunks: list[Chunk], memory: Sides) -> Sides:
+    """For training rows that are appended: lose those of a group that was carved out, and remember the others."""
+    table = _gathered(chunks, 0)
+    keys = _keys(table)
+    sides, by, memory, _ = _recall(table, keys, memory)
+    is_lost = (sides >= 0) | (sides == _CLASH)
+    rewrite_with(chunks, np.stack([np.where(is_lost, _CLASH, TRAINING), keys.recording], axis=1), _marked)
+    usual = np.bincount(memory.table["by"].to_numpy(), minlength=1).argmax()
+    joins = is_sound(table) & ~is_lost
+    return memory.with_rows(keys.take(joins), np.full(joins.sum(), TRAINING), np.where(by < 0, usual, by)[joins])
+
+
+def sides_of_stored(rows: dict[str, pa.Table], shares: dict[str, float], by: str) -> Sides:
+    """For a corpus from before sides were saved, from its training and carved rows."""
+    memory = Sides(shares)
+    for split, table in sorted(rows.items(), key=lambda item: item[0] not in shares):
+        side = list(shares).index(split) if split in shares else TRAINING
+        sides, how = np.full(len(table), side), np.full(len(table), list(GROUPINGS).index(by))
+        memory = memory.with_rows(_keys(tables.conform(table, _COLUMNS)), sides, how)
+    return memory
 
 
 def stays(table: pa.Table) -> np.ndarray:
@@ -39,52 +90,93 @@ def stays(table: pa.Table) -> np.ndarray:
     return ~(tables.numbers(table, _TARGET) >= 0)
 
 
-def divide(table: pa.Table, split: str, carved: list[str]) -> Iterator[tuple[str, pa.Table]]:
-    """A chunk's rows, by the split that they end up in."""
-    if _TARGET not in table.column_names:
-        yield split, table
-        return
-    for position, name in enumerate([split, *carved], -1):
+def divide(table: pa.Table, carved: list[str]) -> Iterator[tuple[str | None, pa.Table]]:
+    """A chunk's rows that stay, under None, and then those of each carved split."""
+    yield None, table if _TARGET not in table.column_names else table.filter(stays(table))
+    for position, name in enumerate(carved if _TARGET in table.column_names else ()):
         yield name, table.filter(table[_TARGET].to_numpy() == position)
 
 
-def _hashes(names: Iterable[str]) -> np.ndarray:
-    return np.fromiter((xxhash.xxh3_64_intdigest(name.encode()) for name in names), np.uint64)
+def _usable(remembered: Sides | None, recipe: RowRecipe) -> Sides:
+    if remembered is None:
+        return Sides(recipe.shares)
+    groupings = {list(GROUPINGS)[number] for number in remembered.table["by"].unique().to_pylist()}
+    if recipe.split_by and not all(grouping.startswith(recipe.split_by) for grouping in groupings):
+        warn(f"The rows were not split by {recipe.split_by} before, so they are split anew. Old scores do not compare.")
+        return Sides(recipe.shares)
+    if remembered.shares != recipe.shares:
+        warn("--split has other shares than before, so some rows change sides. Old scores do not compare.")
+    return remembered.for_shares(recipe.shares)
 
 
-def _group_keys(table: pa.Table, by: str) -> np.ndarray:
-    """`(rows, 2)`: which group each row is in, and a rank that is the same on every machine."""
-    if by == "recording":
-        # An ark holds many recordings, and embedded audio has no path: there each row is its own.
-        pairs = zip(table["audio_path"].to_pylist(), table["id"].to_pylist(), strict=True)
-        groups = _hashes(path or name for path, name in pairs)
-        return np.stack([groups, _hashes(table["id"].to_pylist())], axis=1)
-    if by == "speaker" and table["speaker"].null_count:
-        source = table.filter(table["speaker"].is_null())["source"][0]
-        raise HfspeechError(f"{source}: the row has no speaker. Pass --column speaker=NAME, or another --split-by.")
-    groups = _hashes(tables.values(table, "speaker") if by == "speaker" else map(wording, table["text"].to_pylist()))
-    return np.stack([groups, groups], axis=1)
+def _groupings(recipe: RowRecipe) -> list[str]:
+    if recipe.split_by:
+        return [recipe.split_by]
+    return ["recording"] if recipe.for_synthesis else ["speaker and recording", "speaker", "recording"]
 
 
-def _assign(keys: np.ndarray, shares: dict[str, float], by: str) -> np.ndarray:
-    """For each row, the position in `shares` of its new split, or -1 to stay. Shares are of the rows."""
-    _, group_of, sizes = np.unique(keys[:, 0], return_inverse=True, return_counts=True)
-    if len(sizes) <= len(shares):
-        raise HfspeechError(
-            f"{len(shares) + 1} splits cannot be made from {len(sizes)} {by}(s). Ask for fewer, or change --split-by."
-        )
-    ranks = np.full(len(sizes), np.iinfo(np.uint64).max)
-    np.minimum.at(ranks, group_of, keys[:, 1])
-    order, targets = np.argsort(ranks, kind="stable"), np.full(len(sizes), -1)
-    for position, share in enumerate(shares.values()):
-        free, missing = order[targets[order] < 0], share * len(keys)
-        spare = len(free) - (len(shares) - position)  # one group stays for each later split, and one for training
-        taken: list[int] = []
-        for group in free:
-            if missing < 0.5 or len(taken) == spare:
-                break
-            if sizes[group] < 2 * missing:  # it brings the split nearer to its share
-                taken.append(group)
-                missing -= sizes[group]
-        targets[taken or free[np.argmin(sizes[free])]] = position
-    return targets[group_of]
+def _gathered(chunks: list[Chunk], new_splits: int) -> pa.Table:
+    """The rows, each with the recording that it was cut or copied from."""
+    table = gather(chunks, _COLUMNS)
+    ids, recordings = originals(table["id"]), table[RECORDING]
+    untold = np.array([name == _UNTELLING_NAME for chunk in chunks for name in _audio_names(chunk)], bool)
+    stems = name_keys(pc.replace_substring_regex(ids, _SEGMENT_ENDING, ""))
+    if untold.any() and len(np.unique(stems[untold])) > new_splits:
+        recordings = pc.if_else(untold, stems, recordings)
+    is_perturbed = pc.is_in(ids, ids.filter(pc.not_equal(ids, table["id"])).combine_chunks(), skip_nulls=True)
+    of_first_copy = recordings.take(pc.index_in(ids, ids.combine_chunks()))
+    return tables.put(table, **{RECORDING: pc.if_else(is_perturbed, of_first_copy, recordings)})
+
+
+def _audio_names(chunk: Chunk) -> list[str | None]:
+    return embedded_names(chunk.load(with_audio=True))
+
+
+def _keys(table: pa.Table) -> Keys:
+    people = pc.coalesce(table[PERSON], table["speaker"])
+    return Keys.of(table["id"], people, sentence_keys(table["text"]), table[CLIP], table[RECORDING])
+
+
+def _is_copy(table: pa.Table) -> np.ndarray:
+    ids = originals(table["id"])
+    has_original = pc.is_in(ids, table["id"].combine_chunks(), skip_nulls=True)
+    return pc.and_(pc.not_equal(ids, table["id"]), has_original).fill_null(False).to_numpy()
+
+
+def _recall(table: pa.Table, keys: Keys, memory: Sides) -> tuple[np.ndarray, np.ndarray, Sides, bool]:
+    """Each row's side and grouping, if known; the memory with those rows' groups; and whether any row was known."""
+    own_keys = [keys.clip, keys.label]
+    if table[FORMER_ID].null_count < len(table):
+        own_keys.append(_keys(tables.put(table, id=pc.coalesce(table[FORMER_ID], table["id"]))).label)
+    sides, by = np.full((2, len(table)), UNKNOWN)
+    for side, how in map(memory.look_up, own_keys):
+        by, sides = np.where(sides == UNKNOWN, how, by), np.where(sides == UNKNOWN, side, sides)
+    is_known, sound = sides != UNKNOWN, is_sound(table)
+    teaches = is_known & sound  # a speaker may have a new name
+    memory = memory.with_rows(keys.take(teaches), sides[teaches], by[teaches])
+    is_settled = (sides >= 0) | ~sound
+    for side, how in (memory.look_up(getattr(keys, kind)) for kind in GROUP_KEYS):
+        speaks = (side != UNKNOWN) & ~is_settled
+        by = np.where(speaks & (sides == UNKNOWN), how, by)
+        sides = np.where(speaks, np.where((sides == UNKNOWN) | (sides == side), side, _CLASH), sides)
+    return sides, by, memory, bool(is_known.any())
+
+
+def _marked(table: pa.Table, marks: np.ndarray) -> pa.Table:
+    sides, recordings = marks.T
+    table = losing(table, {row: _FAULTS[side] for row, side in enumerate(sides.tolist()) if side in _FAULTS})
+    linked = pc.if_else(table[RECORDING].is_valid(), recordings, None)
+    return tables.put(table, **{_TARGET: np.maximum(sides, TRAINING), RECORDING: linked})
+
+
+def _tell_choice(sides: np.ndarray, by: np.ndarray, recipe: RowRecipe, knows_rows: bool) -> None:
+    held_out = [f"{np.mean(sides == at):.1%} as {name}" for at, name in enumerate(recipe.shares) if at in sides]
+    if not held_out:
+        return
+    counts = Counter(list(GROUPINGS)[number].partition(" ")[0] for number in by[sides >= 0].tolist())
+    line = f"Held out {' and '.join(held_out)}, by {' or, in some inputs, by '.join(dict(counts.most_common()))}."
+    if knows_rows:
+        line += " Rows that were split before keep their side."
+    elif "recording" in counts and len(_groupings(recipe)) > 1:
+        line += " There are too few known speakers to keep them apart at that share."
+    tell(line)

@@ -13,13 +13,15 @@ from hfspeech.errors import RowError
 
 # A row that is lost stays where it is, with these set, so that rejects keep the manifest's order.
 REASON, DETAIL = "@reason", "@detail"
+STORED = -1  # stands for the input of rows that the corpus has already
 
 
 @dataclass(frozen=True)
 class Chunk:
     split: str
-    input: int  # its position in the recipe
+    input: int  # its position in the recipe, or STORED
     path: Path
+    prefix: str | None = None  # that its ids are under
 
     @property
     def _audio_path(self) -> Path:
@@ -46,6 +48,28 @@ class Chunk:
 def rewrite(chunks: Iterable[Chunk], change: Callable[[pa.Table], pa.Table]) -> None:
     for chunk in chunks:
         tables.save(chunk.path, change(chunk.load()))
+
+
+def gather(chunks: Iterable[Chunk], schema: pa.Schema) -> pa.Table:
+    """A few columns of all these chunks' rows. Those that a chunk lacks are null."""
+    return pa.concat_tables([schema.empty_table(), *(tables.conform(chunk.load(), schema) for chunk in chunks)])
+
+
+def rewrite_with(
+    chunks: Iterable[Chunk], values: np.ndarray, change: Callable[..., pa.Table], *, cuts_audio: bool = False
+) -> None:
+    """`values` has one for each gathered row, and `change` gets each chunk's table with its own.
+
+    With `cuts_audio`, it may take rows out.
+    """
+    start = 0
+    for chunk in chunks:
+        table = chunk.load(with_audio=cuts_audio)
+        changed, start = change(table, values[start : start + len(table)]), start + len(table)
+        if cuts_audio:
+            chunk.save(changed)
+        else:
+            tables.save(chunk.path, changed)
 
 
 def is_sound(table: pa.Table) -> np.ndarray:

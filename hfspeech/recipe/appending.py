@@ -1,16 +1,19 @@
-"""The options under which rows are appended: the corpus's own, but for those that say how the new inputs are read."""
+"""The options under which rows are appended: the corpus's own, with those that read and select the new inputs."""
 
 from pathlib import Path
+from typing import Any
 
 from hfspeech.errors import HfspeechError, warn
+from hfspeech.manifests.discover import split_and_source
+from hfspeech.plan.identity import source_name
 from hfspeech.recipe.choices import Values
-from hfspeech.recipe.files import read_recipe, read_saved_options
+from hfspeech.recipe.files import read_recipe, read_saved_options, selects
 from hfspeech.recipe.options import OPTIONS, flag
 
-_FREE = ("inputs", "format", "audio_root", "columns", "alignments", "language", "exclude", "drop", "extend_vocab")
+_FOR_THIS_RUN = ("inputs", "format", "audio_root", "columns", "alignments", "language", "limit", "extend_vocab")
+_ADDING = ("where", "drop")  # to the corpus's own
+_REPLACING = ("max_hours", "max_per_speaker", "license")
 _FROM_FILES = ("tokenizer", "vocab", "spm_model", "tones_vocab", "voice", "codec")  # the corpus has its own
-_DONE_ONCE = ("split", "split_by", "where", "max_hours", "max_per_speaker", "limit")
-_NEED_OLD_AUDIO = ("audio_leak", "text_leak", "speaker_leak", "duplicate_audio", "speaking_rate", "rare_character")
 
 
 def options_to_append(corpus: Path, given: Values) -> Values:
@@ -24,27 +27,58 @@ def options_to_append(corpus: Path, given: Values) -> Values:
         )
     for name, value in given.items():
         is_copied = name in _FROM_FILES or (name == "cmvn" and has_statistics and Path(value).is_file())
-        if name not in ("append", *_FREE) and value != saved[name] and not is_copied:
+        is_free = name in ("append", "exclude", *_FOR_THIS_RUN, *_ADDING, *_REPLACING)
+        if not is_free and value != saved[name] and not is_copied:
             raise HfspeechError(
-                f"--append goes by the corpus's own recipe, and never splits or selects. Leave out {flag(name)}, or "
-                "build the corpus again with --overwrite."
+                f"--append goes by the corpus's own recipe. Leave out {flag(name)}, or build the corpus again with "
+                "--overwrite."
             )
         if is_copied and value != saved[name]:
             warn(f"{flag(name)} has no effect with --append, which uses the corpus's own.")
-    if any("where" in entry or "max_hours" in entry for entry in given.get("inputs", ())):
-        raise HfspeechError("--append never selects. Leave `where` and `max_hours` out of the inputs.")
-    if skipped := [flag(name) for name in _DONE_ONCE if name != "split_by" and saved[name]]:
-        warn(f"The corpus was built with {', '.join(skipped)}, which --append does not apply to the new rows.")
 
     own, remembered = read_recipe(corpus / "recipe.yaml")
-    options = {name: value for name, value in (remembered | own).items() if name not in (*_DONE_ONCE, "inputs")}
-    options |= {name: value for name, value in given.items() if name in _FREE}
+    unused = ("split", "split_by", "inputs", "exclude")
+    options = {name: value for name, value in (remembered | own).items() if name not in unused}
+    options |= {name: given[name] for name in (*_FOR_THIS_RUN, *_REPLACING) if name in given}
+    options |= {name: given[name] and _union(saved[name], given[name]) for name in _ADDING if name in given}
     if saved["unit"] != "none":
         options["tokenizer"] = str(corpus)
     options["cmvn"] = str(corpus / "cmvn.json") if has_statistics else saved["cmvn"]
-    if comparing := [kind for kind in options.get("drop", ()) if kind in (*_NEED_OLD_AUDIO, "narrow_band")]:
-        raise HfspeechError(
-            f"--append cannot drop {comparing[0]}, which compares a row with all the others. Pass --drop with the "
-            "other kinds, or --drop '' for none."
-        )
     return options
+
+
+def with_own_selections(corpus: Path, manifests: Any, inputs: list[Values]) -> tuple[Any, list[Values]]:
+    """The manifests or inputs. One that the corpus has selected from by its own `where` or `max_hours` gets those."""
+    selecting = [entry for entry in read_saved_options(corpus).get("inputs", ()) if selects(entry)]
+    if not selecting:
+        return manifests, inputs
+    if manifests is not None:
+        inputs = [{"path": source, "split": split} for split, source in split_and_source(manifests)]
+    if any("name" not in entry for entry in selecting) and not any(map(selects, inputs)) and inputs:
+        warn("The corpus's recipe has a `where` or `max_hours` for an input with no name. It does not hold for these.")
+    by_name = {entry.get("name"): entry for entry in selecting}
+
+    def selected(entry: Values) -> Values:
+        earlier = by_name.get(entry.get("name") or source_name(entry.get("path")), {})
+        where = _union(earlier.get("where", []), entry.get("where", []))
+        return (
+            {key: earlier[key] for key in ("name", "max_hours") if key in earlier}
+            | entry
+            | ({"where": where} if where else {})
+        )
+
+    return None, list(map(selected, inputs))
+
+
+def saved_after_append(saved: Values, used: Values) -> Values:
+    """The corpus's recipe with the selections that an append `used`, so that they hold from then on."""
+    changed = {name: _union(saved.get(name, []), used[name]) for name in _ADDING if used.get(name)}
+    changed |= {name: used[name] for name in _REPLACING if used.get(name)}
+    if new := {entry["name"]: entry for entry in used.get("inputs", ()) if selects(entry)}:
+        updated = [entry | new.pop(entry.get("name"), {}) for entry in saved.get("inputs", ())]
+        changed["inputs"] = [*updated, *new.values()]
+    return saved | changed
+
+
+def _union(first: list[str], second: list[str]) -> list[str]:
+    return list(dict.fromkeys([*first, *second]))

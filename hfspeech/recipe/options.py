@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypedDict, get_type_hints
 from hfspeech.recipe import values
 from hfspeech.recipe.values import count, length, names, one_of, switch, text
 
-INPUT, MODEL, TEXT, FEATURES, ROWS, CARD = "Input", "Model", "Text", "Features", "Training rows", "Card"
+INPUT, MODEL, TEXT, FEATURES, ROWS, CARD = "Input", "Model", "Text", "Features", "Rows", "Card"
 
 _Text = str | None
 _Path = str | os.PathLike[str] | None
@@ -151,7 +151,8 @@ class Options(TypedDict, total=False):
         ROWS, "NAME=SHARE,...", values.shares, "Carve out splits, such as dev=0.05,test=0.05.", {}, prepare_only=True)]
     split_by: Annotated[_Text, Option(
         ROWS, "GROUP", one_of("recording", "speaker", "text"),
-        "What those splits never share: recording (default), speaker or text.", "recording", prepare_only=True)]
+        "What those splits never share: speaker, recording or text. Default: speaker for recognition, where the "
+        "shares allow, and else recording.", prepare_only=True)]
     speed_perturb: Annotated[str | float | Sequence[float] | None, Option(
         ROWS, "FACTOR,...", values.speeds, "One copy at each speed from 0.5 to 2, such as 0.9,1.0,1.1.", [],
         prepare_only=True)]

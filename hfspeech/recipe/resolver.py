@@ -17,11 +17,13 @@ from hfspeech.features.front_end import FrontEnd, make_front_end
 from hfspeech.features.mel_settings import MEL_SETTINGS
 from hfspeech.files import PathLike
 from hfspeech.manifests.fields import canonical
+from hfspeech.plan.exclusions import FILE as EXCLUDED
 from hfspeech.plan.rows import Holdings, RowRecipe
-from hfspeech.recipe.appending import options_to_append
+from hfspeech.recipe.appending import options_to_append, with_own_selections
 from hfspeech.recipe.choices import Choices, Values, parse_options
-from hfspeech.recipe.files import read_recipe, saved_options
+from hfspeech.recipe.files import read_recipe, saved_options, withheld_from
 from hfspeech.recipe.model import ForModel, resolve_model
+from hfspeech.recipe.options import flag
 from hfspeech.recipe.rows import resolve_rows
 from hfspeech.recipe.synthesis import resolve_added, resolve_codec, settle_stored_frames
 from hfspeech.recipe.text import ToLearn
@@ -63,6 +65,7 @@ class Request:
     flags: Values
     recipe: Values
     remembered: Values
+    config: Path | None = None
     _resolved: dict[Holdings, Recipe] = field(default_factory=dict)
 
     @classmethod
@@ -71,14 +74,29 @@ class Request:
         recipe, remembered = read_recipe(config) if config else ({}, {})
         if manifests is not None:
             flags["inputs"] = []
-        return cls(manifests, flags, recipe, remembered)
+        return cls(manifests, flags, recipe, remembered, Path(config) if config else None)
 
     @property
     def appends(self) -> bool:
         return bool((self.recipe | self.flags).get("append"))
 
     def appending_to(self, corpus: Path) -> Request:
-        return Request(self.manifests, {"append": True}, options_to_append(corpus, self.recipe | self.flags), {})
+        self.require_withheld(corpus / "recipe.yaml")
+        given = self.recipe | self.flags
+        manifests, inputs = with_own_selections(corpus, self.manifests, given.get("inputs", []))
+        flags = {"append": True} | ({"exclude": given["exclude"]} if given.get("exclude") else {})
+        own_list = {"exclude": str(corpus / EXCLUDED)} if (corpus / EXCLUDED).exists() else {}
+        return Request(manifests, flags, options_to_append(corpus, given) | {"inputs": inputs}, own_list)
+
+    def require_withheld(self, config: Path | None) -> None:
+        """A recipe from the Hub lacks its conditions and its list, without which the rows left out would come back."""
+        given = self.recipe | self.flags
+        names = {*given, *(name for entry in given.get("inputs", ()) for name in entry)}
+        if lacking := [flag(name) for name in (withheld_from(config) if config else ()) if name not in names]:
+            raise HfspeechError(
+                f"{config} is from a corpus that was built with {' and '.join(lacking)}, which the Hub is not told. "
+                f"Give {'them' if lacking[1:] else 'it'} again, or pass {lacking[0]} '' to do without."
+            )
 
     def resolve(self, holdings: Holdings = Holdings()) -> Recipe:  # noqa: B008 - it is frozen
         """The recipe for manifests that hold this. Without `holdings`, for the usual ones: audio and text."""
@@ -107,7 +125,8 @@ def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
     stores_language = bool(choices["columns"].get("language") or choices["inputs"] or model.family)
     uses_language = stores_language or model.uses_language
     cmvn = _cmvn(choices, front_end, tokenizer)
-    rows = resolve_rows(choices, manifests, model.fields, uses_language=uses_language)
+    for_synthesis = bool(choices["unit"] in ("espeak", "phone") or front_end.preset or codec)
+    rows = resolve_rows(choices, manifests, model.fields, uses_language=uses_language, for_synthesis=for_synthesis)
     return Recipe(
         front_end=front_end,
         cmvn=cmvn,

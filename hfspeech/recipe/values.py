@@ -40,7 +40,7 @@ positive = of_type(Annotated[float, msgspec.Meta(gt=0)])
 
 def conditions(value: Any) -> list[str]:
     """One or several. A comma belongs to its condition."""
-    return of_type(list[str])([value] if isinstance(value, str) else value)
+    return [each for each in of_type(list[str])([value] if isinstance(value, str) else value) if each.strip()]
 
 
 def lower_case(value: Any) -> str:

@@ -26,7 +26,7 @@ from hfspeech.scan.for_model import fit_to_rows
 from hfspeech.scan.learning import learn_tokenizer
 from hfspeech.scan.transcripts import vet_transcripts
 from hfspeech.stages.alignment import Align
-from hfspeech.stages.audio import Decode, KeepAudio, Measure
+from hfspeech.stages.audio import PRINTS, Decode, Identify, KeepAudio, Measure
 from hfspeech.stages.batch import Batch, Stage, Store
 from hfspeech.stages.features import Features, LoadFeatures
 from hfspeech.stages.labels import Label
@@ -54,7 +54,14 @@ def stages(recipe: Recipe, tokenizer: Tokenizer | None, added: list[AddedColumn]
     label = [] if tokenizer is None else [Label(tokenizer)]
     judges_sound = not stores or QUALITY_KINDS.intersection(recipe.drop)
     quality = [MeasureQuality(front_end.trim_silence)] if judges_sound else []
-    return [decode, Measure(), *quality, *with_conditioning(added if stores else [], front_end, outputs), *label]
+    return [
+        decode,
+        Measure(),
+        Identify(),
+        *quality,
+        *with_conditioning(added if stores else [], front_end, outputs),
+        *label,
+    ]
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,7 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     kept = list(dict.fromkeys(map(carried_name, recipe.rows.keep_columns)))
     renamed = {name: f"manifest_{name}" for name in kept if name in by_name}
     stored += [Column(renamed.get(name, name), plan.schema.field(name).type, "From the manifest.") for name in kept]
-    breakdowns = {"corpus": columns.ROW_CORPUS, "transcribed_by": "transcribed_by"}
+    breakdowns = {"corpus": columns.ROW_CORPUS} if recipe.rows.names_corpus else {}
     if recipe.stores_language:
         breakdowns["language"] = columns.ROW_LANGUAGE
     return Job(
@@ -132,17 +139,22 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
         filters=recipe.filters,
         columns=stored if stores else [],
         renamed=renamed,
-        breakdowns={name: column for name, column in breakdowns.items() if column in plan.schema.names},
+        breakdowns=breakdowns,
         by_speaker=recipe.cmvn == "speaker",
         portable_tokenizer=copy_to_verify(tokenizer) if stores else None,
     )
 
 
 @collector.loading()
-def load_kernels(front_end: FrontEnd, *, stores: bool) -> None:
-    """Compile or load them once, before the workers fork, and not in each of them."""
+def load_kernels(front_end: FrontEnd, *, stores: bool, compares: bool = True) -> None:
+    """Compile or load them once, before the workers fork, and not in each of them. `compares` looks for leaks."""
+    from hfspeech.features import audio_prints
+
     silence = np.zeros(front_end.sampling_rate, np.float32)
     Measure()(Batch(pa.table({"duration": [1.0]}), clips=[Clip(silence, front_end.sampling_rate, 1)]))
+    prints = pa.chunked_array([[audio_prints.audio_print(silence, front_end.sampling_rate)]], PRINTS)
+    if compares:
+        audio_prints.find_copies(prints, audio_prints.index_prints(prints))
     if not stores:
         MeasureQuality.load_kernels()
     if stores and front_end.has_features:

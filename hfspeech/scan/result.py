@@ -1,8 +1,9 @@
 """Scanning every shard, and what that found."""
 
 import copy
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from hfspeech.pool import CRASHED, RESUME, Pool
 from hfspeech.progress import progress_bar
 from hfspeech.scan.job import Job
 from hfspeech.scan.shard import Tally, scan_shard, try_rows
+from hfspeech.splits import Role, learned_from
 from hfspeech.stages.batch import TokenCounts
 
 
@@ -27,27 +29,52 @@ class Scan:
     table: pa.Table  # the measurements of every kept row, in order
     shard_of: np.ndarray  # each row's position in `plan.shards`
     reasons: dict[str, Counter[str]]  # these three by split
-    counts: dict[str, TokenCounts]
+    counts: dict[str, TokenCounts]  # of the new rows
     characters: dict[str, Counter[str]]
     portable: bool
     dropped: dict[Shard, dict[int, tables.Reject]] = field(default_factory=dict)  # after the scan, by row
 
     @property
     def splits(self) -> list[str]:
-        return list(dict.fromkeys(shard.split for shard in self.plan.shards))
+        """A corpus may have one whose every row was rejected by an earlier run."""
+        planned = {shard.split for shard in self.plan.shards}
+        return [split for split in self.plan.roles if split in planned or self.plan.read[split]]
 
     @property
-    def training_splits(self) -> list[str]:
-        return list(dict.fromkeys(shard.split for shard in self.plan.shards if shard.training))
+    def learned_from(self) -> list[str]:
+        return learned_from(self.plan.roles)
 
     @property
     def training(self) -> np.ndarray:
-        return np.array([shard.training for shard in self.plan.shards])[self.shard_of]
+        return self.of_shards(lambda shard: shard.role is Role.TRAINING)
+
+    @property
+    def held_out(self) -> np.ndarray:
+        return self.of_shards(lambda shard: shard.role is Role.HELD_OUT)
+
+    @property
+    def is_new(self) -> np.ndarray:
+        return self.of_shards(lambda shard: not shard.stored_in)
+
+    def of_shards(self, test: Callable[[Shard], bool]) -> np.ndarray:
+        """For each row, whether its shard passes."""
+        return np.array(list(map(test, self.plan.shards)), bool)[self.shard_of]
+
+    def by_shard(self) -> Iterator[tuple[Shard, slice]]:
+        bounds = np.searchsorted(self.shard_of, np.arange(len(self.plan.shards) + 1)).tolist()
+        return zip(self.plan.shards, itertools.starmap(slice, itertools.pairwise(bounds)), strict=True)
 
     def in_split(self, split: str) -> slice:
         """A split's shards are consecutive, so its rows need no copy."""
         shards = [index for index, shard in enumerate(self.plan.shards) if shard.split == split]
-        return slice(*np.searchsorted(self.shard_of, [shards[0], shards[-1] + 1]).tolist())
+        return slice(*np.searchsorted(self.shard_of, [shards[0], shards[-1] + 1]).tolist()) if shards else slice(0, 0)
+
+    def numbers(self, positions: np.ndarray) -> np.ndarray:
+        """Each of these rows' number in its shard."""
+        return self.table[ROW].take(positions).to_numpy()
+
+    def name_of(self, position: int) -> str:
+        return f"{self.table['id'][position]} in {self.shard(position).split}"
 
     def shard(self, position: int) -> Shard:
         return self.plan.shards[self.shard_of[position]]
@@ -63,7 +90,7 @@ class Scan:
             return self
         kept, rejects = tables.partition(self.table, faults)
         reasons, characters = copy.deepcopy((self.reasons, self.characters))
-        dropped: dict[Shard, dict[int, tables.Reject]] = {}
+        dropped = {shard: dict(rows) for shard, rows in self.dropped.items()}
         for (position, row), reject in zip(self.originals(np.array([*faults])), rejects, strict=True):
             shard = self.shard(position)
             dropped.setdefault(shard, {})[reject[ROW]] = reject
@@ -90,8 +117,30 @@ def run_scan(job: Job, plan: Plan, pool: Pool) -> Scan:
     if pool.is_local:
         job.leave_to_forks()
     pending = [shard for shard in plan.shards if not job.file(shard, "tally").exists()]
-    with progress_bar("Decoding", sum(shard.rows for shard in plan.shards)) as advance:
-        advance(sum(shard.rows for shard in plan.shards) - sum(shard.rows for shard in pending))
+    list(pool.each(scan_shard, [(job, shard) for shard in pending if shard.stored_in]))
+    pending = [shard for shard in pending if not shard.stored_in]
+    if plan.new_shards:
+        _decode(job, pending, sum(shard.rows for shard in plan.new_shards), pool)
+
+    reasons: dict[str, Counter[str]] = defaultdict(Counter, copy.deepcopy(plan.earlier_reasons))
+    characters: dict[str, Counter[str]] = defaultdict(Counter)
+    counts: dict[str, TokenCounts] = defaultdict(TokenCounts)
+    portable = True
+    for shard in plan.shards:
+        tally = Tally.load(job, shard)
+        reasons[shard.split].update(reject["reason"] for reject in tally.rejects)
+        characters[shard.split].update(tally.characters)
+        counts[shard.split].add(tally.counts)
+        portable &= tally.portable
+    measures = [tables.load(job.file(shard, "measures")) for shard in plan.shards]
+    shard_of = np.repeat(np.arange(len(measures), dtype=np.int32), [len(table) for table in measures])
+    table = pa.concat_tables(measures, promote_options="default")  # stored rows' sound is not judged again
+    return Scan(plan, job, table, shard_of, reasons, counts, characters, portable)
+
+
+def _decode(job: Job, pending: list[Shard], total: int, pool: Pool) -> None:
+    with progress_bar("Decoding", total) as advance:
+        advance(total - sum(shard.rows for shard in pending))
         crashed = []
         for index, result in pool.results(scan_shard, [(job, shard) for shard in pending]):
             if result is CRASHED:
@@ -104,20 +153,6 @@ def run_scan(job: Job, plan: Plan, pool: Pool) -> Scan:
                     f"Workers keep dying on no row in particular. Is memory short? Try fewer --workers. {RESUME}"
                 )
             advance(shard.rows)
-
-    reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    characters: dict[str, Counter[str]] = defaultdict(Counter)
-    counts: dict[str, TokenCounts] = defaultdict(TokenCounts)
-    portable = True
-    for shard in plan.shards:
-        tally = Tally.load(job, shard)
-        reasons[shard.split].update(reject["reason"] for reject in tally.rejects)
-        characters[shard.split].update(tally.characters)
-        counts[shard.split].add(tally.counts)
-        portable &= tally.portable
-    measures = [tables.load(job.file(shard, "measures")) for shard in plan.shards]
-    shard_of = np.repeat(np.arange(len(measures), dtype=np.int32), [len(table) for table in measures])
-    return Scan(plan, job, pa.concat_tables(measures), shard_of, reasons, counts, characters, portable)
 
 
 def _crashing_rows(job: Job, shard: Shard, rows: range, pool: Pool) -> list[int]:

@@ -9,25 +9,26 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
 from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
-from hfspeech.columns import INPUT_FEATURES, ROW
+from hfspeech.columns import INPUT_FEATURES, ROW, ROW_INPUT
 from hfspeech.errors import RowError, RunError
 from hfspeech.features.cmvn import Cmvn, cmvn_from_dict, cmvn_to_dict
 from hfspeech.files import write_text
 from hfspeech.plan.sharding import Shard
 from hfspeech.plan.spool import DETAIL, REASON
+from hfspeech.plan.stored import INDEX, read_index
 from hfspeech.scan.job import Job
 from hfspeech.stages import statistics
-from hfspeech.stages.audio import SPEED, STATED, UNTRIMMED
+from hfspeech.stages.audio import PRINT, SPEED, STATED, UNTRIMMED
 from hfspeech.stages.batch import Batch, TokenCounts, run_stages
+from hfspeech.stages.keys import CLIP, RECORDING
 from hfspeech.stages.quality import quality_columns
 from hfspeech.stages.tokens import ids_of, token_counts
 from hfspeech.text import portable
 from hfspeech.text.base import Encoded
-from hfspeech.text.normalize import wording
+from hfspeech.text.normalize import sentence_key, wording
 from hfspeech.text.units import count_characters
 
 Sums = dict[tuple[str, str], Cmvn]  # by column, and by speaker or EVERYONE
@@ -49,13 +50,17 @@ class Tally:
 
 
 def scan_shard(job: Job, shard: Shard, crashing: Collection[int] = ()) -> None:
-    """Write the shard's `rows`, `measures` and `sums`, and then its `tally`, which marks it as done."""
+    """Write the shard's `rows`, `prints`, `measures` and `sums`, and then its `tally`, which marks it as done.
+
+    Nothing is done again to rows that are stored already: their index has what was measured.
+    """
     if not shard.path.exists():
         raise RunError(f"A worker cannot see {shard.path.parent}. The output and the audio must be on shared storage.")
     if job.file(shard, "tally").exists():
         return
-    tally, measures = Tally(), []
+    tally, measures, prints = Tally(), [], []
     sums: Sums = {}
+    index = read_index(shard) if shard.stored_in else None
 
     def kept_rows() -> Iterator[pa.Table]:
         for batch in _run_batches(job, shard, tables.load_batches(shard.path), crashing):
@@ -63,25 +68,34 @@ def scan_shard(job: Job, shard: Shard, crashing: Collection[int] = ()) -> None:
             tally.rejects += batch.rejects
             tally.counts.add(batch.tokens)
             tally.characters += count_characters("".join(table["text"].to_pylist()))
+            measures.append(
+                _measures(table, job.breakdowns, _indexed(table) if index is None else index.take(table[ROW]))
+            )
+            if shard.stored_in:
+                continue
             if job.portable_tokenizer and tally.portable:
                 texts, ours = table["text"].to_pylist(), Encoded(ids_of(table))
                 tally.portable = portable.agrees(job.portable_tokenizer, texts, ours)
-            measures.append(_measures(table, job.breakdowns))
+            prints.append(table.select([ROW, PRINT]))
             _add_sums(sums, job, table)
             del batch  # and its clips, before the next are decoded
             yield table.select([ROW, *(column.name for column in job.columns)])
 
-    if job.writer is None:
+    if shard.stored_in:
+        list(kept_rows())
+    elif job.writer is None:
         tables.save_batches(job.file(shard, "rows"), kept_rows())
     else:
         job.writer(job, shard, kept_rows())
+    if prints:
+        tables.save_batches(job.file(shard, "prints"), prints)
     tables.save(job.file(shard, "measures"), pa.concat_tables(measures).combine_chunks())
     _save_sums(job.file(shard, "sums"), sums)
     write_text(job.file(shard, "tally"), msgspec.json.encode(tally).decode())
 
 
 def _run_batches(job: Job, shard: Shard, planned: Iterable[pa.Table], crashing: Collection[int]) -> Iterator[Batch]:
-    stages = [*job.stages, *job.filters] if shard.filtered else job.stages
+    stages = [] if shard.stored_in else [*job.stages, *(job.filters if shard.filtered else ())]
     with AudioReader() as reader:
         for table in planned:
             lost = pc.indices_nonzero(table[REASON].is_valid()).to_pylist()
@@ -97,34 +111,49 @@ def try_rows(job: Job, shard: Shard, rows: Collection[int]) -> int:
     return sum(len(batch.table) for batch in _run_batches(job, shard, filter(len, chosen), ()))
 
 
-def sentence_hash(words: str) -> int:
-    """A hash of a transcript's `wording` that fits int64."""
-    return xxhash.xxh3_64_intdigest(words.encode()) >> 1
-
-
-def _measures(table: pa.Table, breakdowns: dict[str, str]) -> pa.Table:
-    """What the findings need of each row. It is small enough to hold for a whole corpus."""
+def _indexed(table: pa.Table) -> pa.Table:
+    """What a corpus's index will hold of these rows, apart from their prints."""
     from hfspeech.audio.measure import Measures
 
-    texts = table["text"].to_pylist()
-    wordings = list(map(wording, texts))
     speeds = np.nan_to_num(tables.numbers(table, SPEED), nan=1.0)
     trimmed_off = np.nan_to_num(tables.numbers(table, UNTRIMMED) - tables.numbers(table, "duration"))
+    measured = {name: table[f"@{name}"] for name in Measures._fields} | {
+        "speed": speeds,
+        "stated": tables.numbers(table, STATED) / speeds - trimmed_off,
+        "recording": table[RECORDING],
+        "clip": table[CLIP],
+        "input": table[ROW_INPUT],
+        "transcribed_by": _as_texts(table, "transcribed_by"),
+    }
+    return tables.conform(pa.table(measured), INDEX)
+
+
+def _measures(table: pa.Table, breakdowns: dict[str, str], indexed: pa.Table) -> pa.Table:
+    """What the findings need of each row. It is small enough to hold for a whole corpus."""
+    texts = table["text"].to_pylist()
+    wordings = list(map(wording, texts))
     return tables.put(
         table.select([ROW, "id", "source", "speaker", "duration", "length"]),
-        **{name: table[f"@{name}"] for name in Measures._fields},
+        **{name: indexed[name] for name in INDEX.names if name != "print"},
         **quality_columns(table),
-        **{
-            name: pa.array(map(tables.as_text, table[column].to_pylist()), pa.string())
-            for name, column in breakdowns.items()
-        },
-        speed=speeds.astype(np.float32),
-        stated=(tables.numbers(table, STATED) / speeds - trimmed_off).astype(np.float32),
+        **{name: _as_texts(table, column) for name, column in breakdowns.items()},
         tokens=np.nan_to_num(token_counts(table)).astype(np.int32),
         letters=pa.array(map(len, wordings), pa.int32()),
-        text_hash=pa.array(map(sentence_hash, wordings), pa.int64()),
+        text_hash=pa.array(map(sentence_key, wordings), pa.int64()),
         characters=pa.array(["".join(set(text)) for text in texts], pa.string()),
     )
+
+
+def _as_texts(table: pa.Table, column: str) -> pa.Array:
+    return pa.array(map(tables.as_text, tables.values(table, column)), pa.string())
+
+
+def prints_of(job: Job, shard: Shard, rows: np.ndarray) -> pa.ChunkedArray:
+    """Of the shard's rows with these numbers, which are in order."""
+    if shard.stored_in:
+        return read_index(shard)["print"].take(rows)
+    table = tables.load(job.file(shard, "prints"))
+    return table[PRINT].filter(np.isin(table[ROW].to_numpy(), rows))
 
 
 def kept_batches(job: Job, shard: Shard, dropped: Collection[int]) -> Iterator[pa.Table]:

@@ -16,12 +16,15 @@ from hfspeech.features.front_end import FrontEnd
 from hfspeech.manifests.fields import WRITTEN_PATH
 from hfspeech.manifests.portable import OUTSIDE
 from hfspeech.stages.batch import Batch
+from hfspeech.stages.keys import stored_names, with_keys
 from hfspeech.stages.segments import Segment, segments
 
 SPEED = "@speed"  # the factor of a perturbed copy
 STATED = "@stated"  # the duration that the manifest gave
 UNTRIMMED = "@untrimmed"  # the duration before silence was trimmed
 FRAMES_CUT = "@frames_cut"  # from the start, by that trimming
+PRINT = "@print"  # of the clip as it was decoded; null if there is none
+PRINTS = pa.list_(pa.uint32())
 _UNCHANGED = "@unchanged"  # whether conditioning left the samples as they were
 
 
@@ -69,6 +72,18 @@ class Measure:
             values = [measures and getattr(measures, name) for measures in measured]
             columns[f"@{name}"] = pa.array(values, pa.float32() if kind is float else pa.int64())
         return batch.with_columns(columns)
+
+
+class Identify:
+    """Adds what finds a row's audio again: the keys of its clip and its recording, and its print."""
+
+    adds = ()
+
+    def __call__(self, batch: Batch) -> Batch:
+        from hfspeech.features.audio_prints import audio_print  # loads Numba
+
+        prints = [clip and audio_print(clip.samples, clip.rate) for clip in batch.clips]
+        return replace(batch, table=with_keys(batch.table)).with_columns({PRINT: pa.array(prints, PRINTS)})
 
 
 @dataclass(frozen=True)
@@ -139,7 +154,8 @@ class KeepAudio:
         located = zip(segments(batch.table, self.audio_column), batch.table[_UNCHANGED].to_pylist(), strict=True)
         sources = [segment.source if is_unchanged else None for segment, is_unchanged in located]
         batch, files = batch.map_rows(self._encode, batch.clips, batch.table[LENGTH.name].to_pylist(), sources)
-        cells = [{"bytes": file, "path": "audio.flac"} for file in files]  # the Hub's viewer goes by the name
+        names = stored_names(batch.table, self.audio_column)  # the Hub's viewer goes by their suffix
+        cells = [{"bytes": file, "path": name} for file, name in zip(files, names, strict=True)]
         return batch.with_columns({AUDIO.name: pa.array(cells, AUDIO.type)})
 
     def _encode(self, clip: Clip | None, length: int, source: Source | None) -> bytes:

@@ -23,6 +23,10 @@ class Segment(NamedTuple):
     unsupported: str | None
     features_path: str | None
 
+    @property
+    def is_part(self) -> bool:
+        return (self.offset, self.channel, self.start_sample) != (None, None, None)
+
     def in_seconds(self, reader: AudioReader) -> "Segment":
         if self.start_sample is None or self.source is None:
             return self

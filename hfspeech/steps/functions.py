@@ -20,7 +20,7 @@ from hfspeech.columns import INPUT_FEATURES
 from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn import Cmvn, cmvn_to_dict
 from hfspeech.features.extractor import SpeechFeatureExtractor, front_end_of, require_statistics
-from hfspeech.splits import training_splits
+from hfspeech.splits import Role, learned_from, roles_of
 from hfspeech.stages.alignment import Align, is_aligned
 from hfspeech.stages.audio import Condition, Decode, KeepAudio
 from hfspeech.stages.batch import Batch, Stage
@@ -171,7 +171,7 @@ def filter_lengths(
     """Keep the rows within six inclusive bounds and, given `ctc_subsampling`, with frames enough for their labels.
 
     Input length is seconds (frames for a manifest of stored features); output length is tokens. Rows outside are no
-    error, but `on_reject` receives them.
+    error, but `on_reject` receives them. Of several splits only the training ones are filtered, as in `prepare`.
 
     >>> rows = read_manifest("sample/test.jsonl")
     >>> len(filter_lengths(rows, max_input_len=2.1))
@@ -183,7 +183,12 @@ def filter_lengths(
     stages: list[Stage] = [_BoundsByHeader(bounds, audio_column)]
     if ctc_subsampling:
         stages.append(CtcFeasible(ctc_subsampling))
-    return Step(stages, num_proc, on_reject, quiet=True)(dataset)
+    step = Step(stages, num_proc, on_reject, quiet=True)
+    if not isinstance(dataset, Mapping):
+        return step(dataset)
+    roles = roles_of(dataset)
+    splits = {name: step(split) if roles[name] is Role.TRAINING else split for name, split in dataset.items()}
+    return type(dataset)(splits)  # type: ignore[call-arg]
 
 
 def compute_cmvn(dataset: AnyDataset, *, max_rows: int | None = None) -> Cmvn:
@@ -225,7 +230,7 @@ class _BoundsByHeader:
 def _tables(dataset: AnyDataset, *, training_only: bool) -> Iterator[pa.Table]:
     """The rows of the training splits, and then perhaps of the others."""
     splits = dataset if isinstance(dataset, Mapping) else {"train": dataset}
-    training = training_splits(splits)
+    training = learned_from(roles_of(splits))
     for name in training if training_only else dict.fromkeys([*training, *splits]):
         yield from batches(splits[name], HEAVY_ROWS)
 

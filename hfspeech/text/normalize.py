@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 
 import regex
+import xxhash
 
 from hfspeech.errors import HfspeechError
 
@@ -92,3 +93,8 @@ _NOT_WORDING = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
 def wording(text: str) -> str:
     """Only the letters and digits, case-folded: what two spellings of a sentence have in common."""
     return _NOT_WORDING.sub("", unicodedata.normalize("NFKC", text).casefold())
+
+
+def sentence_key(words: str) -> int:
+    """A hash of a transcript's `wording` that fits int64."""
+    return xxhash.xxh3_64_intdigest(words.encode()) >> 1

@@ -22,7 +22,7 @@ from hfspeech.files import PathLike
 from hfspeech.manifests import fields
 from hfspeech.manifests.discover import split_name
 from hfspeech.models.saving import our_processor_config
-from hfspeech.splits import training_splits
+from hfspeech.splits import learned_from, roles_of
 from hfspeech.text.espeak import EspeakTokenizer
 from hfspeech.text.stock import load_tokenizer
 
@@ -88,7 +88,7 @@ class Corpus:
 
     @property
     def training_split(self) -> str:
-        return training_splits(self.splits)[0]
+        return learned_from(roles_of(self.splits))[0]
 
     def values(self, column: str, split: str) -> Iterator[Any]:
         for table in self._tables(split, [column]):

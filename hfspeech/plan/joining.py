@@ -1,0 +1,178 @@
+"""Fitting the inputs to the corpus that they join: where their rows go, under what names, and which are not new."""
+
+import itertools
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hfspeech.errors import RowError, warn
+from hfspeech.manifests.fields import FORMER_ID
+from hfspeech.manifests.split_names import held_out_split_in
+from hfspeech.plan import known
+from hfspeech.plan.identity import Naming, name_of
+from hfspeech.plan.perturbing import originals
+from hfspeech.plan.reading import Spool
+from hfspeech.plan.rows import RowRecipe
+from hfspeech.plan.spool import Chunk, gather, is_sound, losing, rewrite_with
+from hfspeech.plan.stored import Existing
+from hfspeech.progress import tell
+from hfspeech.splits import Role
+
+_NEW, _HAS_IT, _OTHER_SIDE, _ID_TAKEN = range(4)
+_FAULTS = {
+    _OTHER_SIDE: RowError("audio_leak", "the corpus has this row already, on the other side of training and scoring"),
+    _ID_TAKEN: RowError(
+        "duplicate_id", "the corpus has other audio under this id; to replace it, build the corpus with --overwrite"
+    ),
+}
+_NAMES = pa.schema(dict.fromkeys(("id", FORMER_ID, "source"), pa.string()))
+
+
+@dataclass
+class Recognised:
+    namings: dict[int, Naming] = field(default_factory=dict)  # that inputs must have, by their position
+    inputs: set[int] = field(default_factory=set)  # those of which the corpus has rows
+
+
+def place_lone_manifest(spool: Spool, recipe: RowRecipe, stored: pa.Table, existing: Existing) -> None:
+    """`more/test.jsonl` goes to `test`, unless it is the manifest that the corpus's training rows came from."""
+    entry = recipe.inputs[0]
+    if len(recipe.inputs) > 1 or entry.split or spool.splits != ["train"] or not isinstance(entry.source, str | Path):
+        return
+    if not (split := held_out_split_in(Path(entry.source).name)):
+        return
+    training = stored.filter(pc.equal(stored["split"], "train"))
+    found = known.match(spool.chunks, stored, _prefixes(existing))
+    in_training = pc.sum(pc.equal(found.twins["split"], "train"), min_count=0).as_py()
+    has_it = split in existing.roles and split not in existing.carved
+    if existing.shards and (has_it or 2 * in_training <= min(len(found.rows), len(training))):
+        spool.chunks = [replace(chunk, split=split) for chunk in spool.chunks]
+    else:
+        tell(f"{Path(entry.source).name} is taken for the split train. To hold its rows out, put {split}= before it.")
+
+
+def set_stored_aside(
+    spool: Spool, recipe: RowRecipe, stored: pa.Table, existing: Existing, roles: dict[str, Role]
+) -> Recognised:
+    """Take the rows that the corpus has out of the spool, and lose those that contradict it."""
+    recognised, prefixes = Recognised(), _prefixes(existing)
+    for position in spool.inputs if existing.shards else ():
+        by_split = {split: list(own) for split, own in itertools.groupby(spool.chunks_of(position), _split_of)}
+        homes = {split: _home_of(split, stored, existing, roles) for split in by_split}
+        found = {split: known.match(own, homes[split], prefixes) for split, own in by_split.items()}
+        best = max(found.values(), key=lambda each: each.is_stored.sum())
+        if best.is_stored.any():
+            recognised.inputs.add(position)
+            naming = recognised.namings[position] = Naming(best.prefix, _speaker_prefix(best, existing))
+        else:
+            name = name_of(recipe.inputs[position])
+            taken = [each.prefix for each in recognised.namings.values()]
+            naming = Naming(_free_prefix(name, found, homes, prefixes, taken))
+            if naming.prefix:
+                recognised.namings[position] = naming
+        for split, own in by_split.items():
+            opposite = known.match(own, _opposite_of(split, stored, existing, roles), prefixes)
+            is_taken = _has_ids(homes[split], known.prefixed(found[split].rows["id"], naming.prefix))
+            cases = [found[split].is_stored, opposite.is_stored, is_taken]
+            rewrite_with(own, np.select(cases, [_HAS_IT, _OTHER_SIDE, _ID_TAKEN], _NEW), _sifted, cuts_audio=True)
+            _warn_of_new_texts(found[split])
+    return recognised
+
+
+def superseded(spool: Spool, existing: Existing, recognised: Recognised) -> set[int]:
+    """The positions of the corpus's rejects whose rows are read again now, so that none is counted twice."""
+    by_id = defaultdict(list)
+    for at, name in enumerate(originals(pa.array([reject["id"] for reject in existing.rejects], pa.string()))):
+        by_id[name.as_py()].append(at)
+    found = set()
+    for chunk in spool.chunks if by_id else ():
+        is_known = chunk.input in recognised.inputs
+        for row in gather([chunk], _NAMES).to_pylist():
+            for at in (at for name in {row["id"], row[FORMER_ID] or row["id"]} for at in by_id.get(name, ())):
+                reject = existing.rejects[at]
+                is_same = reject["source"] == row["source"] or (row["id"] and is_known)
+                if is_same and reject["split"] in (chunk.split, *existing.carved):
+                    found.add(at)
+    return found
+
+
+def counts_without(existing: Existing, gone: set[int]) -> tuple[Counter[str], Counter[str], dict[str, Counter[str]]]:
+    """By split, the rows that the corpus has read and added and its reasons, without the rejects `gone`."""
+    read, added = (Counter({split: each[key] for split, each in existing.splits.items()}) for key in ("read", "added"))
+    reasons = {split: Counter(each["reasons"]) for split, each in existing.splits.items()}
+    for reject in (existing.rejects[at] for at in sorted(gone)):
+        split = reject["split"]
+        is_copy = added[split] and originals(pa.array([reject["id"]], pa.string()))[0].as_py() != reject["id"]
+        (added if is_copy else read)[split] -= 1
+        reasons[split][reject["reason"]] -= 1
+    return read, added, {split: +counts for split, counts in reasons.items()}
+
+
+def _split_of(chunk: Chunk) -> str:
+    return chunk.split
+
+
+def _prefixes(existing: Existing) -> list[str]:
+    return list(dict.fromkeys(prefix for record in existing.inputs if (prefix := record["prefix"])))
+
+
+def _in_splits(stored: pa.Table, splits: list[str]) -> pa.Table:
+    return stored.filter(pc.is_in(stored["split"], pa.array(splits, pa.string())))
+
+
+def _home_of(split: str, stored: pa.Table, existing: Existing, roles: dict[str, Role]) -> pa.Table:
+    """The stored rows among which a row that is read for this split would be."""
+    training = [name for name, role in roles.items() if role is Role.TRAINING]
+    return _in_splits(stored, [*training, *existing.carved] if split in training else [split])
+
+
+def _opposite_of(split: str, stored: pa.Table, existing: Existing, roles: dict[str, Role]) -> pa.Table:
+    opposite = {Role.TRAINING: Role.HELD_OUT, Role.HELD_OUT: Role.TRAINING}.get(roles[split])
+    return _in_splits(
+        stored, [name for name, role in roles.items() if role is opposite and name not in existing.carved]
+    )
+
+
+def _has_ids(stored: pa.Table, ids: pa.ChunkedArray) -> np.ndarray:
+    return pc.is_in(ids, originals(stored["id"]).combine_chunks(), skip_nulls=True).to_numpy()
+
+
+def _free_prefix(
+    name: str, found: dict[str, known.Match], homes: dict[str, pa.Table], used: list[str], taken: list[str | None]
+) -> str | None:
+    """An input's other splits, and its later rows, go under the prefix that it had."""
+    numbered = (f"{name}-{number}" for number in itertools.count(2))
+    for prefix in itertools.chain([] if name in used else [None], [name], numbered):
+        ids = {split: known.prefixed(each.rows["id"], prefix) for split, each in found.items()}
+        if not any(_has_ids(homes[split], own).any() for split, own in ids.items()):
+            if prefix and prefix not in (*used, *taken):
+                warn(f"The corpus has other audio under ids of {name!r}, so its ids and speakers go under {prefix}/.")
+            return prefix
+    raise AssertionError
+
+
+def _speaker_prefix(found: known.Match, existing: Existing) -> str | None:
+    for prefix in filter(None, (record.get("speaker_prefix") for record in existing.inputs)):
+        if pc.any(pc.equal(known.prefixed(found.rows["speaker"], prefix), found.twins["speaker"])).as_py():
+            return prefix
+    return found.prefix
+
+
+def _sifted(table: pa.Table, cases: np.ndarray) -> pa.Table:
+    is_new = (cases != _HAS_IT) | ~is_sound(table)
+    return losing(table, {row: _FAULTS[case] for row, case in enumerate(cases.tolist()) if case in _FAULTS}).filter(
+        is_new
+    )
+
+
+def _warn_of_new_texts(found: known.Match) -> None:
+    differs = pc.and_(pc.not_equal(found.rows["text"], found.twins["text"]), pc.not_equal(found.twins["text"], ""))
+    if len(changed := found.rows.filter(differs)):
+        warn(
+            f"The corpus has {len(changed):,} of these rows with another transcript, such as {changed['id'][0]}, and "
+            "keeps that. To correct them, build it again with --overwrite."
+        )
