@@ -46,6 +46,16 @@ GROWTH = {
     "rows": ("Rows: 100,000, 1 million", ("prepare", "rows-100000"), ("prepare", "rows-1000000")),
     "words": ("`--unit word`: 50,000 types, 500,000", ("words", "words-50000"), ("words", "words-500000")),
     "speakers": ("`--cmvn speaker`: 5,000, 50,000", ("speakers", "speakers-5000"), ("speakers", "speakers-50000")),
+    "trained": (
+        "An hour held out, beside 1 hour, 10 hours",
+        ("with_test_split", "tested-wav-1-1"),
+        ("with_test_split", "tested-wav-10-1"),
+    ),
+    "held-out": (
+        "An hour to train on, beside 1 hour, 10 hours",
+        ("with_test_split", "tested-wav-1-1"),
+        ("with_test_split", "tested-wav-1-10"),
+    ),
     "m4a": ("Segments of M4A files: sorted, shuffled", ("prepare", "m4a-sorted"), ("prepare", "m4a-shuffled")),
     "latency": (
         "3,000 files at 1 ms a request: in turn, overlapped",
@@ -78,7 +88,9 @@ class Bench:
             apart(build, self.args, name, manifest)
         return manifest
 
-    def run(self, flow: str, corpus: str, cores: int = 1, *, afresh: bool = True) -> dict[str, float]:
+    def run(
+        self, flow: str, corpus: str, cores: int = 1, *, afresh: bool = True, package: Path | None = None
+    ) -> dict[str, float]:
         large, out = self.corpus(corpus), self.work / "out"
         small = large if corpus == "clips" else large.with_suffix(".small.jsonl")
         if afresh:
@@ -87,7 +99,7 @@ class Bench:
         os.sync()  # or this run would pay for the last one's writes
         done = subprocess.run(
             [sys.executable, Path(__file__).with_name("benchmark_flows.py"), flow, small, large, out],
-            env=os.environ | ONE_THREAD,
+            env=os.environ | ONE_THREAD | ({"PYTHONPATH": str(package)} if package else {}),
             preexec_fn=functools.partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:cores]),
             capture_output=True,
             text=True,
@@ -124,6 +136,17 @@ class Bench:
         ]
         peer, ours, again = map(min, zip(*rounds, strict=True))
         return f"\nFive rows take {ours:.2f} s, and Lhotse {peer:.2f} s. The same command again takes {again:.2f} s."
+
+    def leaks(self, suffix: str) -> str:
+        """The checkout `--earlier` looks for no disguised copies."""
+        corpus = f"tested-{suffix}-{self.args.hours}-{float(self.args.hours) / 10:g}"
+        rounds = [
+            [self.run("with_test_split", corpus, package=package) for package in (None, self.args.earlier)]
+            for _ in range(self.args.rounds)
+        ]
+        now, then = ({key: min(run[key] for run in runs) for key in runs[0]} for runs in zip(*rounds, strict=True))
+        told = f"{now['cpu']:.2f} s of CPU, and took {then['cpu']:.2f} s: {now['cpu'] / then['cpu'] - 1:.0%} more"
+        return f"\nWith a test split, {suffix} takes {told}. Start-up: {now['startup']:.1f} s, {then['startup']:.1f} s."
 
     def append(self) -> str:
         whole = self.run("prepare", "flac-10")["seconds"]
@@ -178,7 +201,7 @@ def help_time() -> str:
 
 
 def main() -> None:
-    parts = [*CONTESTS, *GROWTH, "startup", "append", "loading", "help"]
+    parts = [*CONTESTS, *GROWTH, "startup", "leaks", "append", "loading", "help"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", help="a manifest of whole 16 kHz clips, such as a part of LibriSpeech")
     parser.add_argument("--texts", nargs="*", default=[], help="manifests of more transcripts, such as LJSpeech's")
@@ -186,6 +209,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--work", type=Path, help="a folder in which to keep the corpora for the next run")
+    parser.add_argument("--earlier", type=Path, help="a checkout of hfspeech 0.1.0, for the cost of finding leaks")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args, (args.work or Path(scratch)).absolute())
@@ -198,6 +222,8 @@ def main() -> None:
             print(bench.growth(*GROWTH[name]), flush=True)
         if "startup" in args.only:
             print(bench.startup())
+        for suffix in ("flac", "wav") if "leaks" in args.only and args.earlier else ():
+            print(bench.leaks(suffix), flush=True)
         if "append" in args.only:
             print(bench.append())
         if "loading" in args.only:

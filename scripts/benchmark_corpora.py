@@ -32,6 +32,17 @@ def build(args: argparse.Namespace, name: str, manifest: Path) -> None:
         case ["wav" | "flac" | "mp3" as suffix, hours]:
             lengths = np.random.default_rng(0).uniform(8, 16, int(float(hours) * 300))
             records = with_cuts(list(crops(source, folder, suffix, lengths)), manifest)
+        case ["tested", suffix, hours, test_hours]:
+            lengths, test_lengths = (
+                np.random.default_rng(0).uniform(8, 16, int(float(h) * 300)) for h in (hours, test_hours)
+            )
+            records = crops(source, folder, suffix, lengths)
+            (folder / "test").mkdir(exist_ok=True)
+            test = [
+                json.dumps(record) + "\n" for record in crops(source, folder / "test", suffix, test_lengths, step=-1)
+            ]
+            manifest.with_suffix(".test.jsonl").write_text("".join(test), "utf-8")
+            manifest.with_suffix(".small.test.jsonl").write_text("".join(test[:SMALL_ROWS]), "utf-8")
         case ["short"]:
             records = with_cuts(list(crops(source, folder, "wav", [0.5] * 50_000)), manifest)
         case ["embedded", hours]:
@@ -57,14 +68,17 @@ def build(args: argparse.Namespace, name: str, manifest: Path) -> None:
         manifest.with_suffix(".small.jsonl").write_bytes(b"".join(small))
 
 
-def crops(source: Any, folder: Path, suffix: str, lengths: Iterable[float]) -> Iterator[Record]:
-    """Random crops of the real clips, each with its own gain and as much of a transcript as fits its length."""
+def crops(source: Any, folder: Path, suffix: str, lengths: Iterable[float], step: int = 1) -> Iterator[Record]:
+    """Random crops of the real clips, each with its own gain and as much of a transcript as fits its length.
+
+    With a `step` of -1 they are played backwards, and so are no copies of the others.
+    """
     speech = np.concatenate([soundfile.read(path, dtype="float32")[0] for path in source["audio_path"]])
     text, generator = " ".join(source["text"]), np.random.default_rng(0)
     for number, seconds in enumerate(lengths):
         path, count = folder / f"{number}.{suffix}", int(seconds * RATE)
         start = generator.integers(len(speech) - count)
-        samples = speech[start : start + count] * generator.uniform(0.5, 1)
+        samples = speech[start : start + count][::step] * generator.uniform(0.5, 1)
         if suffix == "mp3":  # as Common Voice has them
             soundfile.write(path, soxr.resample(samples, RATE, 48_000), 48_000)
         else:

@@ -35,6 +35,13 @@ def prepare(manifest: Path, out: Path) -> None:
 
 
 @flow
+def with_test_split(manifest: Path, out: Path) -> None:
+    import hfspeech
+
+    hfspeech.prepare({"train": manifest, "test": manifest.with_suffix(".test.jsonl")}, out)
+
+
+@flow
 def for_whisper(manifest: Path, out: Path) -> None:
     import hfspeech
 
@@ -214,11 +221,11 @@ def main() -> None:
     os.environ["HF_DATASETS_CACHE"] = str(out / "cache")
     started = time.perf_counter()
     FLOWS[name](small, out / "small")
-    warm = time.perf_counter()
+    warm, warm_cpu = time.perf_counter(), sum(os.times()[:4])
     FLOWS[name](large, out / "large")
-    ended = time.perf_counter()
+    ended, cpu = time.perf_counter(), sum(os.times()[:4]) - warm_cpu
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    print(json.dumps({"startup": warm - started, "seconds": ended - warm, "megabytes": peak / 1024}))
+    print(json.dumps({"startup": warm - started, "seconds": ended - warm, "cpu": cpu, "megabytes": peak / 1024}))
 
 
 if __name__ == "__main__":
