@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 HELD_OUT_WORD = (
-    r"(?:dev(?:el(?:opment)?)?|val(?:id(?:ation)?)?|test(?:ing)?|eval(?:uation)?|h[eo]ld[-_]?out)"
+    r"(?:dev(?:el(?:opment)?)?|val(?:id(?:ation)?)?|test(?:ing|[a-e])?|eval(?:uation)?|h[eo]ld[-_]?out)"
     r"(?:sets?|data|test|clean|other)?(?![a-z])"
 )
 # Common Voice's, MLS's and the like: they overlap the test set or the training set, or are unchecked.
@@ -22,7 +22,13 @@ class Role(Enum):
 
 def is_held_out(split: str) -> bool:
     """Whether the name alone says so, as `test`, `dev_clean` and `wsj_eval92` do, and `devanagari` does not."""
-    return not is_training(split) and _HELD_OUT.search(split.lower()) is not None
+    return not is_training(split) and _HELD_OUT.search(lowered(split)) is not None
+
+
+def lowered(name: str) -> str:
+    """In lower case, but `devA` becomes `dev_a`, which is still held out."""
+    apart = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return apart if _HELD_OUT.search(apart) and not _HELD_OUT.search(name.lower()) else name.lower()
 
 
 def roles_of(splits: Iterable[str], carved: Collection[str] = ()) -> dict[str, Role]:

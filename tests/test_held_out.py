@@ -10,7 +10,7 @@ import pytest
 import soundfile
 import yaml
 from disguises import DISGUISES, syllables
-from support import SAMPLE, cli, column, contents, load, made_records, reasons, rejects, write_jsonl, write_noise
+from support import SAMPLE, cli, column, contents, load, made_records, noise, reasons, rejects, write_jsonl, write_noise
 
 import hfspeech
 from hfspeech import HfspeechError
@@ -376,3 +376,95 @@ def test_a_damaged_record_of_sides_is_refused_with_the_remedy(records, tmp_path,
     with pytest.raises(HfspeechError, match="delete it to split the rows anew"):
         prepare(manifest, out, split="test=0.1", overwrite=True)
     assert yaml.safe_load((out / "recipe.yaml").read_text())["split_by"] is None
+
+
+def test_a_trials_sides_bind_no_later_run(records, tmp_path, out):
+    manifest = write_jsonl(tmp_path / "m", sorted(records, key=lambda row: row["speaker"]))
+    prepare(manifest, out, split="test=0.2", limit=6)
+    assert column(out, "speaker", "test") == ["s0"]  # as are all the training rows
+    prepare(manifest, tmp_path / "by-recipe", config=out / "recipe.yaml")
+    prepare(manifest, out, split="test=0.2", overwrite=True)
+    for corpus in (out, tmp_path / "by-recipe"):
+        assert set(column(corpus, "speaker")).isdisjoint(column(corpus, "speaker", "test"))
+
+
+def test_padded_clips_of_one_name_and_size_are_told_apart(tmp_path, out):
+    rows = []
+    for number in range(10):
+        (folder := tmp_path / str(number)).mkdir()
+        soundfile.write(folder / "audio.wav", np.pad(noise(0.3, seed=number), (3200, 40000)), 16000)
+        rows.append({"audio_filepath": f"{number}/audio.wav", "text": "a b"})
+    summary = prepare(write_jsonl(tmp_path / "m", rows), out, split="test=0.2")
+    assert [split["written"] for split in summary["splits"].values()] == [8, 2]
+
+
+def test_a_saved_check_of_the_test_manifest_alone_takes_its_own_rows(tmp_path, out):
+    train, test = (made_records(tmp_path / str(seed), 3, seed=seed) for seed in (1, 2))
+    soundfile.write(test[1]["audio_filepath"], np.zeros(8000), 16000)
+    manifests = {"train": write_jsonl(tmp_path / "a.jsonl", train), "test": write_jsonl(tmp_path / "b.jsonl", test)}
+    checked = hfspeech.check(manifests["test"], workers=1)
+    checked["findings"] = [finding for finding in checked["findings"] if finding["kind"] == "silent"]
+    (tmp_path / "found.json").write_text(json.dumps(checked))
+    prepare(manifests, out, exclude=tmp_path / "found.json")
+    assert [(reject["split"], reject["id"]) for reject in rejects(out)] == [("test", "utt1")]
+
+
+def test_an_excluded_id_that_has_passed_to_a_namesake_is_refused(tmp_path, out):
+    paths = [write_noise(tmp_path / name / "wav" / "1.wav", seed=seed) for seed, name in enumerate(["ann", "bo", "cy"])]
+    rows = [{"audio_filepath": path, "text": path.parts[-3]} for path in paths]
+    (lists := tmp_path / "lists").mkdir()
+    prepare(write_jsonl(lists / "m", rows), out)
+    (lists / "ids").write_text(column(out, "id")[0])
+    prepare(lists / "m", out, exclude=lists / "ids", overwrite=True)
+    with pytest.raises(HfspeechError, match="is now") as refusal:
+        prepare(write_jsonl(lists / "m", rows[::-1]), out, exclude=lists / "ids", overwrite=True)
+    (lists / "ids").write_text(str(refusal.value).split("'")[3])
+    prepare(lists / "m", out, exclude=lists / "ids", overwrite=True)
+    assert column(out, "text") == ["cy", "bo"]
+
+
+def test_a_corpus_as_input_keeps_the_roles_of_its_splits(records, tmp_path, out):
+    prepare({"mine": write_jsonl(tmp_path / "m", records)}, tmp_path / "first", split="unseen=0.1", features="none")
+    splits = prepare(tmp_path / "first", out)["splits"]
+    assert {name: (split["role"], split["written"]) for name, split in splits.items()} == {
+        "mine": ("training", 54),
+        "unseen": ("held_out", 6),
+    }
+
+
+@pytest.mark.parametrize("name", ["testA", "testb", "devA", "myTest"])
+def test_a_change_of_case_ends_a_word(name, records, tmp_path, out):
+    manifests = [
+        write_jsonl(tmp_path / f"{stem}.jsonl", records[at : at + 3]) for at, stem in enumerate(["train", name])
+    ]
+    splits = prepare(manifests, out)["splits"]
+    assert [(split["role"], split["written"]) for split in splits.values()] == [("training", 1), ("held_out", 3)]
+
+
+def test_the_copies_of_a_leaking_row_go_with_it(records, tmp_path, out):
+    prepare(write_jsonl(tmp_path / "m", records[:2]), tmp_path / "first", speed_perturb="0.9,1,1.1", features="none")
+    prepare({"train": tmp_path / "first", "test": write_jsonl(tmp_path / "t", records[:1])}, out)
+    assert [name.rpartition("/")[2] for name in column(out, "id")] == ["utt1-sp0.9", "utt1", "utt1-sp1.1"]
+
+
+def test_one_copy_stands_for_a_held_out_row_that_has_no_original(records, tmp_path, out):
+    prepare(write_jsonl(tmp_path / "m", records[:10]), tmp_path / "first", speed_perturb="0.9,1.1", features="none")
+    prepare(tmp_path / "first", out, split="test=0.2")
+    assert len(column(out, "id", "test")) == 2
+    assert Counter(reasons(out).values()) == {"held_out_group": 2}
+
+
+def test_exported_segments_of_one_recording_stay_together(tmp_path, out):
+    rows = made_records(tmp_path, 20, id=lambda number: f"talk{number % 5}@{number}.500")
+    prepare(write_jsonl(tmp_path / "m", rows), out, split="test=0.2")
+    assert len({name.partition("@")[0] for name in column(out, "id", "test")}) == 1
+    assert len(column(out, "id", "test")) == 4
+
+
+def test_naming_a_table_train_does_not_train_on_its_test_rows(records, tmp_path, out):
+    rows = [row | {"split": "test" if number < 2 else "train"} for number, row in enumerate(records[:5])]
+    with pytest.raises(HfspeechError, match="divides its own rows into train, test"):
+        prepare({"train": write_jsonl(tmp_path / "m", rows)}, out)
+    assert prepare({"train": tmp_path / "m"}, out, columns={"split": ""})["splits"]["train"]["written"] == 5
+    only_test = {"train": write_jsonl(tmp_path / "t", rows[:2])}
+    assert prepare(only_test, tmp_path / "other")["splits"]["train"]["written"] == 2

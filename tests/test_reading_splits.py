@@ -131,7 +131,8 @@ def test_one_table_over_the_folders_of_splits_is_divided_and_says_so(name, tmp_p
     }
     assert "train (2), test (1). To keep it whole, pass --column split=." in capsys.readouterr().err
     assert sizes(tmp_path, columns=["split="]) == {"train": 3}
-    assert sizes(f"train={tmp_path}") == {"train": 3}
+    with pytest.raises(HfspeechError, match="divides its own rows"):
+        sizes(f"train={tmp_path}")
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,8 @@ def _sides_in(folder: Path) -> Sides | None:
         if shard.role is Role.TRAINING or shard.split in existing.carved:
             rows[shard.split].append(existing.rows_of(shard).select(["id", "text", "speaker"]))
     shares = {split_name(name): share for name, share in saved["split"].items()}
-    return sides_of_stored({split: pa.concat_tables(parts) for split, parts in rows.items()}, shares, saved["split_by"])
+    by_split = {split: pa.concat_tables(parts) for split, parts in rows.items()}
+    return replace(sides_of_stored(by_split, shares, saved["split_by"]), is_trial="sample" in summary)
 
 
 def _unindexed_figures(summary: Summary, shards: list[Shard]) -> dict[str, dict[str, Counter[str]]]:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from hfspeech.errors import HfspeechError, ManifestError
 from hfspeech.files import absolute
-from hfspeech.manifests import folders, split_column, split_folders, split_names
+from hfspeech.manifests import folders, split_column, split_folders, split_names, trees
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.sources import Readable, open_source
 from hfspeech.manifests.split_names import split_name
-from hfspeech.splits import is_training
+from hfspeech.splits import Role, is_held_out, is_training
 
 Splits = dict[str, list[Readable]]
 
@@ -51,15 +51,28 @@ def find_inputs(named: Sequence[Named], *, divide: bool = True) -> dict[str, dic
         found = _splits_of(source, options)
         if name:
             found = {name: _take_one(found, name, source)}
+            if divide and is_training(name):
+                _refuse_held_out_rows(found, options, source)
         else:
             found = {usual_name or "train": found["train"]} if [*found] == ["train"] else found
             found = _with_split_fields(found, options)
             found = _divided(found, options) if divide else found
         for split, sources in found.items():
             splits.setdefault(split_name(split), {}).setdefault(position, []).extend(sources)
-    if named[0].split:
+    if named[0].split or Role.TRAINING in recorded_roles(named).values():
         return splits
     return split_names.with_safe_first(splits, named[0].source if len(named) == 1 else "The input")
+
+
+def recorded_roles(named: Sequence[Named]) -> dict[str, Role]:
+    """A corpus that is an input knows what its splits are for, whatever they are called."""
+    folders = [(name, absolute(source)) for name, source, _ in named if isinstance(source, str | os.PathLike)]
+    return {
+        split: role
+        for name, folder in folders
+        for split, (_, role) in trees.stored_splits(folder).items()
+        if role and name in ("", split)
+    }
 
 
 def _as_list(value: Any) -> Sequence[Any]:
@@ -96,6 +109,17 @@ def _take_one(found: Splits, name: str, source: object) -> list[Readable]:
     if len(found) > 1 and name.replace("-", "_") not in by_usable_name:
         raise HfspeechError(f"{source} holds the splits {', '.join(found)}. Name one of them, or drop `{name}=`.")
     return by_usable_name.get(name.replace("-", "_")) or next(iter(found.values()))
+
+
+def _refuse_held_out_rows(found: Splits, options: ReadOptions, source: object) -> None:
+    """A name may turn a whole test set into training rows, but not the test rows of a table that has both."""
+    ((name, sources),) = found.items()
+    parts = _divided(_with_split_fields({"train": sources}, options), options)
+    if len(parts) > 1 and any(map(is_held_out, parts)):
+        raise HfspeechError(
+            f"{source} divides its own rows into {', '.join(parts)}. Drop `{name}=` to keep those splits, or pass "
+            "--column split= to train on all its rows."
+        )
 
 
 def _splits_of(source: Any, options: ReadOptions) -> Splits:

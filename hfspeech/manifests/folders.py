@@ -31,6 +31,8 @@ _MAX_TEXT_FILES = 50  # more than this in a folder are transcripts, not manifest
 
 def search(folder: Path, options: ReadOptions) -> Found:
     """The training splits come first, and the test splits last."""
+    if stored := trees.stored_splits(folder):
+        return {name: shards for name, (shards, _) in stored.items()}
     for strategy in (_in_folder, _in_split_folders, _further_down, _as_tree, _as_tar_shards):
         if found := strategy(folder, options):
             return {name: found[name] for name in sorted(found, key=_rank)}

@@ -9,7 +9,7 @@ from hfspeech.manifests import embedded, fields, split_names
 from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.manifest import Record
 from hfspeech.manifests.sources import Source, View
-from hfspeech.splits import is_held_out, is_training
+from hfspeech.splits import is_held_out, is_training, lowered
 
 UNASSIGNED = "unassigned"
 _MOST_SPLITS = 100
@@ -60,7 +60,7 @@ def _values_in(records: Iterable[Fields], field: str) -> list[str]:
 @functools.lru_cache(maxsize=1024)
 def _tidied(value: str) -> str:
     """Empty where the cell says nothing."""
-    name = re.sub(r"\W+", "_", value.lower()).strip("_")
+    name = re.sub(r"\W+", "_", lowered(value)).strip("_")
     return "" if name in ("none", "nan", "null", "na", "n_a") else name
 
 

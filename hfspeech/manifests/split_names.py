@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from hfspeech.errors import HfspeechError
-from hfspeech.splits import HELD_OUT_WORD, NOT_FOR_TRAINING, is_held_out, is_training
+from hfspeech.splits import HELD_OUT_WORD, NOT_FOR_TRAINING, is_held_out, is_training, lowered
 
 MANIFEST_SUFFIXES = (".jsonl", ".json", ".gz", ".csv", ".tsv", ".psv", ".txt", ".list", ".parquet")
 
@@ -26,12 +26,12 @@ def split_name(name: str) -> str:
 
 
 def begins_as_split(name: str) -> bool:
-    return bool(re.match(_SPLIT_WORD, name.lower()))
+    return bool(re.match(_SPLIT_WORD, lowered(name)))
 
 
 def _stem(name: str) -> str:
     for suffix in (".gz", *MANIFEST_SUFFIXES):
-        name = name.lower().removesuffix(suffix)
+        name = lowered(name).removesuffix(suffix)
     return name
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import read_json
+from hfspeech.manifests.split_names import split_name
+from hfspeech.splits import Role
 
 _NAMES_SHOWN = 8
 
@@ -19,6 +21,18 @@ def is_corpus(folder: Path) -> bool:
         summary = read_json(folder / "summary.json")
         return isinstance(summary, dict) and summary.get("generator") == "hfspeech"
     return False
+
+
+def stored_splits(folder: Path) -> dict[str, tuple[list[Path], Role | None]]:
+    """If the folder is a corpus, each split's shards, and its role where the summary has that."""
+    if not (folder / "summary.json").is_file() or not is_corpus(folder):
+        return {}
+    splits = read_json(folder / "summary.json")["splits"]
+    return {
+        name: (shards, Role(split["role"]) if "role" in split else None)
+        for name, split in splits.items()
+        if (shards := sorted((folder / "data" / split_name(name)).glob("*.parquet")))
+    }
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

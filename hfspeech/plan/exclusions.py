@@ -22,6 +22,7 @@ FILE = "exclude.txt"
 _APPENDED = "# Added by --append. These stay out when the corpus is built again."
 _OF_ONE_COPY = ("min_", "max_", "ctc_infeasible", "too_short")  # kinds that say nothing of the row at other speeds
 _SHARED_WITH_HELD_OUT = ("speaker_leak", "text_leak")
+_OUTSIDE_ID = re.compile(r"[0-9a-f]{8}/")  # as made for audio outside the manifest's folder
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,14 @@ class Entry:
     kind: str = "an id"
     is_standing: bool = False  # an append added it, so the command that built the corpus does not name it
     is_new: bool = True  # it is not from a corpus's own list
+    place: str | None = None  # of its row's file, if the id would pass to a namesake that came before the row
+    manifest: str | None = None  # of a finding that has no split, as a lone manifest is checked as `train`
 
 
 @dataclass
 class Exclusions:
     entries: list[Entry]
+    places: dict[str, str] = field(default_factory=dict)  # by id
     matched: dict[Entry, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))  # the ids that each took
     spared: set[Entry] = field(default_factory=set)  # whose id another split has too
 
@@ -44,9 +48,9 @@ class Exclusions:
         """Of the list `standing`, only what appends have added counts."""
         entries = [entry for path in paths for entry in _read(path)]
         entries = [replace(entry, is_standing=True) if appends and entry.is_new else entry for entry in entries]
-        if standing and standing.exists():
-            entries += [entry for entry in _read(standing) if entry.is_standing]
-        return cls(list(dict.fromkeys(entries)))
+        earlier = _read(standing) if standing and standing.exists() else []
+        places = {entry.id: entry.place for entry in (*earlier, *entries) if entry.place}
+        return cls(list(dict.fromkeys([*entries, *(entry for entry in earlier if entry.is_standing)])), places)
 
     def apply(
         self, chunks: list[Chunk], apart: dict[str, set[str]], rejected: Collection[str], old: Collection[str]
@@ -58,6 +62,8 @@ class Exclusions:
         """
         if not self.entries:
             return
+        if any(entry.manifest for entry in self.entries):
+            self.entries = _with_splits(self.entries, chunks)
         by_id = _by_id(self.entries)
         exact, under_prefix = set(rejected), defaultdict(set)
         for chunk in chunks:
@@ -78,10 +84,24 @@ class Exclusions:
                         f"--exclude names {name!r}, which both the corpus and the new input have. For the new row, "
                         f"write {prefix}/{name}. For the old one, run --append --exclude without an input first."
                     )
+        self._follow_places(chunks, by_id.keys())
         for chunk in chunks:
             table = chunk.load()
             if faults := self._faults(table, by_id, apart[chunk.split]):
                 tables.save(chunk.path, losing(table, faults))
+
+    def _follow_places(self, chunks: list[Chunk], listed: Collection[str]) -> None:
+        """Refuse an id that has passed to another row, and note the places of those that might."""
+        earlier = {place: name for name, place in self.places.items() if name in listed}
+        for chunk in chunks:
+            for name, _, place in _names(chunk.load()):
+                if place in earlier and name not in listed and not name.endswith(f"/{earlier[place]}"):
+                    raise HfspeechError(
+                        f"The row that --exclude took as {earlier[place]!r} is now {name!r}. Their files have the "
+                        "same name, so the ids go by the manifest's order. Correct the list, or restore the order."
+                    )
+                if name in listed and place != name and _OUTSIDE_ID.match(name):
+                    self.places[name] = place
 
     def lose_copies(self, table: pa.Table) -> pa.Table:
         """For rows that have just been copied at other speeds, of which a list may name one."""
@@ -103,7 +123,8 @@ class Exclusions:
         sections: dict[bool, dict[str, None]] = {False: {}, True: {}}
         for entry in sorted(self.entries, key=lambda entry: entry.is_standing):
             for name in self.matched.get(entry) or [entry.id]:
-                line = f"{name}\t{entry.split}" if entry in self.spared else name
+                split = entry.split if entry in self.spared else ""
+                line = f"{name}\t{split}\t{self.places.get(name, '')}".rstrip("\t")
                 if line not in sections[False]:
                     sections[entry.is_standing][line] = None
         lines = [*sections[False], *([_APPENDED, *sections[True]] if sections[True] else [])]
@@ -124,6 +145,20 @@ class Exclusions:
                     "excluded", f"listed as {', '.join(sorted(kinds))} in the file given to --exclude"
                 )
         return faults
+
+
+def _with_splits(entries: list[Entry], chunks: list[Chunk]) -> list[Entry]:
+    """Each entry that names a manifest gets the split which was read from that, if there is only one."""
+    splits = defaultdict(set)
+    for chunk in chunks:
+        for manifest in set(map(_manifest_of, chunk.load()["source"].to_pylist())):
+            splits[manifest].add(chunk.split)
+    only = {manifest: min(own) for manifest, own in splits.items() if len(own) == 1}
+    return [replace(entry, split=only[entry.manifest]) if entry.manifest in only else entry for entry in entries]
+
+
+def _manifest_of(source: str | None) -> str:
+    return (source or "").rpartition(":")[0]
 
 
 def _by_id(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
@@ -153,10 +188,12 @@ def _read(path: PathLike) -> list[Entry]:
     is_new = Path(path).name != FILE or not Path(path).with_name("recipe.yaml").exists()
     entries, is_standing = [], False
     for line in lines:
-        name, _, split = line.partition("\t")
+        name, split, place, *_ = *line.split("\t"), "", ""
         is_standing |= line == _APPENDED
         if line != _APPENDED:
-            entries.append(Entry(name.strip(), split or None, is_standing=is_standing, is_new=is_new))
+            entries.append(
+                Entry(name.strip(), split or None, is_standing=is_standing, is_new=is_new, place=place or None)
+            )
     return entries
 
 
@@ -173,5 +210,7 @@ def _from_findings(result: dict[str, Any]) -> list[Entry]:
     for finding in result["findings"]:
         name, kind = finding["id"], str(finding["kind"])
         if kind not in spared and name is not None:
-            entries.append(Entry(name if kind.startswith(_OF_ONE_COPY) else _original(name), finding["split"], kind))
+            entry = Entry(name if kind.startswith(_OF_ONE_COPY) else _original(name), finding["split"], kind)
+            is_lone = [*splits] == ["train"]
+            entries.append(replace(entry, split=None, manifest=_manifest_of(finding["source"])) if is_lone else entry)
     return entries

@@ -137,7 +137,8 @@ def _join(spool: Spool, stored: list[Chunk], recipe: RowRecipe, existing: Existi
     rows = known.stored_rows(stored)
     if recipe.inputs:
         joining.place_lone_manifest(spool, recipe, rows, existing)
-    roles = roles_of([*existing.roles, *spool.splits], existing.carved) | existing.roles
+    recorded = {split: role for split, role in spool.recorded_roles.items() if split in spool.splits}
+    roles = roles_of([*existing.roles, *spool.splits], existing.carved) | recorded | existing.roles
     recognised = joining.set_stored_aside(spool, recipe, rows, existing, roles)
     speakers = set(rows["speaker"].drop_null().unique().to_pylist())
     records = identity.keep_apart(spool, recipe, roles, recognised.namings, existing.inputs, speakers)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from hfspeech import tables
 from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.manifests.discover import Named, find_inputs
+from hfspeech.manifests.discover import Named, find_inputs, recorded_roles
 from hfspeech.manifests.fields import canonical
 from hfspeech.manifests.overview import Reading
 from hfspeech.manifests.reading import read_chunks
@@ -22,7 +22,7 @@ from hfspeech.plan.rows import Input, RowRecipe
 from hfspeech.plan.sizing import Sizer
 from hfspeech.plan.spool import Chunk, losing
 from hfspeech.progress import progress_bar, tell
-from hfspeech.splits import learned_from, roles_of
+from hfspeech.splits import Role, learned_from, roles_of
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.text_rules import NormalizeText
 
@@ -35,6 +35,7 @@ class Spool:
     schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
     sizer: Sizer = field(default_factory=Sizer)
     files: list[Path] = field(default_factory=list)  # the manifests
+    recorded_roles: dict[str, Role] = field(default_factory=dict)  # of the splits of inputs that are corpora
     has_language: bool = False
     filled: set[str] = field(default_factory=set)  # the columns of phones and times that hold anything
     readings: dict[int, list[Reading]] = field(default_factory=lambda: defaultdict(list))  # by the input's position
@@ -71,7 +72,8 @@ def read_inputs(recipe: RowRecipe, folder: Path) -> Spool:
     spool = Spool()
     if not recipe.inputs:
         return spool
-    splits = find_inputs([Named(entry.split, entry.source, entry.reading) for entry in recipe.inputs])
+    named = [Named(entry.split, entry.source, entry.reading) for entry in recipe.inputs]
+    splits, spool.recorded_roles = find_inputs(named), recorded_roles(named)
     with progress_bar("Reading", None) as advance:
         for split, by_input in splits.items():
             rows = 0

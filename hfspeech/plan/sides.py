@@ -76,6 +76,7 @@ def sentence_keys(texts: pa.ChunkedArray) -> np.ndarray:
 class Sides:
     shares: dict[str, float]  # of the carved splits
     table: pa.Table = field(default_factory=_SCHEMA.empty_table)  # sorted by key
+    is_trial: bool = False  # chosen among the few rows of a --limit, so they bind no later run
 
     @classmethod
     def load(cls, folder: Path) -> "Sides | None":
@@ -83,7 +84,8 @@ class Sides:
             return None
         try:
             table = tables.load(path)
-            return cls(json.loads(table.schema.metadata[b"shares"]), table.cast(_SCHEMA))
+            about = table.schema.metadata
+            return cls(json.loads(about[b"shares"]), table.cast(_SCHEMA), json.loads(about[b"is_trial"]))
         except (pa.ArrowException, OSError, KeyError, TypeError, ValueError):
             raise HfspeechError(f"{path} is damaged. Fetch it again, or delete it to split the rows anew.") from None
 
@@ -91,7 +93,8 @@ class Sides:
         """`stored` are the keys of the rows that the corpus holds. No other is pushed."""
         is_stored = np.isin(self.table["key"].to_numpy(), np.concatenate([*stored]))
         table = tables.put(self.table, stored=is_stored).combine_chunks()
-        tables.save(folder / FILE, table.replace_schema_metadata({"shares": json.dumps(self.shares)}))
+        about = {"shares": json.dumps(self.shares), "is_trial": json.dumps(self.is_trial)}
+        tables.save(folder / FILE, table.replace_schema_metadata(about))
 
     def look_up(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each key's side, and the position in GROUPINGS of how that was decided."""
@@ -112,6 +115,8 @@ class Sides:
 
     def joined(self, other: "Sides") -> "Sides":
         """With all that `other` remembers, if the two agree wherever both do."""
+        if self.is_trial or other.is_trial:
+            return other if self.is_trial else self
         ours, _ = self.look_up(other.table["key"].to_numpy())
         agree = self.shares == other.shares and ((ours == UNKNOWN) | (ours == other.table["side"].to_numpy())).all()
         return self._followed_by(other.table) if agree else self

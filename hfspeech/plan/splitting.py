@@ -27,6 +27,7 @@ _FAULTS = {
     _CLASH: RowError("held_out_group", "its speaker, recording or sentence belongs to a split that --split made"),
     _COPY: RowError("held_out_group", "it is a copy, at another speed, of a row that --split held out"),
 }
+_OFFSET_ENDING = r"@\d+\.\d{3}$"
 # Version 0.1.0 gave every stored clip this name. Only the ids, as we made them, tell their recordings.
 _UNTELLING_NAME, _SEGMENT_ENDING = "audio.flac", r"(?:@[\d.]+|-\d{4})$"
 
@@ -98,12 +99,12 @@ def divide(table: pa.Table, carved: list[str]) -> Iterator[tuple[str | None, pa.
 
 
 def _usable(remembered: Sides | None, recipe: RowRecipe) -> Sides:
-    if remembered is None:
-        return Sides(recipe.shares)
+    if remembered is None or remembered.is_trial:
+        return Sides(recipe.shares, is_trial=bool(recipe.limit))
     groupings = {list(GROUPINGS)[number] for number in remembered.table["by"].unique().to_pylist()}
     if recipe.split_by and not all(grouping.startswith(recipe.split_by) for grouping in groupings):
         warn(f"The rows were not split by {recipe.split_by} before, so they are split anew. Old scores do not compare.")
-        return Sides(recipe.shares)
+        return _usable(None, recipe)
     if remembered.shares != recipe.shares:
         warn("--split has other shares than before, so some rows change sides. Old scores do not compare.")
     return remembered.for_shares(recipe.shares)
@@ -123,9 +124,11 @@ def _gathered(chunks: list[Chunk], new_splits: int) -> pa.Table:
     stems = name_keys(pc.replace_substring_regex(ids, _SEGMENT_ENDING, ""))
     if untold.any() and len(np.unique(stems[untold])) > new_splits:
         recordings = pc.if_else(untold, stems, recordings)
-    is_perturbed = pc.is_in(ids, ids.filter(pc.not_equal(ids, table["id"])).combine_chunks(), skip_nulls=True)
-    of_first_copy = recordings.take(pc.index_in(ids, ids.combine_chunks()))
-    return tables.put(table, **{RECORDING: pc.if_else(is_perturbed, of_first_copy, recordings)})
+    # A copy at another speed, or a segment that was exported to a file of its own, tells its source only by its id.
+    sources = pc.replace_substring_regex(ids, _OFFSET_ENDING, "")
+    is_derived = pc.is_in(sources, sources.filter(pc.not_equal(sources, table["id"])).combine_chunks(), skip_nulls=True)
+    of_first = recordings.take(pc.index_in(sources, sources.combine_chunks()))
+    return tables.put(table, **{RECORDING: pc.if_else(is_derived, of_first, recordings)})
 
 
 def _audio_names(chunk: Chunk) -> list[str | None]:
@@ -138,9 +141,11 @@ def _keys(table: pa.Table) -> Keys:
 
 
 def _is_copy(table: pa.Table) -> np.ndarray:
+    """Of a row that is there only at other speeds, the first stands for the original."""
     ids = originals(table["id"])
-    has_original = pc.is_in(ids, table["id"].combine_chunks(), skip_nulls=True)
-    return pc.and_(pc.not_equal(ids, table["id"]), has_original).fill_null(False).to_numpy()
+    kept = pc.coalesce(pc.index_in(ids, table["id"].combine_chunks()), pc.index_in(ids, ids.combine_chunks()))
+    is_other = kept.to_numpy() != np.arange(len(table))
+    return is_other & pc.not_equal(ids, table["id"]).fill_null(False).to_numpy()
 
 
 def _recall(table: pa.Table, keys: Keys, memory: Sides) -> tuple[np.ndarray, np.ndarray, Sides, bool]:

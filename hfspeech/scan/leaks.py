@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfspeech.errors import RowError
+from hfspeech.plan.perturbing import originals
 from hfspeech.plan.sharding import Shard
 from hfspeech.pool import Pool
 from hfspeech.scan.job import Job
@@ -33,8 +34,10 @@ def find_twins(scan: Scan, rows: np.ndarray, others: np.ndarray, pool: Pool) -> 
     if not rows.any() or not others.any():
         return {}
     positions, twins = np.flatnonzero(others), np.full(len(rows), -1)
-    for key in ("clip", "audio_hash"):  # a print says too little of a very short clip, or of a steady tone
-        found = pc.index_in(scan.table[key], scan.table[key].take(positions).combine_chunks(), skip_nulls=True)
+    # A print says too little of a very short clip, or of a steady tone. Stored features have only their file's key.
+    hashes = scan.table["audio_hash"]
+    for keys in (hashes, pc.if_else(hashes.is_null(), scan.table["clip"], None)):
+        found = pc.index_in(keys, keys.take(positions).combine_chunks(), skip_nulls=True)
         twins = np.maximum(twins, found.fill_null(-1).to_numpy())
     if scan.table["audio_hash"].null_count < len(rows):
         folder = _save_index(scan, others)
@@ -42,8 +45,20 @@ def find_twins(scan: Scan, rows: np.ndarray, others: np.ndarray, pool: Pool) -> 
         tasks = [(scan.job, shard, numbers, folder) for shard, _, numbers in searched]
         for task, copies in pool.each(_find_copies, tasks):
             twins[searched[task][1]] = copies
+    twins = _with_copies(scan, np.where(rows, twins, -1))
     leaking = np.flatnonzero(rows & (twins >= 0))
     return dict(zip(leaking.tolist(), positions[twins[leaking]].tolist(), strict=True))
+
+
+def _with_copies(scan: Scan, twins: np.ndarray) -> np.ndarray:
+    """A row's copies at other speeds have other prints, so they leak with it by their ids."""
+    leaking, ids = np.flatnonzero(twins >= 0), scan.table["id"]
+    if not len(leaking):
+        return twins
+    names = originals(ids)
+    found = pc.index_in(names, names.take(leaking).combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
+    is_copy = pc.not_equal(names, ids).to_numpy() & (found >= 0)
+    return np.where(is_copy, twins[leaking][found], twins)
 
 
 def unchecked_rows(scan: Scan) -> int:

@@ -1,7 +1,9 @@
 """Keys that tell a row's recording and its clip again, wherever the files lie and whatever the row is called."""
 
 import contextlib
+import functools
 import re
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +15,7 @@ from hfspeech.errors import RowError
 from hfspeech.stages.segments import Segment, segments
 
 RECORDING, CLIP = "@recording", "@clip"  # null where the file is missing
-_BLOCK = 4096
+_BLOCK, _MOST_BYTES = 4096, 1 << 24
 _STORED_NAME = re.compile(r"recording-([0-7][0-9a-f]{15})\.flac")
 
 
@@ -42,30 +44,35 @@ def with_keys(table: pa.Table, audio_column: str | None = None) -> pa.Table:
     """Add RECORDING and CLIP, unless they are there."""
     if CLIP in table.column_names:
         return table
-    files: dict[str, int | None] = {}
+    content_key = functools.cache(_content_key)
     recordings, clips = [], []
     for segment, name in zip(segments(table, audio_column), embedded_names(table, audio_column), strict=True):
         source = segment.source or segment.features_path or ""
-        if isinstance(source, str) and source not in files:
-            files[source] = _file_key(source)
-        content = files[source] if isinstance(source, str) else key_of(source)
+        content = _file_key(source, content_key) if isinstance(source, str) else key_of(source)
         stored = _STORED_NAME.fullmatch(name or "")
         recordings.append(int(stored[1], 16) if stored else content)
         clips.append(None if content is None else key_of(_part(segment), content))
     return tables.put(table, **{RECORDING: pa.array(recordings, pa.int64()), CLIP: pa.array(clips, pa.int64())})
 
 
-def _file_key(location: str) -> int | None:
-    """From its name, its size and two blocks, as a recording of hours is not read whole for one segment of it."""
+def _content_key(location: str) -> int | None:
+    """From its size and a few blocks, as a recording of hours is not read whole for one segment of it."""
     with contextlib.suppress(RowError, OSError):
         locations.require_file(location)
-        is_member = locations.member_size(location) is not None
-        span = locations.open_span(location if is_member else locations.file_of(location))
+        span = locations.open_span(location)
         with span.file:
-            blocks = [span.at(start, _BLOCK) for start in (0, span.size // 2)]
-        name = "" if is_member else locations.name_of(location)  # which ends in the place of a matrix in its ark
-        return key_of(b"".join([name.encode(errors="replace"), *blocks]), span.size)
+            blocks = [span.at(span.size * third // 3, _BLOCK) for third in range(3)]
+            if any(block.count(block[:1]) > _BLOCK // 2 for block in blocks):  # padded clips share their silence
+                blocks.append(span.at(0, _MOST_BYTES))
+        return key_of(b"".join(blocks), span.size)
     return None
+
+
+def _file_key(location: str, content_key: Callable[[str], int | None]) -> int | None:
+    if locations.member_size(location) is not None:
+        return content_key(location)
+    content = content_key(locations.file_of(location))
+    return content and key_of(locations.name_of(location), content)  # which ends in the place of a matrix in its ark
 
 
 def _part(segment: Segment) -> str:
