@@ -27,7 +27,7 @@ def show_corpus(summary: dict[str, Any], out: str) -> None:
             told = [f"{value}{unit} ({phrases.count(rows, 'row')})" for value, rows in counts.most_common(_NAMES)]
             say(f"{title}: {', '.join(told)}")
     if reasons := sum((Counter(split["reasons"]) for split in splits.values()), Counter()):
-        say("\nRejected, each listed in ", plain(f"{out}/rejects.jsonl"), ":")
+        say("\nRejected, as listed in ", plain(f"{out}/rejects.jsonl"), ":")
         for reason, count in reasons.most_common():
             remedy = "As --drop asked." if reason in DROPPABLE else REMEDIES[reason]
             say(f"{count:>7,} ", plain(reason, "bold"), "  ", plain(remedy, "dim"))

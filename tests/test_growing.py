@@ -310,3 +310,64 @@ def test_a_row_that_an_earlier_release_trained_on_cannot_be_held_out(tmp_path, o
     record = next(record for record in sample_records("test") if record["id"] in column(out, "id"))
     append({"test": write_jsonl(tmp_path / "m", [record])}, out)
     assert reasons(out)[record["id"]] == "audio_leak"
+
+
+def test_a_stored_row_whose_consent_is_withdrawn_in_its_manifest_is_taken_out(tmp_path, out):
+    rows = made_records(tmp_path, 4, consent="yes")
+    prepare(write_jsonl(tmp_path / "m", rows[:3]), out, where="consent = yes", speed_perturb="1,1.1")
+    rows[1]["consent"] = "no"
+    for _ in range(2):
+        split = append(write_jsonl(tmp_path / "m", rows), out)["splits"]["train"]
+        assert [name for name in column(out, "id") if "-sp" not in name] == ["utt0", "utt2", "utt3"]
+        assert split["written"] == 6
+        assert split["read"] + split["added"] == split["written"] + split["rejected"]
+
+
+def test_audio_that_comes_back_to_a_grown_corpus_returns_to_its_side(tmp_path, out):
+    rows = made_records(tmp_path, 12, speaker=lambda number: f"s{number % 5}")
+    manifest, away = write_jsonl(tmp_path / "m", rows[:10]), [tmp_path / f"{number}.wav" for number in range(5)]
+    prepare(manifest, tmp_path / "whole", split="test=0.2")
+    for path in away:
+        path.rename(path.with_suffix(".away"))
+    prepare(manifest, out, split="test=0.2")
+    append(write_jsonl(tmp_path / "more", [row | {"speaker": "new"} for row in rows[10:]]), out)
+    for path in away:
+        path.with_suffix(".away").rename(path)
+    regained = prepare(manifest, out, split="test=0.2")
+    assert sorted(column(out, "id", "test")) == column(tmp_path / "whole", "id", "test")
+    assert (len(column(out, "id")), rejects(out)) == (10, [])
+    assert prepare(manifest, out, split="test=0.2") == regained
+
+
+def test_overwriting_refuses_to_lose_even_one_appended_row(tmp_path, out):
+    rows = made_records(tmp_path, 8)
+    prepare(write_jsonl(tmp_path / "a", rows[:2]), out)
+    append(write_jsonl(tmp_path / "b", rows[2:]), out)
+    with pytest.raises(HfspeechError, match=r"would lose 1 rows .* utt7"):
+        prepare([tmp_path / "a", write_jsonl(tmp_path / "b", rows[2:7])], out, overwrite=True)
+    write_noise(tmp_path / "7.wav", seed=99)  # a clip that was recorded again is no loss
+    prepare([tmp_path / "a", write_jsonl(tmp_path / "b", rows[2:])], out, overwrite=True)
+    assert len(column(out, "id")) == 8
+
+
+@pytest.mark.parametrize("how", ["append", "overwrite"])
+def test_a_row_that_an_append_of_the_last_release_excluded_stays_out(how, tmp_path, out):
+    rows = made_records(tmp_path, 4)
+    prepare(write_jsonl(tmp_path / "a", rows[:2]), out)
+    append(write_jsonl(tmp_path / "b", rows[2:]), out, exclude=listed(tmp_path, "utt3"))
+    summary = json.loads((out / "summary.json").read_text())  # as that release left it: no list, and no inputs
+    summary["files"].remove("exclude.txt")
+    del summary["inputs"]
+    (out / "summary.json").write_text(json.dumps(summary))
+    (out / "exclude.txt").unlink()
+    (out / "recipe.yaml").write_text((out / "recipe.yaml").read_text().replace("exclude.txt", "null"))
+    append(tmp_path / "b", out) if how == "append" else prepare([tmp_path / "a", tmp_path / "b"], out, overwrite=True)
+    assert reasons(out) == {"utt3": "excluded"}
+
+
+def test_kept_paths_and_the_words_of_rows_taken_out_draw_a_warning(tmp_path, out):
+    with pytest.warns(UserWarning, match="origin holds local paths"):
+        rows = made_records(tmp_path, 3, origin="/home/ann/a.wav")
+        prepare(write_jsonl(tmp_path / "m", rows), out, keep_columns="origin", unit="word")
+    with pytest.warns(UserWarning, match="keeps the words"):
+        append(None, out, exclude=listed(tmp_path, "utt0"))

@@ -191,3 +191,25 @@ def test_text_that_one_copy_pushed_is_not_wiped_by_another(hub, push, add, mine,
     edit(newer, "# Kitchen talk", "# Table talk")
     push(newer)
     assert b"# Table talk" in hub.files("dataset", NAME)["README.md"]
+
+
+def test_a_corpus_built_afresh_does_not_undo_someone_elses_exclusion(hub, push, add, mine, tmp_path):
+    (tmp_path / "ids").write_text("utt0")
+    theirs = hub.download(NAME, tmp_path / "theirs")
+    hfspeech.prepare(out=theirs, append=True, exclude=tmp_path / "ids", workers=1)
+    push(theirs)
+    hfspeech.prepare(tmp_path / "0.jsonl", tmp_path / "fresh", num_mel_bins=5, workers=1)
+    with pytest.raises(HfspeechError, match="could come back"):
+        push(tmp_path / "fresh")
+
+
+def test_a_downloaded_copy_asks_for_its_conditions_until_it_has_them_and_counts_each_row_once(hub, push, out, tmp_path):
+    manifest, where = write_jsonl(tmp_path / "m", made_records(tmp_path, 3)), {"where": "id != utt1", "workers": 1}
+    hfspeech.prepare(manifest, out, num_mel_bins=4, **where)
+    push(out)
+    copy = hub.download(NAME, tmp_path / "copy")
+    with pytest.raises(HfspeechError, match="built with --where"):
+        hfspeech.prepare(manifest, copy, overwrite=True, workers=1)
+    hfspeech.prepare(manifest, copy, append=True, **where)
+    split = hfspeech.prepare(write_jsonl(manifest, made_records(tmp_path, 4)), copy, append=True)["splits"]["train"]
+    assert (split["read"], split["written"], split["reasons"]) == (4, 3, {"not_selected": 1})

@@ -132,16 +132,19 @@ def summarize(scan: Scan) -> dict[str, dict[str, Any]]:
             key: dict(Counter(counts) + unindexed.get(key, Counter())) for key, counts in source_figures(table).items()
         }
         figures |= {f"hours_by_{name}": hours_by(table, name) for name in scan.job.breakdowns}
+        new = scan.reasons[split] - scan.plan.earlier_reasons.get(split, Counter())
+        counted_twice = new & scan.plan.unlisted.get(split, Counter())
+        reasons = scan.reasons[split] - counted_twice
         splits[split] = {
             "role": scan.plan.roles[split].value,
-            "read": scan.plan.read[split],
+            "read": scan.plan.read[split] - counted_twice.total(),
             "added": scan.plan.added[split],
             "written": len(table),
-            "rejected": scan.reasons[split].total(),
+            "rejected": reasons.total(),
             "hours": float(tables.numbers(table, "duration").sum() / 3600),
             "speakers": pc.count_distinct(table["speaker"]).as_py(),
             "unknown_rate": _unknown_rate(scan, split),
-            "reasons": dict(scan.reasons[split].most_common()),
+            "reasons": dict(reasons.most_common()),
             **{key: counts for key, counts in figures.items() if counts or not key.startswith("hours")},
         }
     return splits

@@ -60,6 +60,8 @@ def build(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool, base: Co
         shards = write_shards(scan, statistics, recipe.dtype, pool, meanwhile=report)
         if base:
             _warn_of_new_leaks(report())
+            if recipe.saved["unit"] == "word" and _loses_stored_rows(scan, base):
+                warn("The vocabulary keeps the words of the rows taken out. To be rid of them, build with --overwrite.")
         mark_staged(run, contents.write_contents(workspace.out, recipe, scan, statistics, report(), shards, base))
     summary = workspace.publish(run)
     for split in (split for split, figures in summary["splits"].items() if not figures["written"]):
@@ -97,9 +99,13 @@ def _warn_of_new_leaks(reviewed: Review) -> None:
             warn(f"{len(new):,} new training rows, such as {example}, share a {what} with a held-out split.")
 
 
+def _loses_stored_rows(scan: Scan, base: Corpus) -> bool:
+    return int((~scan.is_new).sum()) < sum(shard.rows for shard in base.existing.shards)
+
+
 def _changes_nothing(scan: Scan, recipe: Recipe, base: Corpus) -> bool:
     plan = scan.plan
-    if scan.is_new.any() or len(scan.table) < sum(shard.rows for shard in base.existing.shards):
+    if scan.is_new.any() or _loses_stored_rows(scan, base):
         return False
     before = sorted(
         (str(each["id"]), each["reason"]) for each in map(base.existing.rejects.__getitem__, plan.superseded)

@@ -69,7 +69,8 @@ def write_contents(
     if base is None:
         _save_processor(folder, recipe, scan, statistics)
     saved = _saved(recipe, plan, base)
-    write_text(folder / "recipe.yaml", recipe_text(saved, withheld_from(out / "recipe.yaml") if base else ()))
+    withheld = [name for name in (withheld_from(out / "recipe.yaml") if base else ()) if not saved.get(name)]
+    write_text(folder / "recipe.yaml", recipe_text(saved, withheld))
     if saved["exclude"]:
         write_text(folder / exclusions.FILE, plan.exclusions.text)
     if plan.sides:

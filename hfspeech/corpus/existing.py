@@ -13,6 +13,7 @@ from hfspeech.audit.figures import source_figures
 from hfspeech.corpus.folder import finished_summary, read_rejects
 from hfspeech.corpus.summary import SUMMARY, Summary, read_ours
 from hfspeech.errors import HfspeechError
+from hfspeech.files import read_lines
 from hfspeech.manifests.rows import carried_name
 from hfspeech.manifests.split_names import split_name
 from hfspeech.models.saving import our_processor_config
@@ -64,6 +65,7 @@ def open_corpus(folder: Path) -> Corpus:
     existing = replace(
         existing,
         sides=_sides_in(folder),
+        unlisted_exclusions=_unlisted_exclusions(folder, summary),
         known_prefixes=_prefixes(summary),
         kept=pa.schema(zip(names, types[len(types) - len(names) :], strict=True)),
         rejects=list(read_rejects(folder)),
@@ -77,11 +79,21 @@ def remembered(out: Path, request: Request) -> Existing:
     """An empty corpus, with what still holds of the one that it replaces, and of the one whose recipe it follows."""
     theirs, ours = (request.config and _sides_in(request.config.parent)), _sides_in(out)
     summary = read_ours(out / SUMMARY) or {}
+    forgets = not summary or request.flags.get("exclude") == ""
     return Existing(
         sides=theirs.joined(ours) if theirs and ours else theirs or ours,
-        standing_exclusions=out / exclusions.FILE if summary and request.flags.get("exclude") != "" else None,
+        standing_exclusions=None if forgets else out / exclusions.FILE,
+        unlisted_exclusions=[] if forgets else _unlisted_exclusions(out, summary),
         known_prefixes=_prefixes(summary),
     )
+
+
+def _unlisted_exclusions(folder: Path, summary: Summary) -> list[str]:
+    """Version 0.1.0 kept those of an append only among its rejects."""
+    if "inputs" in summary or not summary.get("appended"):
+        return []
+    listed = set(read_lines(folder / exclusions.FILE)) if (folder / exclusions.FILE).exists() else set()
+    return [each["id"] for each in read_rejects(folder) if each["reason"] == "excluded" and each["id"] not in listed]
 
 
 def _prefixes(summary: Summary) -> frozenset[str]:

@@ -36,7 +36,8 @@ def outgoing(folder: Path, summary: Summary, scratch: Path) -> Outgoing:
         name: folder / name for name in summary["files"] if name not in (*_STAYING, CARD, SUMMARY)
     }
     settings = read_saved_options(folder)
-    others["recipe.yaml"] = _recipe(read_text(folder / "recipe.yaml")).encode()
+    has_excluded = any("excluded" in split["reasons"] for split in summary["splits"].values())
+    others["recipe.yaml"] = _recipe(read_text(folder / "recipe.yaml"), has_excluded).encode()
     if "sides.arrow" in others:
         sides = tables.load(folder / "sides.arrow")
         others["sides.arrow"] = path = scratch / "sides.arrow"
@@ -56,10 +57,10 @@ def outgoing(folder: Path, summary: Summary, scratch: Path) -> Outgoing:
     return Outgoing(pushed, card.without_conditions(text), others)
 
 
-def _recipe(text: str) -> str:
+def _recipe(text: str, has_excluded: bool) -> str:
     """Without the settings that tell which rows were left out. `withheld` names them, to be asked for again."""
     recipe: dict[str, Any] = yaml.safe_load(text)
-    withheld = set(recipe.pop("withheld", None) or ())
+    withheld = set(recipe.pop("withheld", None) or ()) | ({"exclude"} if has_excluded else set())
     for part in (recipe, *(recipe.get("inputs") or ())):
         withheld |= {name for name in card.WITHHELD if part.get(name)}
         for name in card.PRIVATE:

@@ -1,6 +1,7 @@
 """`hfspeech prepare`: from manifests to a corpus folder. docs/architecture.md follows it step by step."""
 
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any, Unpack
 
 from hfspeech import collector
@@ -68,6 +69,8 @@ def prepare(
 
 def _prepare(request: Request, workspace: Workspace, pool: Pool, overwrite: bool, discard_appended: bool) -> Summary:
     request.require_withheld(request.config)
+    if overwrite and (workspace.out / "recipe.yaml").exists():
+        request.require_withheld(workspace.out / "recipe.yaml")
     recipe = _checked(request.resolve())
     for line in recipe.model.lines:
         tell(line)
@@ -81,14 +84,18 @@ def _prepare(request: Request, workspace: Workspace, pool: Pool, overwrite: bool
     elif previous and (finished := already_built(previous, recipe, plan, workspace, pool)):
         return finished
     elif previous and previous.get("appended"):  # rows can be read that could not, and the appended ones must stay
-        return _append(request, workspace, pool)
+        return _append(request, workspace, pool, plan.stamps)
     return _build(recipe, plan, workspace, pool, None)
 
 
-def _append(request: Request, workspace: Workspace, pool: Pool) -> Summary:
+def _append(request: Request, workspace: Workspace, pool: Pool, stamps: str | None = None) -> Summary:
+    """`stamps` are given if this is the command that built the corpus, whose audio files now have those."""
     corpus = open_corpus(workspace.out)
+    if stamps:
+        corpus = replace(corpus, summary=corpus.summary | {"stamps": stamps})
     request = request.appending_to(corpus.folder)
-    plan = make_plan(corpus.fitted(_checked(request.resolve())).rows, workspace.plan, pool, corpus.existing)
+    rows = replace(corpus.fitted(_checked(request.resolve())).rows, restores=bool(stamps))
+    plan = make_plan(rows, workspace.plan, pool, corpus.existing)
     holdings = plan.holdings if plan.new_shards else corpus.holdings
     return _build(corpus.fitted(request.resolve(holdings)), plan, workspace, pool, corpus)
 

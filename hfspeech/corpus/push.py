@@ -177,7 +177,7 @@ def _refuse_publishing(repo: Repo, public: bool) -> None:
 
 
 def _refuse_undoing(repo_id: str, there: Summary, summary: Summary, loses_shards: bool) -> None:
-    """A corpus may replace one that it was made from, or an unrelated one to which nothing was appended."""
+    """A corpus may replace one that it was made from, or an unrelated one whose appends and exclusions it has."""
     theirs, ours, build = builds(there), builds(summary), there["build"]
     # Counted, since a build comes round again when the rows that were appended to it are taken out.
     if build == summary["build"] or ours.count(build) >= theirs.count(build):
@@ -188,12 +188,18 @@ def _refuse_undoing(repo_id: str, there: Summary, summary: Summary, loses_shards
         cause = (
             f"holds {there['appended']:,} appended rows, and this corpus was not made from it, so they could be lost"
         )
+    elif _excluded(there) > _excluded(summary):
+        cause = f"leaves out {_excluded(there):,} rows by --exclude, and this corpus fewer, so they could come back"
     else:
         return
     raise HfspeechError(
         f"The corpus in {repo_id} {cause}. Nothing was uploaded. Run `hf download {repo_id} --repo-type dataset "
         "--local-dir NEW`, append your inputs to NEW and push that; or pass --force to replace the repo's corpus."
     )
+
+
+def _excluded(summary: Summary) -> int:
+    return sum(split["reasons"].get("excluded", 0) for split in summary["splits"].values())
 
 
 def _refuse_losing_edits(dataset: Repo, there: Summary | None, text: str, summary: Summary, folder: Path) -> None:

@@ -42,11 +42,11 @@ def check_losses(previous: Summary, recipe: Recipe, plan: Plan, out: Path, disca
 def has_stored_audio(previous: Summary, plan: Plan, out: Path) -> bool:
     """Whether the plan has every clip that the command stored, so that building again loses nothing."""
     rows = _stored(previous, out)
-    return bool(_is_given(rows, plan)[~_was_appended(rows, previous)].all())
+    return bool(_is_given(rows, plan)[0][~_was_appended(rows, previous)].all())
 
 
 def _require_appended_rows(previous: Summary, plan: Plan, out: Path) -> None:
-    """An input counts as given again if half of its rows are, as some may have been taken out of it on purpose."""
+    """A row whose audio has changed goes by its id, provided that half of its input's rows have not."""
     try:
         rows = _stored(previous, out)
     except HfspeechError as error:
@@ -54,19 +54,17 @@ def _require_appended_rows(previous: Summary, plan: Plan, out: Path) -> None:
             f"{error} So it cannot be told whether the rows appended to {out} are given again. If they are, or may be "
             "lost, pass --discard-appended."
         ) from None
-    inputs, is_given = rows[ROW_INPUT].fill_null(-1).to_numpy(), _is_given(rows, plan)
-    is_appended, is_refused = _was_appended(rows, previous), np.zeros(len(rows), bool)
+    inputs, (is_given, has_id) = rows[ROW_INPUT].fill_null(-1).to_numpy(), _is_given(rows, plan)
+    is_appended = _was_appended(rows, previous)
     for number in np.unique(inputs[is_appended]):
-        is_refused |= (inputs == number) & (is_given[inputs == number].mean() < 0.5)
+        is_given |= (inputs == number) & has_id & (is_given[inputs == number].mean() >= 0.5)
     if (unmarked := previous["appended"] - is_appended.sum()) > 0:  # version 0.1.0 recorded only how many there are
-        is_refused |= (inputs < 0) & (((inputs < 0) & ~is_given).sum() >= unmarked / 2)
-    if len(lost := rows.filter(is_refused & ~is_given)):
+        is_appended |= (inputs < 0) & (((inputs < 0) & ~is_given).sum() >= unmarked / 2)
+    if len(lost := rows.filter(is_appended & ~is_given)):
         raise HfspeechError(
             f"--overwrite would lose {len(lost):,} rows that were appended to {out}, such as {lost['id'][0]}. "
             "Give their inputs too, or pass --discard-appended to lose them."
         )
-    if len(lost := rows.filter(is_appended & ~is_given)):
-        warn(f"{len(lost):,} appended rows, such as {lost['id'][0]}, are no longer in their input, and are not kept.")
 
 
 def _stored(summary: Summary, out: Path) -> pa.Table:
@@ -84,13 +82,13 @@ def _planned(plan: Plan, *, with_clips: bool) -> pa.Table:
     return pa.concat_tables(tables.conform(with_keys(batch) if with_clips else batch, _PLANNED) for batch in batches)
 
 
-def _is_given(rows: pa.Table, plan: Plan) -> np.ndarray:
-    """By its clip. A row without one goes by its id, less any prefix."""
+def _is_given(rows: pa.Table, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+    """Whether the plan has each row's clip, and its id, less any prefix. A row without a clip goes by its id."""
     planned = _planned(plan, with_clips=True)
     names = pa.chunked_array([*planned["id"].chunks, *planned[FORMER_ID].chunks])
     by_id = pc.is_in(_last_parts(rows["id"]), _last_parts(names).combine_chunks())
     by_clip = pc.is_in(rows[CLIP], planned[CLIP].combine_chunks())
-    return pc.if_else(rows[CLIP].is_null(), by_id, by_clip).to_numpy()
+    return pc.if_else(rows[CLIP].is_null(), by_id, by_clip).to_numpy(), by_id.to_numpy()
 
 
 def _last_parts(ids: pa.ChunkedArray) -> pa.ChunkedArray:

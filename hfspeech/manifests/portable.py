@@ -23,13 +23,13 @@ _URL = re.compile(r"^\w[\w+]*://(?:[^/]*@)?([^?#]*).*", re.DOTALL)
 _HOMES = ("/home", "/Users")
 
 
-def _is_private(values: pa.Array) -> pa.Array:
+def is_private(values: pa.Array) -> pa.Array:
     return pc.match_substring_regex(values, _PRIVATE).fill_null(False)
 
 
 def last_parts(values: pa.Array) -> pa.Array:
     """A local path's last part, as for a model's folder. Other values stay."""
-    if not pc.any(mask := _is_private(values)).as_py():
+    if not pc.any(mask := is_private(values)).as_py():
         return values
     return pc.replace_with_mask(values, mask, pa.array(_split(path)[1] for path in values.filter(mask).to_pylist()))
 
@@ -45,7 +45,7 @@ class PortableNames:
 
     def of_values(self, values: pa.Array, root: Path | None) -> pa.Array:
         """For ids and speakers, most of which are no paths."""
-        return self._replaced(values, _is_private(values), root)
+        return self._replaced(values, is_private(values), root)
 
     def of_paths(self, written: pa.Array, root: Path | None) -> pa.Array:
         mask = pc.match_substring_regex(written, OUTSIDE).fill_null(False)

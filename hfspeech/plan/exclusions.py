@@ -44,11 +44,12 @@ class Exclusions:
     spared: set[Entry] = field(default_factory=set)  # whose id another split has too
 
     @classmethod
-    def read(cls, paths: list[str], standing: Path | None, *, appends: bool) -> "Exclusions":
+    def read(cls, paths: list[str], standing: Path | None, unlisted: list[str], *, appends: bool) -> "Exclusions":
         """Of the list `standing`, only what appends have added counts."""
         entries = [entry for path in paths for entry in _read(path)]
         entries = [replace(entry, is_standing=True) if appends and entry.is_new else entry for entry in entries]
         earlier = _read(standing) if standing and standing.exists() else []
+        earlier += [Entry(name, is_standing=True, is_new=False) for name in unlisted]
         places = {entry.id: entry.place for entry in (*earlier, *entries) if entry.place}
         return cls(list(dict.fromkeys([*entries, *(entry for entry in earlier if entry.is_standing)])), places)
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hfspeech import tables
 from hfspeech.errors import RowError, warn
 from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.manifests.split_names import held_out_split_in
@@ -17,7 +19,7 @@ from hfspeech.plan.identity import Naming, name_of
 from hfspeech.plan.perturbing import originals
 from hfspeech.plan.reading import Spool
 from hfspeech.plan.rows import RowRecipe
-from hfspeech.plan.spool import Chunk, gather, is_sound, losing, rewrite_with
+from hfspeech.plan.spool import DETAIL, REASON, Chunk, gather, is_sound, losing, rewrite_with
 from hfspeech.plan.stored import Existing
 from hfspeech.progress import tell
 from hfspeech.splits import Role
@@ -29,6 +31,7 @@ _FAULTS = {
         "duplicate_id", "the corpus has other audio under this id; to replace it, build the corpus with --overwrite"
     ),
 }
+_STORED_SPLIT = "@stored_split"
 _NAMES = pa.schema(dict.fromkeys(("id", FORMER_ID, "source"), pa.string()))
 
 
@@ -78,6 +81,8 @@ def set_stored_aside(
             opposite = known.match(own, _opposite_of(split, stored, existing, roles), prefixes)
             is_taken = _has_ids(homes[split], known.prefixed(found[split].rows["id"], naming.prefix))
             cases = [found[split].is_stored, opposite.is_stored, is_taken]
+            if recipe.where or recipe.inputs[position].where:
+                spool.repeats += _repeats(own, found[split])
             rewrite_with(own, np.select(cases, [_HAS_IT, _OTHER_SIDE, _ID_TAKEN], _NEW), _sifted, cuts_audio=True)
             _warn_of_new_texts(found[split])
     return recognised
@@ -110,6 +115,14 @@ def counts_without(existing: Existing, gone: set[int]) -> tuple[Counter[str], Co
         (added if is_copy else read)[split] -= 1
         reasons[split][reject["reason"]] -= 1
     return read, added, {split: +counts for split, counts in reasons.items()}
+
+
+def unlisted_reasons(existing: Existing) -> dict[str, Counter[str]]:
+    """By split, those of the rejects that a copy from the Hub only counts."""
+    reasons = {split: Counter(each["reasons"]) for split, each in existing.splits.items()}
+    for reject in existing.rejects:
+        reasons[reject["split"]][reject["reason"]] -= 1
+    return {split: +counts for split, counts in reasons.items()}
 
 
 def _split_of(chunk: Chunk) -> str:
@@ -160,6 +173,30 @@ def _speaker_prefix(found: known.Match, existing: Existing) -> str | None:
         if pc.any(pc.equal(known.prefixed(found.rows["speaker"], prefix), found.twins["speaker"])).as_py():
             return prefix
     return found.prefix
+
+
+def _repeats(chunks: list[Chunk], found: known.Match) -> Iterator[Chunk]:
+    """The manifest may say other things of them by now, such as that consent was withdrawn."""
+    start = 0
+    for chunk in chunks:
+        table = chunk.load(with_audio=True)
+        twins, start = found.twins.slice(start, len(table)), start + len(table)
+        named = tables.put(
+            table, id=originals(twins["id"]), speaker=twins["speaker"], **{_STORED_SPLIT: twins["split"]}
+        )
+        repeat = replace(chunk, path=chunk.path.with_name(f"{chunk.path.name}-repeats"))
+        repeat.save(named.filter(twins["id"].is_valid().to_numpy() & is_sound(table)))
+        yield repeat
+
+
+def lose_unselected(stored: list[Chunk], repeats: list[Chunk]) -> None:
+    """Take out the stored rows that an input gives again, and that fail a condition there."""
+    rows = gather(repeats, pa.schema(dict.fromkeys(("id", _STORED_SPLIT, REASON, DETAIL), pa.string())))
+    failed = {(row[_STORED_SPLIT], row["id"]): row for row in rows.filter(~is_sound(rows)).to_pylist()}
+    for chunk in stored if failed else ():
+        table = chunk.load()
+        found = (failed.get((chunk.split, name)) for name in originals(table["id"]).to_pylist())
+        chunk.save(losing(table, {at: RowError(row[REASON], row[DETAIL]) for at, row in enumerate(found) if row}))
 
 
 def _sifted(table: pa.Table, cases: np.ndarray) -> pa.Table:

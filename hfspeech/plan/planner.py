@@ -17,6 +17,7 @@ from hfspeech import tables
 from hfspeech.columns import ROW_CORPUS, ROW_INPUT, ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests.fields import WRITTEN_PATH
+from hfspeech.manifests.portable import is_private
 from hfspeech.manifests.rows import carried_name
 from hfspeech.plan import identity, joining, known, phones, selection, sizing, splitting
 from hfspeech.plan.exclusions import Exclusions
@@ -54,6 +55,7 @@ class Plan:
     added: Counter[str] = field(default_factory=Counter)
     earlier_reasons: dict[str, Counter[str]] = field(default_factory=dict)  # of the corpus's rejects that still stand
     superseded: set[int] = field(default_factory=set)  # the positions of its others
+    unlisted: dict[str, Counter[str]] = field(default_factory=dict)  # of those, the ones that may be read again unseen
     seconds: float = 0.0  # an estimate
     digest: str = ""  # of the rows as the manifests have them, and of those that the command excludes
     stamps: str = ""  # of their files' places, sizes and times
@@ -88,6 +90,7 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing = 
     absent = [name for name in recipe.keep_columns if carried_name(name) not in spool.schema.names]
     if absent and recipe.inputs:
         raise HfspeechError(f"--keep-columns: no manifest has {absent[0]!r} beyond the fields that are always kept.")
+    _warn_of_kept_paths(spool, recipe)
     if recipe.shares or stored:
         _add_keys(spool, pool)
     plan = _join(spool, stored, recipe, existing)
@@ -99,6 +102,7 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing = 
     _exclude(plan, [*stored, *spool.chunks], recipe)
     plan.digest = xxhash.xxh3_128_hexdigest("\n".join([digest, *plan.exclusions.taken_by_command]).encode())
     selection.select_by_condition(spool, plan.roles, recipe, pool)
+    joining.lose_unselected(stored, spool.repeats)
 
     training, stored_training = (
         [chunk for chunk in chunks if plan.roles[chunk.split] is Role.TRAINING] for chunks in (spool.chunks, stored)
@@ -108,7 +112,8 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing = 
         plan.sides = splitting.carve(training, recipe, existing.sides)
         plan.roles |= dict.fromkeys(carved, Role.HELD_OUT)
     elif stored and existing.sides:
-        plan.sides = splitting.keep_held_out(training, existing.sides) if training else existing.sides
+        carved = list(existing.sides.shares) if recipe.restores else []
+        plan.sides = splitting.keep_held_out(training, existing.sides, recipe.restores) if training else existing.sides
     selection.select_by_quota(training, stored_training, recipe, pool)
 
     spool.sizer.calibrate(pool)
@@ -120,6 +125,14 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing = 
     _cut(plan, spool, stored, recipe, carved, folder)
     plan.exclusions.warn_of_unmatched()
     return plan
+
+
+def _warn_of_kept_paths(spool: Spool, recipe: RowRecipe) -> None:
+    for name in recipe.keep_columns:
+        firsts = (tables.values(chunk.load()[:1], carried_name(name)) for chunk in spool.chunks)
+        texts = pa.array([cell for cells in firsts for cell in cells if isinstance(cell, str)], pa.string())
+        if pc.any(is_private(texts)).as_py():
+            warn(f"--keep-columns {name} holds local paths. They are stored as they are, and push would publish them.")
 
 
 def _add_keys(spool: Spool, pool: Pool) -> None:
@@ -159,6 +172,7 @@ def _join(spool: Spool, stored: list[Chunk], recipe: RowRecipe, existing: Existi
         added=added,
         earlier_reasons=reasons,
         superseded=superseded,
+        unlisted=joining.unlisted_reasons(existing) if recognised.inputs else {},
     )
 
 
@@ -202,7 +216,9 @@ def _names_to_carve(recipe: RowRecipe, spool: Spool, existing: Existing) -> list
 
 def _exclude(plan: Plan, chunks: list[Chunk], recipe: RowRecipe) -> None:
     existing = plan.existing
-    plan.exclusions = Exclusions.read(recipe.exclude, existing.standing_exclusions, appends=recipe.appends)
+    plan.exclusions = Exclusions.read(
+        recipe.exclude, existing.standing_exclusions, existing.unlisted_exclusions, appends=recipe.appends
+    )
     # A split that is neither repeats the others' rows, and a carved one's rows were training rows.
     given = {split for split, role in plan.roles.items() if role is not Role.NEITHER and split not in existing.carved}
     apart = {split: given - {split} if split in given else set() for split in plan.roles}

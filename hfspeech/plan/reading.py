@@ -35,6 +35,7 @@ class Spool:
     schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
     sizer: Sizer = field(default_factory=Sizer)
     files: list[Path] = field(default_factory=list)  # the manifests
+    repeats: list[Chunk] = field(default_factory=list)  # rows that the corpus has, each under its id there
     recorded_roles: dict[str, Role] = field(default_factory=dict)  # of the splits of inputs that are corpora
     has_language: bool = False
     filled: set[str] = field(default_factory=set)  # the columns of phones and times that hold anything

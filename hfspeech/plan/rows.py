@@ -45,6 +45,7 @@ class RowRecipe:
     max_hours: float | None
     speeds: list[float]
     training_flags: list[str]  # those given that act on training rows only
+    restores: bool = False  # it appends the corpus's first inputs again, whose carved rows may return to their side
 
     @property
     def selects(self) -> bool:

@@ -36,7 +36,7 @@ def select_by_condition(spool: Spool, roles: dict[str, Role], recipe: RowRecipe,
     for position, entry in enumerate(recipe.inputs):
         for condition in [*recipe.where, *entry.where]:
             column = _column_for(condition, spool, position, recipe)
-            own = _subject_to(condition, column, spool.chunks_of(position), roles)
+            own = _subject_to(condition, column, _with_repeats(spool, position), roles)
             if own and column is None:
                 raise _no_such_field(condition, spool, position, recipe)
             if column == _SECONDS:
@@ -45,6 +45,10 @@ def select_by_condition(spool: Spool, roles: dict[str, Role], recipe: RowRecipe,
                 codes = tuple((language_code(text) or text, None) for text, _ in condition.values)
                 condition = replace(condition, values=codes)
             rewrite(own, _meeting(condition, column or ""))
+
+
+def _with_repeats(spool: Spool, position: int) -> list[Chunk]:
+    return [chunk for chunk in (*spool.chunks, *spool.repeats) if chunk.input == position]
 
 
 def _subject_to(condition: Condition, column: str | None, chunks: list[Chunk], roles: dict[str, Role]) -> list[Chunk]:
@@ -89,7 +93,7 @@ def _column_for(condition: Condition, spool: Spool, position: int, recipe: RowRe
     ):
         return column
     column = carried_name(carried_fields(recipe)[wanted])
-    return column if any(column in chunk.load().column_names for chunk in spool.chunks_of(position)) else None
+    return column if any(column in chunk.load().column_names for chunk in _with_repeats(spool, position)) else None
 
 
 def _no_such_field(condition: Condition, spool: Spool, position: int, recipe: RowRecipe) -> HfspeechError:

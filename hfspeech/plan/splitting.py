@@ -64,13 +64,14 @@ def carve(chunks: list[Chunk], recipe: RowRecipe, remembered: Sides | None) -> S
     return memory.with_rows(rows.keys, chosen, chosen_by)
 
 
-def keep_held_out(chunks: list[Chunk], memory: Sides) -> Sides:
+def keep_held_out(chunks: list[Chunk], memory: Sides, restores: bool) -> Sides:
     """For training rows that are appended: lose those of a group that was carved out, and remember the others."""
     table = _gathered(chunks, 0)
     keys = _keys(table)
     sides, by, memory, _ = _recall(table, keys, memory)
     is_lost = (sides >= 0) | (sides == _CLASH)
-    rewrite_with(chunks, np.stack([np.where(is_lost, _CLASH, TRAINING), keys.recording], axis=1), _marked)
+    marks = np.where(is_lost, sides if restores else _CLASH, TRAINING)
+    rewrite_with(chunks, np.stack([marks, keys.recording], axis=1), _marked)
     usual = np.bincount(memory.table["by"].to_numpy(), minlength=1).argmax()
     joins = is_sound(table) & ~is_lost
     return memory.with_rows(keys.take(joins), np.full(joins.sum(), TRAINING), np.where(by < 0, usual, by)[joins])

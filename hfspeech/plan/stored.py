@@ -42,6 +42,7 @@ class Existing:
 
     sides: Sides | None = None
     standing_exclusions: Path | None = None  # a list, whose ids that were added by an append hold for a rebuild too
+    unlisted_exclusions: list[str] = field(default_factory=list)  # the ids that are to be added to that list
     known_prefixes: frozenset[str] = frozenset()
     shards: list[Shard] = field(default_factory=list)
     splits: dict[str, dict[str, Any]] = field(default_factory=dict)  # the summary's figures

@@ -93,9 +93,10 @@ class Request:
         given = self.recipe | self.flags
         names = {*given, *(name for entry in given.get("inputs", ()) for name in entry)}
         if lacking := [flag(name) for name in (withheld_from(config) if config else ()) if name not in names]:
+            empty = " ".join(f"{name} ''" for name in lacking)
             raise HfspeechError(
                 f"{config} is from a corpus that was built with {' and '.join(lacking)}, which the Hub is not told. "
-                f"Give {'them' if lacking[1:] else 'it'} again, or pass {lacking[0]} '' to do without."
+                f"Give {'them' if lacking[1:] else 'it'} again, or pass {empty} to do without."
             )
 
     def resolve(self, holdings: Holdings = Holdings()) -> Recipe:  # noqa: B008 - it is frozen
