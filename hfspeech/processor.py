@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer, BatchFeature, ProcessorMixin
 
+from hfspeech import hub
 from hfspeech.added.registry import added_stages, normalizing, with_conditioning
 from hfspeech.audio.decode import Clip
 from hfspeech.auto import registered
 from hfspeech.columns import DURATION_LABELS
-from hfspeech.errors import HfspeechError, first_line
+from hfspeech.errors import HfspeechError
 from hfspeech.features import codec_files
 from hfspeech.features.cmvn import Cmvn, check_width
 from hfspeech.features.extractor import SpeechFeatureExtractor, as_waveforms, extractor_for, front_end_of
@@ -197,22 +197,18 @@ def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
     >>> load_processor("corpus8k").feature_extractor.sampling_rate
     8000
     """
-    folder = Path(name)
-    causes = []
-    for repo_type in () if folder.is_dir() else ("model", "dataset"):
-        try:
-            small_files = ["*.json", "*.txt", "spm*.model", codec_files.COPIED_WEIGHTS]
-            folder = Path(snapshot_download(str(name), repo_type=repo_type, allow_patterns=small_files, **hub_options))
-        except (OSError, ValueError) as error:
-            causes.append(first_line(error))
-        if (folder / "processor_config.json").is_file():
-            break
-    config = folder / "processor_config.json"
     classes = {kind.__name__: kind for kind in (SpeechProcessor, UnlabelledSpeechProcessor)}
-    saved_class = our_processor_config(folder).get("processor_class") if config.is_file() else None
-    if saved_class not in classes:
-        raise HfspeechError(
-            f"Found no hfspeech processor in {name}{f' ({causes[-1]})' if causes else ''}. "
-            "Give a corpus folder or the name that it was pushed to; for a private repo, run `hf auth login`."
-        )
-    return classes[saved_class].from_pretrained(folder)
+    small_files, cause = ["*.json", "*.txt", "spm*.model", codec_files.COPIED_WEIGHTS], ""
+    for repo_type in ("model", "dataset"):
+        try:
+            with hub.loading("processor", str(name), "me/corpus"):
+                folder = hub.fetch_files(str(name), small_files, repo_type, **hub_options)
+        except HfspeechError as error:
+            folder, cause = None, f" {error}"
+        if folder and (folder / "processor_config.json").is_file():
+            if kind := classes.get(our_processor_config(folder).get("processor_class", "")):
+                return kind.from_pretrained(folder)
+            break
+    raise HfspeechError(
+        f"Found no hfspeech processor in {name}.{cause or ' Give a corpus folder or the name that it was pushed to.'}"
+    )

@@ -77,7 +77,9 @@ def push(hub, tmp_path, monkeypatch):
     """`hfspeech.push` in this process, which can reach only the stand-in and never sleeps."""
     import huggingface_hub.constants
 
-    from hfspeech.corpus.hub_errors import httpx
+    from hfspeech.hub import http_library
+
+    httpx = http_library()
 
     def send(client, request, **options):
         if not str(request.url).startswith(f"{hub.url}/"):

@@ -44,11 +44,11 @@ def test_a_mirror_that_lists_no_trees_gives_every_small_file_and_no_weights(hub,
 
 def test_a_vocabulary_that_fails_to_download_is_not_taken_for_none(hub, load):
     hub.faults += [("/vocab.json", 500)] * 50
-    assert f"Cannot find the model {NAME!r}" in load()["error"]
+    assert f"Cannot load the model {NAME!r}" in load()["error"]
 
 
 def test_offline_mode_uses_what_was_downloaded(load):
-    assert "Cannot find the model" in load(HF_HUB_OFFLINE="1")["error"]
+    assert "Cannot load the model" in load(HF_HUB_OFFLINE="1")["error"]
     assert load() == WHOLE
     assert load(HF_HUB_OFFLINE="1") == WHOLE
 
@@ -64,6 +64,6 @@ def test_a_hub_that_is_down_gives_what_was_downloaded_with_a_warning(hub, load, 
 
 
 def test_a_repo_that_is_absent_or_holds_no_model_is_named(hub, load):
-    assert "Cannot find the model 'me/absent' (404" in load("me/absent")["error"]
+    assert "Cannot load the model 'me/absent': 404" in load("me/absent")["error"]
     hub.repos["model", NAME]["files"] = {"README.md": b""}
     assert f"{NAME} has no config.json" in load()["error"]

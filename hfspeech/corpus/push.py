@@ -10,7 +10,8 @@ from huggingface_hub import HfApi, RepoCard, get_token
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import get_session, hf_raise_for_status, validate_repo_id
 
-from hfspeech.corpus import card, hub_errors, remote_cards
+from hfspeech import hub
+from hfspeech.corpus import card, remote_cards
 from hfspeech.corpus.folder import OTHER_FILES, PROCESSOR_FILES, finished_summary
 from hfspeech.corpus.outgoing import Content, Outgoing, outgoing
 from hfspeech.corpus.remote import Changes, Journal, Repo
@@ -46,25 +47,20 @@ def push(corpus: PathLike, repo_id: str, *, public: bool = False, token: str | N
     except HFValidationError:
         raise HfspeechError(f"{repo_id!r} is not a repo's name. Write OWNER/NAME.") from None
     if not (token or get_token()):
-        raise HfspeechError(f"No Hugging Face token was found. {hub_errors.LOG_IN}")
+        raise HfspeechError(f"No Hugging Face token was found. {hub.LOG_IN}")
     api = HfApi(token=token)
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            corpus_to_send = outgoing(folder, summary, Path(scratch))
-            if "/" not in repo_id:  # the Hub supplies the owner
-                made = hub_errors.retrier()(
-                    api.create_repo, repo_id, repo_type="dataset", private=not public, exist_ok=True
-                )
-                repo_id = made.repo_id
-            _push(api, folder, corpus_to_send, repo_id, public=public, force=force)
-    except hub_errors.FAILURES as error:
-        raise hub_errors.explain(error, repo_id) from None
+    with hub.pushing(repo_id), tempfile.TemporaryDirectory() as scratch:
+        corpus_to_send = outgoing(folder, summary, Path(scratch))
+        if "/" not in repo_id:  # the Hub supplies the owner
+            made = hub.retried(api.create_repo, repo_id, repo_type="dataset", private=not public, exist_ok=True)
+            repo_id = made.repo_id
+        _push(api, folder, corpus_to_send, repo_id, public=public, force=force)
     return repo_id
 
 
 def _push(api: HfApi, folder: Path, corpus: Outgoing, repo_id: str, *, public: bool, force: bool) -> None:
     dataset_card = corpus.card.replace(card.LOCAL_NAME, f'name = "{repo_id}"')
-    hub_errors.retrier()(_validate, api, dataset_card, folder)
+    hub.retried(_validate, api, dataset_card, folder)
     dataset, model = Repo(api, repo_id, "dataset"), Repo(api, repo_id, "model")
     for repo in (dataset, model):
         _refuse_publishing(repo, public)

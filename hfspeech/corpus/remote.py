@@ -12,7 +12,7 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile
 from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
-from hfspeech.corpus import hub_errors
+from hfspeech import hub
 from hfspeech.corpus.folder import PROCESSOR_FILES
 from hfspeech.corpus.outgoing import Content
 from hfspeech.corpus.summary import CARD, GENERATOR, JOURNAL, SUMMARY, Summary, read_ours
@@ -55,7 +55,7 @@ class Repo:
 
     def __init__(self, api: HfApi, repo_id: str, repo_type: str) -> None:
         self.api, self.id, self.type = api, repo_id, repo_type
-        self._head, self.is_public, self.files = hub_errors.retrier()(self._look)
+        self._head, self.is_public, self.files = hub.retried(self._look)
         self._touched = {_THE_HUBS_OWN}
         self.card = read_bytes(self.download(CARD)).decode("utf-8-sig", "replace") if CARD in self.files else None
 
@@ -69,7 +69,7 @@ class Repo:
 
     def download(self, name: str) -> Path:
         fetch = self.api.hf_hub_download
-        return Path(str(hub_errors.retrier()(fetch, self.id, name, repo_type=self.type, revision=self._head)))
+        return Path(str(hub.retried(fetch, self.id, name, repo_type=self.type, revision=self._head)))
 
     def _read_ours(self, name: str) -> dict[str, Any] | None:
         return read_ours(self.download(name)) if name in self.files else None
@@ -101,14 +101,14 @@ class Repo:
 
     def create(self, *, public: bool) -> None:
         """Also for a repo that exists, since that shows whether the token may write."""
-        hub_errors.retrier()(self.api.create_repo, self.id, repo_type=self.type, private=not public, exist_ok=True)
+        hub.retried(self.api.create_repo, self.id, repo_type=self.type, private=not public, exist_ok=True)
         self._catch_up({}, ())
 
     def commit(self, files: Mapping[str, Content], removed: Collection[str] = ()) -> None:
         """One commit, which the Hub refuses if someone else has made one since we looked."""
         self._touched |= {*files, *removed}
         try:
-            self._head = hub_errors.retrier()(self._commit, files, removed)
+            self._head = hub.retried(self._commit, files, removed)
         except HfHubHTTPError as error:
             if error.response.status_code != HTTPStatus.PRECONDITION_FAILED:
                 raise
@@ -126,7 +126,7 @@ class Repo:
 
     def _catch_up(self, files: Mapping[str, Content], removed: Collection[str]) -> None:
         """Go on from the repo's newest commit, if it has these changes and none but ours."""
-        self._head, self.is_public, now = hub_errors.retrier()(self._look)
+        self._head, self.is_public, now = hub.retried(self._look)
         before, after = (
             {name: file.blob_id for name, file in listing.items() if name not in self._touched}
             for listing in (self.files, now)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hfspeech.errors import HfspeechError, first_line, import_extra, warn
+from hfspeech import hub
+from hfspeech.errors import HfspeechError, import_extra, warn
 from hfspeech.features.codec_files import COPIED_CONFIG, VARIANT, holds_copy, local_files
 from hfspeech.files import expanded
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel
 
 _CODEBOOK_COUNT = {"mimi": "num_quantizers", "encodec": "num_quantizers", "dac": "n_codebooks"}  # in each config
+_EXAMPLE = "kyutai/mimi"
 _LOCK = threading.Lock()  # torch's thread count is process-wide, and threads must not each load a model
 
 
@@ -89,48 +91,30 @@ def _encode(model: "PreTrainedModel", samples: np.ndarray, codebooks: int) -> np
 def _config(name: str) -> "PreTrainedConfig":
     from transformers import AutoConfig
 
-    try:
-        source = Path(name, COPIED_CONFIG) if holds_copy(name) else name
-        return AutoConfig.from_pretrained(source, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise _unloadable(name, error) from None
+    with hub.loading("codec", name, _EXAMPLE):
+        return hub.pretrained(AutoConfig, Path(name, COPIED_CONFIG) if holds_copy(name) else name)
 
 
 @functools.lru_cache(maxsize=1)
 def _load(name: str, *cache_key: int) -> "PreTrainedModel":
     """`cache_key` is the process, as a parent's copy on a GPU is no use to its fork, and the times of local files."""
     import torch
-    from safetensors import SafetensorError
     from transformers import AutoModel
-    from transformers.utils import logging
 
-    had_bars = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()  # every worker would draw one across ours
-    try:
-        model, report = AutoModel.from_pretrained(
+    with hub.loading("codec", name, _EXAMPLE), hub.quietly():
+        model, report = hub.pretrained(
+            AutoModel,
             name,
             config=_config(name),
             variant=VARIANT if holds_copy(name) else None,
             dtype=torch.float32,
             use_safetensors=True,
-            trust_remote_code=False,
             output_loading_info=True,
         )
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise _unloadable(name, error) from None
-    finally:
-        if had_bars:
-            logging.enable_progress_bar()
     if report["missing_keys"]:  # transformers would fill them with random numbers
         raise HfspeechError(f"The codec {name} lacks weights such as {min(report['missing_keys'])}. Save it again.")
-    if torch.cuda.is_available():
-        try:
-            return model.to("cuda")
-        except RuntimeError as error:  # it is full, or the parent had used it before forking
-            warn(f"The codec runs on the CPU, as this process cannot use the GPU: {error}")
-    return model.to("cpu")
-
-
-def _unloadable(name: str, error: Exception) -> HfspeechError:
-    cause = first_line(error)
-    return HfspeechError(f"Cannot load the codec {name!r}: {cause} Give a folder, or a name such as kyutai/mimi.")
+    try:
+        return model.to(hub.choose_device(None))
+    except RuntimeError as error:  # it is full, or the parent had used it before forking
+        warn(f"The codec runs on the CPU, as this process cannot use the GPU: {error}")
+        return model.to("cpu")

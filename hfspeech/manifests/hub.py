@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import datasets
 
-from hfspeech.manifests.hub_errors import PREFIX, explained
+from hfspeech.hub import DATASETS, reading_dataset
 from hfspeech.manifests.hub_sources import FolderSplit, ParquetSplit, StreamedSplit, TarSplit
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.sources import Source
@@ -12,9 +12,9 @@ from hfspeech.manifests.sources import Source
 
 def hub_splits(address: str, options: ReadOptions) -> dict[str, Source]:
     """For `hf://datasets/OWNER/NAME[/CONFIG][@REVISION]`. Only its card and the names of its files are fetched."""
-    name, _, revision = address.removeprefix(PREFIX).strip("/").partition("@")
+    name, _, revision = address.removeprefix(DATASETS).strip("/").partition("@")
     parts = name.split("/", 2)
-    with explained(address):
+    with reading_dataset(address):
         builder = datasets.load_dataset_builder("/".join(parts[:2]), *parts[2:], revision=revision or None)
     kind = _kind_of_split(builder)
     return {str(split): kind(address, builder, str(split), options) for split in builder.config.data_files}
@@ -35,4 +35,4 @@ def _kind_of_split(
 
 
 def _is_in_repo(url: str, builder: datasets.DatasetBuilder) -> bool:
-    return url.startswith(f"{PREFIX}{builder.repo_id}@")
+    return url.startswith(f"{DATASETS}{builder.repo_id}@")

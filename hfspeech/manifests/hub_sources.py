@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 from huggingface_hub import HfFileSystem
 
 from hfspeech.errors import ManifestError
+from hfspeech.hub import DATASETS, reading_dataset
 from hfspeech.languages import language_in_name
 from hfspeech.manifests import embedded
 from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.formats import parquet, webdataset
-from hfspeech.manifests.hub_errors import PREFIX, explained
 from hfspeech.manifests.manifest import Manifest, ReadOptions, Record
 from hfspeech.manifests.sources import FileSource, Source, StreamSource, class_labels
 
@@ -50,20 +50,20 @@ class ParquetSplit(_HubSplit):
         """As the card declares them, or else as the first file does."""
         if features := self._builder.info.features:
             return list(features), class_labels(features)
-        with explained(self.place), contextlib.closing(self._opened("none")) as files:
+        with reading_dataset(self.place), contextlib.closing(self._opened("none")) as files:
             first = next(files)
             return first.schema_arrow.names, parquet.labels(first)
 
     def records(self) -> Iterator[Record]:
         batches = (batch for file in self._opened("readahead") for batch in parquet.batches(file))
-        with explained(self.place):
+        with reading_dataset(self.place):
             yield from embedded.records("dataset", batches, self._columns[1], self.manifest.options.columns)
 
     def field_names(self) -> list[str]:
         return self._columns[0]
 
     def skim(self, names: Collection[str]) -> Iterator[Fields]:
-        with explained(self.place):
+        with reading_dataset(self.place):
             for file in self._opened("none"):
                 yield from parquet.skim(file, names, self._columns[1])
 
@@ -72,7 +72,7 @@ class TarSplit(_HubSplit):
     format, knows_its_fields = "webdataset", False
 
     def records(self) -> Iterator[Record]:
-        with explained(self.place):
+        with reading_dataset(self.place):
             for url in self._files:
                 with HfFileSystem().open(url, "rb") as file:
                     file.read(1)  # so that a refusal is not blamed on the tar
@@ -91,7 +91,7 @@ class FolderSplit(_HubSplit):
     @functools.cached_property
     def _table_urls(self) -> dict[str, list[str]]:
         """Each split's. `datasets` lists none for `data/train` if the table lies above that folder."""
-        with explained(self.place):
+        with reading_dataset(self.place):
             return {
                 str(split): [url for url in files if posixpath.basename(url) in _METADATA] or _table_above(files)
                 for split, files in self._builder.config.data_files.items()
@@ -105,7 +105,7 @@ class FolderSplit(_HubSplit):
         for url in urls:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, posixpath.basename(url))
-                with explained(self.place):
+                with reading_dataset(self.place):
                     path.write_bytes(HfFileSystem().read_bytes(url))
                 yield url, FileSource(path, self.manifest.options)
 
@@ -128,7 +128,7 @@ class FolderSplit(_HubSplit):
         for source, record in records:
             if isinstance(record, dict):
                 url = record.pop("@url", None)
-                with explained(self.place):
+                with reading_dataset(self.place):
                     record["@audio"] = url and {"bytes": fetch(url), "path": posixpath.basename(url)}
             yield source, record
 
@@ -141,10 +141,10 @@ class FolderSplit(_HubSplit):
 
 def _table_above(files: list[str]) -> list[str]:
     """The metadata table in the nearest folder that holds all these files, if there is one."""
-    folder = posixpath.commonpath([posixpath.dirname(url).removeprefix(PREFIX) for url in files]) if files else ""
+    folder = posixpath.commonpath([posixpath.dirname(url).removeprefix(DATASETS) for url in files]) if files else ""
     while "/" in folder:  # OWNER/NAME is the top
         for name in _METADATA:
-            if HfFileSystem().isfile(url := f"{PREFIX}{folder}/{name}"):
+            if HfFileSystem().isfile(url := f"{DATASETS}{folder}/{name}"):
                 return [url]
         folder = posixpath.dirname(folder)
     return []
@@ -163,17 +163,17 @@ class StreamedSplit(_HubSplit):
         return StreamSource(builder.as_streaming_dataset(self._split), self.manifest.options)
 
     def records(self) -> Iterator[Record]:
-        with explained(self.place):
+        with reading_dataset(self.place):
             yield from self._stream.records()
 
     def field_names(self) -> list[str]:
-        with explained(self.place):
+        with reading_dataset(self.place):
             return self._stream.field_names()
 
     def skim(self, names: Collection[str]) -> Iterator[Fields]:
-        with explained(self.place):
+        with reading_dataset(self.place):
             yield from self._stream.skim(names)
 
     def glance(self, names: Collection[str]) -> list[Fields]:
-        with explained(self.place):
+        with reading_dataset(self.place):
             return self._stream.glance(names)

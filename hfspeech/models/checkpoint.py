@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from hfspeech import hub
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.files import PathLike, expanded, read_json
+from hfspeech.files import PathLike, read_json
 
 Json = dict[str, Any]
 
@@ -78,11 +79,8 @@ def _from_memory(model: LoadedModel) -> Checkpoint:
 
 
 def _fetch(name: str) -> Path | None:
-    if expanded(name).is_dir():
-        return expanded(name)
-    from hfspeech.models.download import download_files  # the Hub's client is slow to import
-
-    return download_files(name, [*_CONFIG_FILES, *_VOCABULARY_FILES])
+    with hub.loading("model", name, "openai/whisper-small"):
+        return hub.fetch_files(name, [*_CONFIG_FILES, *_VOCABULARY_FILES])
 
 
 def _read_object(path: Path) -> Json:

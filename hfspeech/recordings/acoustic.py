@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from hfspeech import hub
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.languages import language_code
-from hfspeech.recordings import models
 from hfspeech.recordings.emissions import Alphabet, Emissions
 from hfspeech.recordings.options import ENGLISH_ALIGNER
 from hfspeech.recordings.sound import Heard, Sound
@@ -18,13 +18,13 @@ _PROBE_SECONDS = 0.32  # a whole number of frames of 10, 20, 40 or 80 ms
 
 class AcousticModel:
     def __init__(self, name: str, language: str | None = None, device: str | None = None) -> None:
-        self._device = models.choose_device(device)
+        self._device = hub.choose_device(device)
         from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
-        with models.loading(name, "a CTC model", ENGLISH_ALIGNER):
-            model = AutoModelForCTC.from_pretrained(name, trust_remote_code=False)
-            self._extractor = AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        with hub.loading("CTC model", name, ENGLISH_ALIGNER), hub.quietly():
+            model = hub.pretrained(AutoModelForCTC, name)
+            self._extractor = hub.pretrained(AutoFeatureExtractor, name)
+            tokenizer = hub.pretrained(AutoTokenizer, name)
             if getattr(tokenizer, "target_lang", None) and language:  # MMS has letters and weights for each language
                 tokenizer.set_target_lang(_adapter_name(language, tokenizer.vocab))
                 model.load_adapter(tokenizer.target_lang, use_safetensors=True)

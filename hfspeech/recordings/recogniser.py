@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import regex
 
+from hfspeech import hub
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import Clip
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.languages import language_code
-from hfspeech.recordings import models, pauses
+from hfspeech.recordings import pauses
 from hfspeech.recordings.options import Options
 from hfspeech.recordings.pieces import pack
 from hfspeech.text.normalize import wording
@@ -29,10 +30,10 @@ _CLOSEST_IN_WHISPER: dict[str | None, str] = {"nb": "no", "fil": "tl"}
 
 class Recogniser:
     def __init__(self, name: str, device: str | None = None) -> None:
-        device = models.choose_device(device)
+        device = hub.choose_device(device)
         from transformers import pipeline
 
-        with models.loading(name, "a speech recogniser", "openai/whisper-small"):
+        with hub.loading("recogniser", name, "openai/whisper-small"), hub.quietly():
             self._pipeline = pipeline("automatic-speech-recognition", name, device=device, trust_remote_code=False)
         self._rate = self._pipeline.feature_extractor.sampling_rate
         self._batch_size = 1 if device == "cpu" else _GPU_BATCH
@@ -82,7 +83,7 @@ class Recogniser:
         inputs = [waveform.resample(window.samples, window.rate, self._rate) for window in windows]
         inputs = [np.pad(samples, (0, max(0, self._rate // 4 - len(samples)))) for samples in inputs]
         settings = self._generation(max(map(_seconds, windows)), language)
-        with self._lock, models.quietly():
+        with self._lock, hub.quietly():
             results = self._pipeline(inputs, batch_size=self._batch_size, **settings)
         texts = [" ".join(result["text"].split()) for result in results]
         return [text if wording(_SOUND.sub("", text)) else "" for text in texts]

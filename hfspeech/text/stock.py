@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from transformers.utils import cached_file
 
-from hfspeech.errors import HfspeechError, first_line
+from hfspeech import hub
 from hfspeech.files import read_json
 from hfspeech.text import whisper
 from hfspeech.text.base import IDS, Encoded, SpeechTokenizer
@@ -16,13 +16,10 @@ from hfspeech.text.wav2vec2 import choose_vocabulary
 
 def load_tokenizer(name: str, language: str | None) -> Any:
     """Any tokenizer, ours included, as it was saved. `language` chooses among MMS's vocabularies."""
-    try:
+    with hub.loading("tokenizer", name, "openai/whisper-small"):
         config = _read(name, "tokenizer_config.json")
         chosen = _chosen_vocabulary(name, language or config.get("target_lang"))
-        tokenizer = loader_of(config.get("tokenizer_class")).from_pretrained(name, trust_remote_code=False, **chosen)
-    except (OSError, ValueError, ImportError) as error:
-        cause = first_line(error)
-        raise HfspeechError(f"Cannot load the tokenizer {name!r}: {cause} Give a folder or a model's name.") from None
+        tokenizer = hub.pretrained(loader_of(config.get("tokenizer_class")), name, **chosen)
     if chosen:
         tokenizer.set_target_lang(**chosen)  # forgets the special tokens' ids in the language that it was saved with
     return tokenizer
