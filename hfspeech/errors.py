@@ -37,7 +37,7 @@ def warn(message: str) -> None:
     warnings.warn(message, HfspeechWarning, stacklevel=3)
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     """The gist of another library's error, to quote in one of ours."""
     return str(error).strip().partition("\n")[0]
 

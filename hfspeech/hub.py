@@ -61,14 +61,16 @@ def reading_dataset(address: str) -> Iterator[None]:
 
 
 def _cannot_load(role: str, name: str, repo: str, error: Exception, remedy: str) -> str:
-    if "gated" in f"{type(error).__name__} {error}".lower().replace(repo.lower(), ""):
+    said = " ".join(f"{type(each).__name__} {first_line(each)}" for each in _causes(error))
+    if "gated" in said.lower().replace(repo.lower(), ""):
         return (
             f"{repo} is a gated {role}. Accept its terms on its page on the Hub, then run `hf auth login` as that user."
         )
-    return f"Cannot load the {role} {name!r}: {_as_sentence(error)} {remedy}; if it is private, run `hf auth login`."
+    cause = str(error) if role == "dataset" else _as_sentence(error)  # datasets lists the configs in a later line
+    return f"Cannot load the {role} {name!r}: {cause} {remedy}; if it is private, run `hf auth login`."
 
 
-def _as_sentence(error: Exception) -> str:
+def _as_sentence(error: BaseException) -> str:
     return first_line(error).rstrip(".") + "."
 
 
@@ -85,7 +87,7 @@ def fetch_files(name: str, patterns: Sequence[str], repo_type: str = "model", **
     if options.get("local_files_only"):
         return _cached(name, patterns, repo_type, options)
     try:
-        info = repo_info(name, repo_type=repo_type, revision=options.get("revision"), token=options.get("token"))
+        info: Any = repo_info(name, repo_type=repo_type, revision=options.get("revision"), token=options.get("token"))
     except Exception as error:
         return _cached_instead(name, patterns, repo_type, options, error)
     listed = [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]

@@ -62,7 +62,7 @@ def test_a_checkpoint_that_cannot_be_used_is_refused_with_a_remedy(config, messa
 
 
 def test_a_folder_that_is_not_there_is_named(tmp_path):
-    with pytest.raises(HfspeechError, match=r"Cannot find the model .*absent"):
+    with pytest.raises(HfspeechError, match=r"Cannot load the model .*absent"):
         load_family(tmp_path / "absent")
 
 
