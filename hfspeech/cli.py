@@ -14,7 +14,7 @@ import click
 
 import hfspeech
 from hfspeech import results, terminal
-from hfspeech.recipe.options import OPTIONS, flags_of
+from hfspeech.options import OPTIONS, flags_of
 from hfspeech.recordings.command import segment
 
 _RUN = "Run"

@@ -9,7 +9,6 @@ import pyarrow as pa
 from transformers import AutoTokenizer, BatchFeature, ProcessorMixin
 
 from hfspeech import hub
-from hfspeech.added.registry import added_stages, normalizing, with_conditioning
 from hfspeech.audio.decode import Clip
 from hfspeech.auto import registered
 from hfspeech.columns import DURATION_LABELS
@@ -20,13 +19,14 @@ from hfspeech.features.extractor import SpeechFeatureExtractor, as_waveforms, ex
 from hfspeech.features.mel_settings import MEL_SETTINGS
 from hfspeech.files import PathLike, read_json
 from hfspeech.languages import language_code
+from hfspeech.models.catalogue import label_column
 from hfspeech.models.saving import OUR_SECTION, our_processor_config
+from hfspeech.models.whisper import encode_texts, is_whisper
 from hfspeech.padding import pad_column
+from hfspeech.stages.added import added_stages, normalizing, with_conditioning
 from hfspeech.stages.batch import Batch, run_stages
 from hfspeech.text.base import LABEL_PADDING
 from hfspeech.text.normalize import Rule, for_language, normalizer, parse_rules
-from hfspeech.text.stock import label_column
-from hfspeech.text.whisper import encode_texts, is_whisper
 
 
 @registered("AutoProcessor")

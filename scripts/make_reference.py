@@ -12,7 +12,7 @@ import click
 
 import hfspeech
 from hfspeech.cli import app
-from hfspeech.recipe.options import OPTIONS
+from hfspeech.options import OPTIONS
 
 DOCS = Path(__file__).parents[1] / "docs"
 MADE_BY = "<!-- Made by scripts/make_reference.py. Change the source, and run that. -->"

@@ -46,10 +46,10 @@ def test_damage_to_flac_frames_is_caught_whenever_soundfile_catches_it(whole, wh
     position = first + 1 + round(where * (len(whole) - first - 2))
     data = whole[:position] + inserted + whole[position + removed :]
     try:
-        is_sound = np.array_equal(by_soundfile(data), by_soundfile(whole))
+        is_kept = np.array_equal(by_soundfile(data), by_soundfile(whole))
     except soundfile.LibsndfileError:
-        is_sound = False
-    if is_sound:
+        is_kept = False
+    if is_kept:
         assert_array_equal(read(data).samples, by_soundfile(whole))
     else:
         with pytest.raises(RowError):
@@ -102,10 +102,10 @@ def test_a_full_scale_tone_of_997_hz_reads_as_the_standard_says():
 
 @pytest.fixture
 def decodes():
-    shelf.SHELF.clear()
+    shelf.decoded_cache.clear()
     with mock.patch.object(pyav, "transcode", side_effect=pyav.transcode) as spy:
         yield spy
-    shelf.SHELF.clear()
+    shelf.decoded_cache.clear()
 
 
 def write_m4a(path, seed):

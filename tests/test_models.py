@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from support import needs, noise, python
 
 from hfspeech import HfspeechError
+from hfspeech.models.catalogue import implied_by, load_family, load_tokenizer
 from hfspeech.models.framing import NAMED_FRAMINGS, Framing, parse_framing
-from hfspeech.models.implied import implied_by, load_family
-from hfspeech.text.stock import load_tokenizer
 from hfspeech.text.wav2vec2 import learn_ctc_tokenizer
 
 AUDIO = {"features": "none", "sampling_rate": 16000}
@@ -23,7 +22,7 @@ def test_real_checkpoints_imply_their_options_without_torch(hub_model):
     names = ["openai/whisper-tiny", "facebook/wav2vec2-base-960h", "facebook/w2v-bert-2.0"]
     code = """
 import json, sys
-from hfspeech.models.implied import implied_by, load_family
+from hfspeech.models.catalogue import implied_by, load_family
 print(json.dumps([implied_by(load_family(name), ()).options for name in sys.argv[1:]]))
 assert not {"torch", "transformers"} & set(sys.modules)
 """

@@ -24,8 +24,8 @@ from support import (
 import hfspeech
 from hfspeech import HfspeechError
 from hfspeech.cli import app
+from hfspeech.options import OPTIONS, flags_of
 from hfspeech.recipe.files import read_recipe, recipe_text
-from hfspeech.recipe.options import OPTIONS, flags_of
 from hfspeech.recipe.resolver import Request
 
 RELEASED = json.loads((ROOT / "tests/stored/surface.json").read_text("utf-8"))

@@ -7,10 +7,10 @@ import pytest
 import hfspeech
 from hfspeech import HfspeechError
 from hfspeech.errors import HfspeechWarning
+from hfspeech.models.catalogue import load_tokenizer
+from hfspeech.models.whisper import set_prompt
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.labels import Label
-from hfspeech.text.stock import load_tokenizer
-from hfspeech.text.whisper import set_prompt
 
 TEXTS = {"en": "Good morning.", "zh": "早上好。", "de": "Schönen guten Morgen!"}
 

@@ -10,7 +10,7 @@ import soundfile
 from hfspeech.audio.opening import Source, name_of, open_recording, open_span
 from hfspeech.audio.plain import read_plain
 from hfspeech.audio.recording import Recording
-from hfspeech.audio.shelf import SHELF, key_of
+from hfspeech.audio.shelf import decoded_cache, key_of
 from hfspeech.audio.waveform import to_mono_float
 from hfspeech.errors import RowError
 from hfspeech.limits import MAX_UTTERANCE_SAMPLES, MAX_UTTERANCE_SECONDS
@@ -70,7 +70,7 @@ class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
             entry = self._recordings.pop(source)
         else:
             key = key_of(source)
-            if shelved := SHELF.take(key):
+            if shelved := decoded_cache.take(key):
                 self._segmented.add(key)
             entry = key, shelved or open_recording(source, for_segments=True)
         if len(self._recordings) >= _OPEN_RECORDINGS:
@@ -81,7 +81,7 @@ class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
     def _release_oldest(self) -> None:
         key, recording = self._recordings.pop(next(iter(self._recordings)))
         if recording.span is None and key in self._segmented:
-            SHELF.put(key, recording)
+            decoded_cache.put(key, recording)
         else:
             recording.close()
         self._segmented.discard(key)

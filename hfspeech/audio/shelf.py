@@ -56,6 +56,6 @@ def _size(copy: Recording) -> int:
     return 4 * copy.length * copy.channels
 
 
-SHELF = Shelf()
+decoded_cache = Shelf()
 if hasattr(os, "register_at_fork"):  # a forked process would share each file's position with its parent
-    os.register_at_fork(after_in_child=SHELF.clear)
+    os.register_at_fork(after_in_child=decoded_cache.clear)

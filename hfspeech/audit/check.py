@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from hfspeech.audio.shelf import SHELF
+from hfspeech.audio.shelf import decoded_cache
 from hfspeech.audit import findings, inputs, phrases
 from hfspeech.audit import listen as listening
 from hfspeech.audit import report as reporting
@@ -17,15 +17,15 @@ from hfspeech.audit.review import Review, review
 from hfspeech.audit.stored import StoredCorpus, stored_corpus
 from hfspeech.errors import warn
 from hfspeech.files import PathLike, write_text
+from hfspeech.options import OPTIONS, Options, flag
 from hfspeech.plan.planner import make_plan
-from hfspeech.plan.sides import Sides
 from hfspeech.plan.stored import Existing
 from hfspeech.pool import Pool
-from hfspeech.recipe.options import OPTIONS, Options, flag
 from hfspeech.recipe.resolver import Request
 from hfspeech.scan.job import load_kernels, make_job
 from hfspeech.scan.leaks import find_twins, same_audio_as, without_leaks
 from hfspeech.scan.result import Scan, run_scan
+from hfspeech.stored.sides import Sides
 
 
 def check(
@@ -66,7 +66,7 @@ def check(
         reviewed, name = review(scan, situation, more), inputs.corpus_name(recipe.rows.inputs)
         if report is not None:
             write_text(Path(report), reporting.render(reviewed, name, None, with_audio=True, scope=scope))
-        SHELF.clear()
+        decoded_cache.clear()
         return {
             "name": name,
             "scope": scope,

@@ -11,10 +11,11 @@ from hfspeech.audit import pictures, sound
 from hfspeech.audit.players import Player, player
 from hfspeech.audit.review import Review
 from hfspeech.audit.stored import stored_features
+from hfspeech.columns import SPEED
 from hfspeech.features.cmvn import Cmvn, cmvn_of
 from hfspeech.features.front_end import make_front_end
 from hfspeech.scan.result import Scan
-from hfspeech.stages.audio import SPEED, Condition, Decode
+from hfspeech.stages.audio import Condition, Decode
 from hfspeech.stages.batch import Batch, Stage, run_stages
 from hfspeech.stages.features import Features, LoadFeatures
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from hfspeech.audit.verdict import Situation
 from hfspeech.files import PathLike, absolute
+from hfspeech.options import OPTIONS, flags_of
 from hfspeech.plan.rows import Input
-from hfspeech.recipe.options import OPTIONS, flags_of
 from hfspeech.recipe.resolver import Request
 
 NAMELESS = "The corpus"

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from hfspeech import columns, tables
 from hfspeech.audit import phrases
 from hfspeech.audit.verdict import Situation
+from hfspeech.columns import ESTIMATED_SECONDS
 from hfspeech.features.front_end import make_front_end
 from hfspeech.files import expanded, read_json
 from hfspeech.manifests.trees import is_corpus
@@ -102,7 +103,9 @@ class StoredCorpus:
                 own = index.slice(done, len(batch))
                 known = {CLIP: own["clip"], RECORDING: own["recording"], PRINT: own["print"], _HASH: own["audio_hash"]}
                 table, done = placed(pa.Table.from_batches([batch]), path, done), done + len(batch)
-                yield tables.put(table, **known, **{"@seconds": table["duration"], columns.ROW_INPUT: own["input"]})
+                yield tables.put(
+                    table, **known, **{ESTIMATED_SECONDS: table["duration"], columns.ROW_INPUT: own["input"]}
+                )
 
 
 def stored_corpus(inputs: Sequence[Input]) -> StoredCorpus | None:

@@ -18,6 +18,7 @@ from hfspeech.corpus.writer import write_shards, writing_at_once
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import read_json
 from hfspeech.languages import language_code
+from hfspeech.models.whisper import is_whisper
 from hfspeech.plan.planner import Plan
 from hfspeech.pool import Pool
 from hfspeech.recipe.resolver import Recipe
@@ -27,7 +28,6 @@ from hfspeech.scan.leaks import without_leaks
 from hfspeech.scan.result import Scan, run_scan
 from hfspeech.splits import Role
 from hfspeech.text.encoding import identity
-from hfspeech.text.whisper import is_whisper
 
 
 def build(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool, base: Corpus | None = None) -> Summary:

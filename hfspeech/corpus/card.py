@@ -18,9 +18,8 @@ from hfspeech.corpus.summary import CARD, SUMMARY, Summary, builds, read_ours
 from hfspeech.errors import HfspeechError
 from hfspeech.files import read_text, write_json, write_text
 from hfspeech.languages import language_code
-from hfspeech.recipe.choices import Values
+from hfspeech.options import OPTIONS, Values
 from hfspeech.recipe.files import read_saved_options
-from hfspeech.recipe.options import OPTIONS
 
 LOCAL_NAME = 'name = "."  # run this in the corpus\'s folder'
 MARK = "Prepared with hfspeech"

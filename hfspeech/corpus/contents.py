@@ -23,15 +23,15 @@ from hfspeech.features.codec_files import copy_local_codec, without_local_path
 from hfspeech.features.extractor import extractor_for
 from hfspeech.files import read_json, read_lines, write_json, write_text
 from hfspeech.models.saving import OUR_SECTION, save_for_model
+from hfspeech.options import Values
 from hfspeech.plan import exclusions
 from hfspeech.plan.planner import Plan
 from hfspeech.plan.sharding import Shard
-from hfspeech.plan.sides import Keys
 from hfspeech.recipe.appending import saved_after_append
-from hfspeech.recipe.choices import Values
 from hfspeech.recipe.files import recipe_text, withheld_from
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.result import Scan
+from hfspeech.stored.sides import Keys
 from hfspeech.text.base import SpeechTokenizer
 from hfspeech.text.normalize import for_language
 from hfspeech.text.units import UnitTokenizer

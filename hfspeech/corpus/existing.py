@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hfspeech.added.base import Learned
 from hfspeech.audit.figures import source_figures
 from hfspeech.corpus.folder import finished_summary, read_rejects
 from hfspeech.corpus.summary import SUMMARY, Summary, read_ours
@@ -17,16 +16,17 @@ from hfspeech.files import read_lines
 from hfspeech.manifests.rows import carried_name
 from hfspeech.manifests.split_names import split_name
 from hfspeech.models.saving import our_processor_config
+from hfspeech.options import Values
 from hfspeech.plan import exclusions
-from hfspeech.plan.rows import Holdings
+from hfspeech.plan.rows import InputSummary
 from hfspeech.plan.sharding import Shard
-from hfspeech.plan.sides import Sides
 from hfspeech.plan.splitting import sides_of_stored
 from hfspeech.plan.stored import Existing, read_index
-from hfspeech.recipe.choices import Values
 from hfspeech.recipe.files import read_saved_options
 from hfspeech.recipe.resolver import Recipe, Request
 from hfspeech.splits import Role
+from hfspeech.stages.added import Learned
+from hfspeech.stored.sides import Sides
 
 _OF_THE_SOURCES = ("sampling_rates", "channels", "hours_by_transcriber")
 
@@ -51,10 +51,10 @@ class Corpus:
         )
 
     @property
-    def holdings(self) -> Holdings:
+    def holdings(self) -> InputSummary:
         """Those of its own inputs, for a run that adds no rows."""
         is_aligned = "duration_labels" in self.existing.own_columns
-        return Holdings(self.width if self.saved["features"] == "stored" else None, is_aligned, is_aligned)
+        return InputSummary(self.width if self.saved["features"] == "stored" else None, is_aligned, is_aligned)
 
 
 def open_corpus(folder: Path) -> Corpus:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from hfspeech import collector
-from hfspeech.audio.shelf import SHELF
+from hfspeech.audio.shelf import decoded_cache
 from hfspeech.audit.kinds import check_droppable
 from hfspeech.audit.verdict import warn_of_heavy_loss
 from hfspeech.corpus import card
@@ -16,10 +16,10 @@ from hfspeech.corpus.rerun import already_built
 from hfspeech.corpus.summary import Summary
 from hfspeech.errors import HfspeechError, RunError, warn
 from hfspeech.files import PathLike
+from hfspeech.options import Options
 from hfspeech.plan.planner import Plan, make_plan
 from hfspeech.pool import RESUME, Pool
 from hfspeech.progress import tell
-from hfspeech.recipe.options import Options
 from hfspeech.recipe.resolver import Recipe, Request
 
 
@@ -62,7 +62,7 @@ def prepare(
             raise
         raise RunError(f"The run stopped: {error}. If the disk is full, free some space. {RESUME}") from error
     finally:
-        SHELF.clear()
+        decoded_cache.clear()
     warn_of_heavy_loss(summary)
     return summary
 

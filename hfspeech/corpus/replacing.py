@@ -13,13 +13,12 @@ from hfspeech.corpus.folder import read_rejects
 from hfspeech.corpus.summary import Summary
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.manifests.fields import FORMER_ID
-from hfspeech.plan.perturbing import originals
 from hfspeech.plan.planner import Plan
 from hfspeech.plan.spool import REASON
 from hfspeech.plan.stored import Existing
 from hfspeech.recipe.files import read_saved_options
 from hfspeech.recipe.resolver import Recipe
-from hfspeech.stages.keys import CLIP, with_keys
+from hfspeech.stages.keys import CLIP, originals, with_keys
 
 _PLANNED = pa.schema({**dict.fromkeys(("id", FORMER_ID, REASON), pa.string()), CLIP: pa.int64()})
 

@@ -19,7 +19,7 @@ from hfspeech.features.front_end import FrontEnd
 from hfspeech.files import read_bytes, write_text
 from hfspeech.plan.planner import Plan
 from hfspeech.plan.sharding import Shard
-from hfspeech.plan.spool import is_sound
+from hfspeech.plan.spool import is_kept
 from hfspeech.pool import CRASHED, Pool
 from hfspeech.recipe.files import read_saved_options, recipe_text, withheld_from
 from hfspeech.recipe.resolver import Recipe
@@ -109,7 +109,7 @@ def _has_rows_to_regain(previous: Summary, front_end: FrontEnd, plan: Plan, out:
 def _reasons_by_row(shard: Shard, lost: dict[tuple[str, str], str]) -> dict[int, str]:
     reasons = {}
     for table in tables.load_batches(shard.path):
-        present = table.filter(is_sound(table) & (table["@size"].to_numpy() > 0))
+        present = table.filter(is_kept(table) & (table["@size"].to_numpy() > 0))
         for row, source, name in zip(*(present[column].to_pylist() for column in (ROW, "source", "id")), strict=True):
             if (source, name) in lost:
                 reasons[row] = lost[source, name]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hfspeech.added.base import STATISTICS, AddedColumn, Learned
 from hfspeech.columns import INPUT_FEATURES
 from hfspeech.errors import warn
 from hfspeech.features.cmvn import Cmvn, cmvn_from_dict, cmvn_to_dict
 from hfspeech.pool import Pool
 from hfspeech.scan.result import Scan
 from hfspeech.scan.shard import Sums, load_sums, sum_remaining
+from hfspeech.stages.added import STATISTICS, AddedColumn, Learned
 from hfspeech.stages.statistics import EVERYONE, Normalize, accumulate
 
 

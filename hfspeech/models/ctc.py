@@ -3,14 +3,14 @@
 from abc import abstractmethod
 
 from hfspeech.models.checkpoint import Json
-from hfspeech.models.family import Choice, Recognizer
+from hfspeech.models.family import Choice, RecognitionFamily
 from hfspeech.models.framing import Framing
 from hfspeech.text.normalize import Rule
 
 _CURLY_APOSTROPHE = {"pattern": "’", "replace": "'"}
 
 
-class CtcEncoder(Recognizer):
+class CtcEncoder(RecognitionFamily):
     @abstractmethod
     def encoder_framing(self) -> Framing:
         """Of the frames that the encoder sees, and masks while it trains."""

@@ -75,7 +75,7 @@ class Family(ABC):
         return Choice("tokenizer", self.checkpoint.name, "the model's own")
 
 
-class Recognizer(Family):
+class RecognitionFamily(Family):
     """Takes audio, through its own feature extractor, and is trained on token ids."""
 
     @property
@@ -105,7 +105,7 @@ class Recognizer(Family):
         ]
 
 
-class Synthesizer(Family):
+class SynthesisFamily(Family):
     """Takes token ids, and is trained on a spectrogram."""
 
     feature_type: ClassVar[str]

@@ -7,7 +7,7 @@ import numpy as np
 
 from hfspeech.errors import HfspeechError
 from hfspeech.models.checkpoint import Checkpoint
-from hfspeech.models.family import IGNORED, Arrays, Choice, Row, Synthesizer
+from hfspeech.models.family import IGNORED, Arrays, Choice, Row, SynthesisFamily
 from hfspeech.padding import pad
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ _END, _COMMA = "<sos/eos>", ","
 _PAUSES = ("sil", "sp", "spl")
 
 
-class FastSpeech2(Synthesizer):
+class FastSpeech2(SynthesisFamily):
     title = "FastSpeech2Conformer"
     model_types = ("fastspeech2_conformer", "fastspeech2_conformer_with_hifigan")
     feature_type = "parallel-wavegan"

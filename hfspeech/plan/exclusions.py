@@ -14,9 +14,9 @@ from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.files import PathLike, read_json, read_lines
 from hfspeech.limits import NEARLY_ALL
 from hfspeech.manifests.fields import FORMER_ID
-from hfspeech.plan.perturbing import COPY_SUFFIX
 from hfspeech.plan.spool import STORED, Chunk, losing
 from hfspeech.splits import Role, roles_in
+from hfspeech.stages.keys import COPY_SUFFIX
 
 FILE = "exclude.txt"
 _APPENDED = "# Added by --append. These stay out when the corpus is built again."
@@ -199,7 +199,7 @@ def _read(path: PathLike) -> list[Entry]:
 
 
 def _from_findings(result: dict[str, Any]) -> list[Entry]:
-    # A repeated id is also the first row's, which is sound.
+    # A repeated id is also the first row's, which is kept.
     spared = {"duplicate_id", *(remark["kind"] for remark in result.get("remarks", ()) if remark["rows"])}
     splits, counts = result.get("splits", {}), Counter(finding["kind"] for finding in result["findings"])
     training = sum(splits[name]["written"] for name, role in roles_in(splits).items() if role is Role.TRAINING)

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from hfspeech.plan.sides import GROUPINGS, NO_KEY, TRAINING, UNKNOWN, Keys
+from hfspeech.stored.sides import GROUPINGS, NO_KEY, TRAINING, UNKNOWN, Keys
 
 _FACTOR = 2  # by which a share may be missed before a finer grouping is tried
 _NAMES = list(GROUPINGS)

@@ -23,7 +23,7 @@ from hfspeech.manifests.split_names import begins_as_split, without_split_words
 from hfspeech.plan.known import prefixed
 from hfspeech.plan.reading import Spool
 from hfspeech.plan.rows import Input, InputRecord, RowRecipe
-from hfspeech.plan.spool import Chunk, gather, is_sound, losing_where, rewrite
+from hfspeech.plan.spool import Chunk, gather, is_kept, losing_where, rewrite
 from hfspeech.splits import Role
 from hfspeech.stages.keys import key_of
 
@@ -167,8 +167,8 @@ def _splits_of_several_inputs(spool: Spool) -> list[list[Chunk]]:
 
 
 def _first_holders(chunks: list[Chunk]) -> tuple[np.ndarray, np.ndarray]:
-    """For the chunks' rows, end to end: where each chunk starts, and the first sound row with each row's id."""
-    columns = [pc.if_else(is_sound(table), table["id"], None) for table in map(Chunk.load, chunks)]
+    """For the chunks' rows, end to end: where each chunk starts, and the first kept row with each row's id."""
+    columns = [pc.if_else(is_kept(table), table["id"], None) for table in map(Chunk.load, chunks)]
     ids = pa.chunked_array([part for column in columns for part in column.chunks], pa.string())
     firsts = pc.index_in(ids, ids.combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
     return np.cumsum([0, *map(len, columns)]), np.where(firsts < 0, np.arange(len(ids)), firsts)

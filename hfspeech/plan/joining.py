@@ -16,13 +16,13 @@ from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.manifests.split_names import held_out_split_in
 from hfspeech.plan import known
 from hfspeech.plan.identity import Naming, name_of
-from hfspeech.plan.perturbing import originals
 from hfspeech.plan.reading import Spool
 from hfspeech.plan.rows import RowRecipe
-from hfspeech.plan.spool import DETAIL, REASON, Chunk, gather, is_sound, losing, rewrite_with
+from hfspeech.plan.spool import DETAIL, REASON, Chunk, gather, is_kept, losing, rewrite_with
 from hfspeech.plan.stored import Existing
 from hfspeech.progress import tell
 from hfspeech.splits import Role
+from hfspeech.stages.keys import originals
 
 _NEW, _HAS_IT, _OTHER_SIDE, _ID_TAKEN = range(4)
 _FAULTS = {
@@ -185,14 +185,14 @@ def _repeats(chunks: list[Chunk], found: known.Match) -> Iterator[Chunk]:
             table, id=originals(twins["id"]), speaker=twins["speaker"], **{_STORED_SPLIT: twins["split"]}
         )
         repeat = replace(chunk, path=chunk.path.with_name(f"{chunk.path.name}-repeats"))
-        repeat.save(named.filter(twins["id"].is_valid().to_numpy() & is_sound(table)))
+        repeat.save(named.filter(twins["id"].is_valid().to_numpy() & is_kept(table)))
         yield repeat
 
 
 def lose_unselected(stored: list[Chunk], repeats: list[Chunk]) -> None:
     """Take out the stored rows that an input gives again, and that fail a condition there."""
     rows = gather(repeats, pa.schema(dict.fromkeys(("id", _STORED_SPLIT, REASON, DETAIL), pa.string())))
-    failed = {(row[_STORED_SPLIT], row["id"]): row for row in rows.filter(~is_sound(rows)).to_pylist()}
+    failed = {(row[_STORED_SPLIT], row["id"]): row for row in rows.filter(~is_kept(rows)).to_pylist()}
     for chunk in stored if failed else ():
         table = chunk.load()
         found = (failed.get((chunk.split, name)) for name in originals(table["id"]).to_pylist())
@@ -200,7 +200,7 @@ def lose_unselected(stored: list[Chunk], repeats: list[Chunk]) -> None:
 
 
 def _sifted(table: pa.Table, cases: np.ndarray) -> pa.Table:
-    is_new = (cases != _HAS_IT) | ~is_sound(table)
+    is_new = (cases != _HAS_IT) | ~is_kept(table)
     return losing(table, {row: _FAULTS[case] for row, case in enumerate(cases.tolist()) if case in _FAULTS}).filter(
         is_new
     )

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.manifests.fields import FORMER_ID
-from hfspeech.plan.perturbing import IS_COPY, originals
-from hfspeech.plan.spool import Chunk, gather, is_sound
-from hfspeech.stages.keys import CLIP
+from hfspeech.plan.perturbing import IS_COPY
+from hfspeech.plan.spool import Chunk, gather, is_kept
+from hfspeech.stages.keys import CLIP, originals
 from hfspeech.stages.segments import with_durations
 
 _SAME_SECONDS = 0.05  # an MP3's header overstates its length by a little
@@ -56,7 +56,7 @@ def prefixed(names: pa.ChunkedArray, prefix: str | None) -> pa.ChunkedArray:
 
 def _timed(chunk: Chunk) -> pa.Table:
     table = chunk.load(with_audio=True)
-    return with_durations(table) if is_sound(table).any() else table
+    return with_durations(table) if is_kept(table).any() else table
 
 
 def _twins(rows: pa.Table, stored: pa.Table, prefix: str | None) -> pa.ChunkedArray:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from hfspeech import tables
-from hfspeech.columns import ROW_CORPUS, ROW_INPUT, ROW_LANGUAGE
+from hfspeech.columns import ESTIMATED_SECONDS, ROW_CORPUS, ROW_INPUT, ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests.fields import WRITTEN_PATH
 from hfspeech.manifests.portable import is_private
@@ -23,15 +23,15 @@ from hfspeech.plan import identity, joining, known, phones, selection, sizing, s
 from hfspeech.plan.exclusions import Exclusions
 from hfspeech.plan.perturbing import IS_COPY, perturb
 from hfspeech.plan.reading import Spool, read_inputs
-from hfspeech.plan.rows import Holdings, InputRecord, RowRecipe
+from hfspeech.plan.rows import InputRecord, InputSummary, RowRecipe
 from hfspeech.plan.sharding import Shard, Sharder
-from hfspeech.plan.sides import Sides
-from hfspeech.plan.spool import DETAIL, REASON, Chunk, is_sound, losing_where, rewrite
+from hfspeech.plan.spool import DETAIL, REASON, Chunk, is_kept, losing_where, rewrite
 from hfspeech.plan.stored import Existing
 from hfspeech.pool import Pool
 from hfspeech.progress import tell
 from hfspeech.splits import Role, is_training, learned_from, roles_of, with_role
 from hfspeech.stages.keys import CLIP, RECORDING, with_keys
+from hfspeech.stored.sides import Sides
 
 _OF_THE_FILES = ("audio_path", "features_path", *sizing.STAMPS)
 _ASKED_FOR = pa.array(["excluded", "not_selected"])
@@ -43,7 +43,7 @@ class Plan:
 
     schema: pa.Schema
     roles: dict[str, Role]
-    holdings: Holdings = field(default_factory=Holdings)
+    holdings: InputSummary = field(default_factory=InputSummary)
     existing: Existing = field(default_factory=Existing)
     manifests: list[Path] = field(default_factory=list)
     inputs: list[InputRecord] = field(default_factory=list)
@@ -67,20 +67,20 @@ class Plan:
 
     def training_rows(self) -> Iterator[pa.Table]:
         """The new rows that a vocabulary is learned from."""
-        return self._sound_rows([shard for shard in self.new_shards if shard.split in learned_from(self.roles)])
+        return self._kept_rows([shard for shard in self.new_shards if shard.split in learned_from(self.roles)])
 
     def rows(self) -> Iterator[pa.Table]:
         """Those, and then the other new rows."""
-        return self._sound_rows(sorted(self.new_shards, key=lambda shard: shard.split not in learned_from(self.roles)))
+        return self._kept_rows(sorted(self.new_shards, key=lambda shard: shard.split not in learned_from(self.roles)))
 
     def languages(self) -> set[str | None]:
         return {code for table in self.rows() for code in table[ROW_LANGUAGE].unique().to_pylist()}
 
-    def _sound_rows(self, shards: list[Shard]) -> Iterator[pa.Table]:
+    def _kept_rows(self, shards: list[Shard]) -> Iterator[pa.Table]:
         """Those not yet lost, and only one copy of each. A shard comes whole, unless it has its audio in it."""
         for shard in shards:
             for batch in tables.load_batches(shard.path) if "audio" in self.schema.names else [tables.load(shard.path)]:
-                yield batch.filter(is_sound(batch) & ~batch[IS_COPY].to_numpy())
+                yield batch.filter(is_kept(batch) & ~batch[IS_COPY].to_numpy())
 
 
 def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing = Existing()) -> Plan:  # noqa: B008
@@ -118,7 +118,7 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing = 
 
     spool.sizer.calibrate(pool)
     has_times = bool(spool.filled & phones.TIMES)
-    plan.holdings = Holdings(spool.sizer.stored_width, "durations" in spool.schema.names, has_times)
+    plan.holdings = InputSummary(spool.sizer.stored_width, "durations" in spool.schema.names, has_times)
     if not has_times and all(entry.reading.aligned and not entry.reading.alignments for entry in recipe.inputs):
         spool.schema = phones.without_alignments(spool.schema, spool.filled)
     plan.schema = spool.schema
@@ -277,7 +277,7 @@ def _cut(plan: Plan, spool: Spool, stored: list[Chunk], recipe: RowRecipe, carve
             split, table = target or chunk.split, tables.conform(table, spool.schema)
             seconds_each = spool.sizer.seconds(table) * _is_selected(table)
             table = tables.put(
-                table, **{"@seconds": seconds_each, ROW_INPUT: np.full(len(table), numbers[chunk.input])}
+                table, **{ESTIMATED_SECONDS: seconds_each, ROW_INPUT: np.full(len(table), numbers[chunk.input])}
             )
             speeds = recipe.speeds if plan.roles[split] is Role.TRAINING else []
             perturbed = perturb(table, speeds, plan.exclusions.lose_copies)

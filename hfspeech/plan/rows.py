@@ -54,7 +54,7 @@ class RowRecipe:
 
 
 @dataclass(frozen=True)
-class Holdings:
+class InputSummary:
     """What the manifests hold, where that bears on a default."""
 
     stored_width: int | None = None  # set if the rows have stored features and no audio

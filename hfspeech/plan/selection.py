@@ -16,13 +16,13 @@ from hfspeech.manifests import fields
 from hfspeech.manifests.rows import carried_name
 from hfspeech.plan.conditions import Condition
 from hfspeech.plan.identity import name_of
-from hfspeech.plan.perturbing import originals
 from hfspeech.plan.reading import Spool, carried_fields
 from hfspeech.plan.rows import RowRecipe
 from hfspeech.plan.splitting import stays
-from hfspeech.plan.spool import STORED, Chunk, is_sound, losing, losing_where, rewrite, rewrite_with
+from hfspeech.plan.spool import STORED, Chunk, is_kept, losing, losing_where, rewrite, rewrite_with
 from hfspeech.pool import CRASHED, Pool
 from hfspeech.splits import Role
+from hfspeech.stages.keys import originals
 from hfspeech.stages.segments import with_durations
 
 _SECONDS = "@listed_seconds"  # as the manifest states them, or else the file's header
@@ -154,7 +154,7 @@ def _candidates(chunk: Chunk) -> np.ndarray:
     table = chunk.load()
     kinds = [("is_candidate", bool), ("rank", np.uint64), ("speaker", np.uint64), ("input", int), ("seconds", float)]
     rows = np.zeros(len(table), kinds)
-    rows["is_candidate"], rows["input"] = is_sound(table) & stays(table), chunk.input
+    rows["is_candidate"], rows["input"] = is_kept(table) & stays(table), chunk.input
     rows["seconds"] = np.maximum(np.nan_to_num(tables.numbers(table, _SECONDS)), 0)
     for key, column in (("rank", "id"), ("speaker", "speaker")):
         names = table[column].to_pylist()

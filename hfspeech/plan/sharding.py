@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hfspeech.columns import ROW
+from hfspeech.columns import ESTIMATED_SECONDS, ROW
 from hfspeech.plan import sizing
 from hfspeech.splits import Role
 
@@ -59,7 +59,7 @@ class Sharder:
         return Path(f"{self._prefix}-{len(self._shards):05d}")
 
     def add(self, table: pa.Table) -> None:
-        edges = np.concatenate([[0], np.cumsum(table["@seconds"].to_numpy() + sizing.ROW_SECONDS)])
+        edges = np.concatenate([[0], np.cumsum(table[ESTIMATED_SECONDS].to_numpy() + sizing.ROW_SECONDS)])
         batch_seconds = self._shard_seconds / math.ceil(self._shard_seconds / sizing.BATCH_SECONDS)
         start = 0
         while start < len(table):

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from hfspeech import tables
 from hfspeech.audio import locations
 from hfspeech.audio.decode import AudioReader, Source
+from hfspeech.columns import ESTIMATED_SECONDS
 from hfspeech.errors import RowError
 from hfspeech.features.stored import load_features
 from hfspeech.limits import MAX_UTTERANCE_SECONDS
@@ -20,7 +21,7 @@ from hfspeech.stages.segments import segments
 
 BATCH_SECONDS = 240  # 8 MB of 80-bin features
 ROW_SECONDS = 0.1  # what a row costs beyond its audio
-STAMPS = ("@size", "@time", "@suffix", "@seconds")
+STAMPS = ("@size", "@time", "@suffix", ESTIMATED_SECONDS)
 _SAMPLE = 64  # files of each suffix
 _USUAL_SECONDS_PER_BYTE = 1 / 32000
 _USUAL_UTTERANCE_SECONDS = 5.0
@@ -102,7 +103,9 @@ class Sizer:
         scales = np.array(list(map(self._scale, suffixes.to_pylist())))[
             pc.index_in(table["@suffix"], suffixes).to_numpy()
         ]
-        return table["@seconds"].to_numpy() + np.minimum(table["@size"].to_numpy() * scales, MAX_UTTERANCE_SECONDS)
+        return table[ESTIMATED_SECONDS].to_numpy() + np.minimum(
+            table["@size"].to_numpy() * scales, MAX_UTTERANCE_SECONDS
+        )
 
 
 def _seconds_per_byte(samples: dict[str, list[tuple[Source, int]]]) -> dict[str, float]:

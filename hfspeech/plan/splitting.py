@@ -12,12 +12,11 @@ from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.plan.grouping import Rows, choose_sides, count_groups
 from hfspeech.plan.identity import PERSON
-from hfspeech.plan.perturbing import originals
 from hfspeech.plan.rows import RowRecipe
-from hfspeech.plan.sides import GROUP_KEYS, GROUPINGS, TRAINING, UNKNOWN, Keys, Sides, name_keys, sentence_keys
-from hfspeech.plan.spool import REASON, Chunk, gather, is_sound, losing, rewrite_with
+from hfspeech.plan.spool import REASON, Chunk, gather, is_kept, losing, rewrite_with
 from hfspeech.progress import tell
-from hfspeech.stages.keys import CLIP, RECORDING, embedded_names
+from hfspeech.stages.keys import CLIP, RECORDING, embedded_names, originals
+from hfspeech.stored.sides import GROUP_KEYS, GROUPINGS, TRAINING, UNKNOWN, Keys, Sides, name_keys, sentence_keys
 
 _TARGET = "@carved"  # the position of a row's new split, or TRAINING
 _NAMES = ("id", FORMER_ID, "text", "speaker", PERSON, "source", REASON)
@@ -35,15 +34,15 @@ _UNTELLING_NAME, _SEGMENT_ENDING = "audio.flac", r"(?:@[\d.]+|-\d{4})$"
 def carve(chunks: list[Chunk], recipe: RowRecipe, remembered: Sides | None) -> Sides:
     """Mark the training rows that go to each new split, and return what the corpus is to remember."""
     table = _gathered(chunks, len(recipe.shares))
-    sound, keys, memory = is_sound(table), _keys(table), _usable(remembered, recipe)
-    if not sound.any():  # the scan will say why
+    kept, keys, memory = is_kept(table), _keys(table), _usable(remembered, recipe)
+    if not kept.any():  # the scan will say why
         return memory
-    if recipe.split_by == "speaker" and len(nameless := table.filter(sound & table["speaker"].is_null().to_numpy())):
+    if recipe.split_by == "speaker" and len(nameless := table.filter(kept & table["speaker"].is_null().to_numpy())):
         source = nameless["source"][0]
         raise HfspeechError(f"{source}: the row has no speaker. Pass --column speaker=NAME, or another --split-by.")
     inputs = np.repeat([chunk.input for chunk in chunks], [len(chunk.load()) for chunk in chunks])
     sides, by, memory, knows_rows = _recall(table, keys, memory)
-    is_free = sound & (sides != _CLASH)
+    is_free = kept & (sides != _CLASH)
     rows = Rows(keys.take(is_free), name_keys(originals(table["id"]))[is_free], inputs[is_free])
     chosen, chosen_by, tried = sides[is_free], by[is_free], _groupings(recipe)
     if len(chosen):
@@ -59,7 +58,7 @@ def carve(chunks: list[Chunk], recipe: RowRecipe, remembered: Sides | None) -> S
         warn(f"No row is left for {empty[0]!r}, and none leaves training for it. To split anew, delete sides.arrow.")
     sides[is_free] = chosen
     _tell_choice(chosen, chosen_by, recipe, knows_rows)
-    sides[(sides >= 0) & sound & _is_copy(table)] = _COPY
+    sides[(sides >= 0) & kept & _is_copy(table)] = _COPY
     rewrite_with(chunks, np.stack([sides, keys.recording], axis=1), _marked)
     return memory.with_rows(rows.keys, chosen, chosen_by)
 
@@ -73,7 +72,7 @@ def keep_held_out(chunks: list[Chunk], memory: Sides, restores: bool) -> Sides:
     marks = np.where(is_lost, sides if restores else _CLASH, TRAINING)
     rewrite_with(chunks, np.stack([marks, keys.recording], axis=1), _marked)
     usual = np.bincount(memory.table["by"].to_numpy(), minlength=1).argmax()
-    joins = is_sound(table) & ~is_lost
+    joins = is_kept(table) & ~is_lost
     return memory.with_rows(keys.take(joins), np.full(joins.sum(), TRAINING), np.where(by < 0, usual, by)[joins])
 
 
@@ -157,10 +156,10 @@ def _recall(table: pa.Table, keys: Keys, memory: Sides) -> tuple[np.ndarray, np.
     sides, by = np.full((2, len(table)), UNKNOWN)
     for side, how in map(memory.look_up, own_keys):
         by, sides = np.where(sides == UNKNOWN, how, by), np.where(sides == UNKNOWN, side, sides)
-    is_known, sound = sides != UNKNOWN, is_sound(table)
-    teaches = is_known & sound  # a speaker may have a new name
+    is_known, kept = sides != UNKNOWN, is_kept(table)
+    teaches = is_known & kept  # a speaker may have a new name
     memory = memory.with_rows(keys.take(teaches), sides[teaches], by[teaches])
-    is_settled = (sides >= 0) | ~sound
+    is_settled = (sides >= 0) | ~kept
     for side, how in (memory.look_up(getattr(keys, kind)) for kind in GROUP_KEYS):
         speaks = (side != UNKNOWN) & ~is_settled
         by = np.where(speaks & (sides == UNKNOWN), how, by)

@@ -72,7 +72,7 @@ def rewrite_with(
             tables.save(chunk.path, changed)
 
 
-def is_sound(table: pa.Table) -> np.ndarray:
+def is_kept(table: pa.Table) -> np.ndarray:
     return table[REASON].is_null().to_numpy()
 
 

@@ -15,11 +15,11 @@ from hfspeech.manifests.rows import carried_name
 from hfspeech.manifests.split_names import split_name
 from hfspeech.plan.rows import InputRecord
 from hfspeech.plan.sharding import Shard
-from hfspeech.plan.sides import Sides
 from hfspeech.plan.spool import DETAIL, REASON, STORED, Chunk
 from hfspeech.splits import Role, roles_in
 from hfspeech.stages.keys import CLIP, RECORDING
 from hfspeech.stages.tokens import token_counts
+from hfspeech.stored.sides import Sides
 
 STORED_FILE, STORED_LINE = "@stored_file", "@stored_line"
 

@@ -5,10 +5,9 @@ from typing import Any
 
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.manifests.discover import split_and_source
+from hfspeech.options import OPTIONS, Values, flag
 from hfspeech.plan.identity import source_name
-from hfspeech.recipe.choices import Values
 from hfspeech.recipe.files import read_recipe, read_saved_options, selects
-from hfspeech.recipe.options import OPTIONS, flag
 
 _FOR_THIS_RUN = ("inputs", "format", "audio_root", "columns", "alignments", "language", "limit", "extend_vocab")
 _ADDING = ("where", "drop")  # to the corpus's own

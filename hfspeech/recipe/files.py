@@ -10,10 +10,8 @@ import yaml
 from hfspeech.errors import HfspeechError
 from hfspeech.features.front_end import make_front_end
 from hfspeech.files import PathLike, expanded, read_text
+from hfspeech.options import CMVN_MODES, OPTIONS, Values, columns, names, option_name, parse_options, rules, text
 from hfspeech.plan.identity import source_name
-from hfspeech.recipe.choices import Values, option_name, parse_options
-from hfspeech.recipe.options import OPTIONS
-from hfspeech.recipe.values import CMVN_MODES, columns, names, rules, text
 from hfspeech.version import FORMAT_VERSION, check_format_version
 
 # These keys are always saved, in this order, and any other only when it is used.

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING
 
 from hfspeech.errors import HfspeechError
 from hfspeech.files import expanded
+from hfspeech.models import whisper
+from hfspeech.models.catalogue import implied_by, load_family
 from hfspeech.models.ctc import CtcEncoder
-from hfspeech.models.family import Family, Synthesizer
+from hfspeech.models.family import Family, SynthesisFamily
 from hfspeech.models.fastspeech2 import FastSpeech2, writes_pauses_as_commas
-from hfspeech.models.implied import implied_by, load_family
-from hfspeech.plan.rows import Holdings
-from hfspeech.recipe.choices import Choices, Values
+from hfspeech.options import Values
+from hfspeech.plan.rows import InputSummary
+from hfspeech.recipe.choices import Choices
 from hfspeech.recipe.text import ToLearn, resolve_tokenizer
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.for_models import PrepareSegments, RespellPauses
-from hfspeech.text import whisper
 
 if TYPE_CHECKING:
     from hfspeech.text.encoding import Tokenizer
@@ -43,7 +44,7 @@ class ForModel:
         return self.family is not None or whisper.is_whisper(self.tokenizer)
 
 
-def resolve_model(choices: Choices, holdings: Holdings) -> ForModel:
+def resolve_model(choices: Choices, holdings: InputSummary) -> ForModel:
     """Put what `--model` implies beneath the other options, and then settle the tokenizer."""
     family = load_family(choices["model"]) if choices["model"] else None
     if family and holdings.stored_width is not None:
@@ -61,7 +62,7 @@ def resolve_model(choices: Choices, holdings: Holdings) -> ForModel:
             raise HfspeechError("Timestamps count from the start of unchanged audio. Leave out --trim-silence.")
         fields.append("segments")
         stages.append(PrepareSegments(choices["normalize"]))
-    if isinstance(family, Synthesizer):
+    if isinstance(family, SynthesisFamily):
         fields.append(SPEAKER_EMBEDDINGS)
     phones = getattr(tokenizer, "vocab_list", []) if isinstance(family, FastSpeech2) else []
     if choices["unit"] == "phone" and writes_pauses_as_commas(phones):

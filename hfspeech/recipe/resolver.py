@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hfspeech import collector
-from hfspeech.added.base import AddedColumn
 from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn import Cmvn
 from hfspeech.features.cmvn_files import load_cmvn
@@ -17,17 +16,17 @@ from hfspeech.features.front_end import FrontEnd, make_front_end
 from hfspeech.features.mel_settings import MEL_SETTINGS
 from hfspeech.files import PathLike
 from hfspeech.manifests.fields import canonical
+from hfspeech.options import CMVN_MODES, Values, flag, parse_options
 from hfspeech.plan.exclusions import FILE as EXCLUDED
-from hfspeech.plan.rows import Holdings, RowRecipe
+from hfspeech.plan.rows import InputSummary, RowRecipe
 from hfspeech.recipe.appending import options_to_append, with_own_selections
-from hfspeech.recipe.choices import Choices, Values, parse_options
+from hfspeech.recipe.choices import Choices
 from hfspeech.recipe.files import read_recipe, saved_options, withheld_from
 from hfspeech.recipe.model import ForModel, resolve_model
-from hfspeech.recipe.options import flag
 from hfspeech.recipe.rows import resolve_rows
 from hfspeech.recipe.synthesis import resolve_added, resolve_codec, settle_stored_frames
 from hfspeech.recipe.text import ToLearn
-from hfspeech.recipe.values import CMVN_MODES
+from hfspeech.stages.added import AddedColumn
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.lengths import Bounds, CtcFeasible
 from hfspeech.text.normalize import for_language
@@ -66,7 +65,7 @@ class Request:
     recipe: Values
     remembered: Values
     config: Path | None = None
-    _resolved: dict[Holdings, Recipe] = field(default_factory=dict)
+    _resolved: dict[InputSummary, Recipe] = field(default_factory=dict)
 
     @classmethod
     def of(cls, manifests: Any, config: PathLike | None, options: Mapping[str, Any]) -> Request:
@@ -99,7 +98,7 @@ class Request:
                 f"Give {'them' if lacking[1:] else 'it'} again, or pass {empty} to do without."
             )
 
-    def resolve(self, holdings: Holdings = Holdings()) -> Recipe:  # noqa: B008 - it is frozen
+    def resolve(self, holdings: InputSummary = InputSummary()) -> Recipe:  # noqa: B008 - it is frozen
         """The recipe for manifests that hold this. Without `holdings`, for the usual ones: audio and text."""
         if holdings not in self._resolved:
             choices = Choices(self.flags, self.recipe, self.remembered)
@@ -108,7 +107,7 @@ class Request:
 
 
 @collector.loading()  # a given tokenizer, and its libraries
-def _resolve(choices: Choices, manifests: Any, holdings: Holdings) -> Recipe:
+def _resolve(choices: Choices, manifests: Any, holdings: InputSummary) -> Recipe:
     if not choices["append"]:
         choices.have_no_effect("extend_vocab", "without --append")
         choices["extend_vocab"] = False

@@ -8,11 +8,11 @@ from hfspeech.manifests.discover import name_inputs
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.reading import read_options
 from hfspeech.manifests.split_names import split_name
+from hfspeech.options import OPTIONS, ROWS, Values, flag
 from hfspeech.plan.conditions import parse_condition
 from hfspeech.plan.phones import LISTED_FIELDS
 from hfspeech.plan.rows import Input, RowRecipe
-from hfspeech.recipe.choices import Choices, Values
-from hfspeech.recipe.options import OPTIONS, ROWS, flag
+from hfspeech.recipe.choices import Choices
 
 
 def resolve_rows(

@@ -3,16 +3,15 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from hfspeech.added.base import AddedColumn
-from hfspeech.added.registry import added_stages
 from hfspeech.errors import HfspeechError
 from hfspeech.features.codec import Codec
 from hfspeech.features.codec_files import AUDIO_CODES
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.features.prosody import praat
 from hfspeech.features.spectrogram import PRESETS
-from hfspeech.plan.rows import Holdings
+from hfspeech.plan.rows import InputSummary
 from hfspeech.recipe.choices import Choices
+from hfspeech.stages.added import AddedColumn, added_stages
 
 if TYPE_CHECKING:
     from hfspeech.text.phones import PhoneTokenizer
@@ -31,7 +30,7 @@ def resolve_codec(choices: Choices) -> Codec | None:
     return codec
 
 
-def settle_stored_frames(choices: Choices, holdings: Holdings) -> None:
+def settle_stored_frames(choices: Choices, holdings: InputSummary) -> None:
     """Stored features with phone durations are a Parakeet dump, which does not say how long its frames are."""
     if holdings.stored_width is None:
         return

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from hfspeech.errors import HfspeechError
+from hfspeech.models import whisper
+from hfspeech.options import flag
 from hfspeech.recipe.choices import Choices
-from hfspeech.recipe.options import flag
 from hfspeech.recipe.synthesis import g2p_tokenizer
-from hfspeech.text import whisper
 from hfspeech.text.classes import tokenizer_class, unit_of
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def resolve_tokenizer(choices: Choices, has_phones: bool) -> Tokenizer | ToLearn
 
 
 def _loaded(choices: Choices) -> Tokenizer:
-    from hfspeech.text.stock import load_tokenizer
+    from hfspeech.models.catalogue import load_tokenizer
 
     if choices["vocab"] or choices["spm_model"]:
         raise HfspeechError("--tokenizer brings its own vocabulary. Leave out --vocab and --spm-model.")

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError
+from hfspeech.models import whisper
 from hfspeech.models.fastspeech2 import FastSpeech2
+from hfspeech.models.whisper import has_timestamps
 from hfspeech.plan.planner import Plan
 from hfspeech.recipe.model import SPEAKER_EMBEDDINGS
 from hfspeech.recipe.resolver import Recipe
-from hfspeech.text import whisper
 from hfspeech.text.encoding import Tokenizer
-from hfspeech.text.timestamps import has_timestamps
 
 
 def fit_to_rows(recipe: Recipe, plan: Plan) -> Recipe:

@@ -12,8 +12,6 @@ import pyarrow as pa
 import tokenizers
 
 from hfspeech import collector, columns
-from hfspeech.added.base import AddedColumn
-from hfspeech.added.registry import with_conditioning
 from hfspeech.audio.decode import Clip
 from hfspeech.columns import Column
 from hfspeech.features.cmvn import cmvn_of
@@ -25,6 +23,7 @@ from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.for_model import fit_to_rows
 from hfspeech.scan.learning import learn_tokenizer
 from hfspeech.scan.transcripts import vet_transcripts
+from hfspeech.stages.added import AddedColumn, with_conditioning
 from hfspeech.stages.alignment import Align
 from hfspeech.stages.audio import PRINTS, Decode, Identify, KeepAudio, Measure
 from hfspeech.stages.batch import Batch, Stage, Store

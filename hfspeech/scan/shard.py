@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
-from hfspeech.columns import INPUT_FEATURES, ROW, ROW_INPUT
+from hfspeech.columns import INPUT_FEATURES, ROW, ROW_INPUT, SPEED
 from hfspeech.errors import RowError, RunError
 from hfspeech.features.cmvn import Cmvn, cmvn_from_dict, cmvn_to_dict
 from hfspeech.files import write_text
@@ -21,15 +21,15 @@ from hfspeech.plan.spool import DETAIL, REASON
 from hfspeech.plan.stored import INDEX, read_index
 from hfspeech.scan.job import Job
 from hfspeech.stages import statistics
-from hfspeech.stages.audio import PRINT, SPEED, STATED, UNTRIMMED
+from hfspeech.stages.audio import PRINT, STATED, UNTRIMMED
 from hfspeech.stages.batch import Batch, TokenCounts, run_stages
 from hfspeech.stages.keys import CLIP, RECORDING
 from hfspeech.stages.quality import quality_columns
 from hfspeech.stages.tokens import ids_of, token_counts
 from hfspeech.text import portable
-from hfspeech.text.base import Encoded
 from hfspeech.text.normalize import sentence_key, wording
 from hfspeech.text.units import count_characters
+from hfspeech.text.vocabulary import Encoded
 
 Sums = dict[tuple[str, str], Cmvn]  # by column, and by speaker or EVERYONE
 

@@ -10,7 +10,7 @@ from hfspeech import tables
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import Clip, Source
 from hfspeech.audio.reuse import own_flac
-from hfspeech.columns import AUDIO, DURATION, LENGTH, Column
+from hfspeech.columns import AUDIO, DURATION, LENGTH, SPEED, Column
 from hfspeech.errors import RowError
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.manifests.fields import WRITTEN_PATH
@@ -19,7 +19,6 @@ from hfspeech.stages.batch import Batch
 from hfspeech.stages.keys import stored_names, with_keys
 from hfspeech.stages.segments import Segment, segments
 
-SPEED = "@speed"  # the factor of a perturbed copy
 STATED = "@stated"  # the duration that the manifest gave
 UNTRIMMED = "@untrimmed"  # the duration before silence was trimmed
 FRAMES_CUT = "@frames_cut"  # from the start, by that trimming

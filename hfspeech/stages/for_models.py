@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from hfspeech import tables
-from hfspeech.columns import DURATION_LABELS, ROW_LANGUAGE
+from hfspeech.columns import DURATION_LABELS, ROW_LANGUAGE, SPEED
 from hfspeech.errors import warn
 from hfspeech.models.fastspeech2 import respell_pauses
-from hfspeech.stages.audio import SPEED
+from hfspeech.models.whisper import parse_segments
 from hfspeech.stages.batch import Batch
 from hfspeech.text.normalize import Rule, for_language, normalizer, wording
-from hfspeech.text.timestamps import parse_segments
 
 _SEGMENTS = pa.list_(pa.struct({"text": pa.string(), "start": pa.float64(), "end": pa.float64()}))
 

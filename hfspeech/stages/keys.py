@@ -15,6 +15,7 @@ from hfspeech.errors import RowError
 from hfspeech.stages.segments import Segment, segments
 
 RECORDING, CLIP = "@recording", "@clip"  # null where the file is missing
+COPY_SUFFIX = r"-sp\d\.\d+$"  # how the id of a copy ends
 _BLOCK, _MOST_BYTES = 4096, 1 << 24
 _STORED_NAME = re.compile(r"recording-([0-7][0-9a-f]{15})\.flac")
 
@@ -22,6 +23,11 @@ _STORED_NAME = re.compile(r"recording-([0-7][0-9a-f]{15})\.flac")
 def key_of(data: str | bytes, seed: int = 0) -> int:
     """A hash that fits int64."""
     return xxhash.xxh3_64_intdigest(data.encode(errors="replace") if isinstance(data, str) else data, seed) >> 1
+
+
+def originals(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """For each id, that of the row which it is a copy of, or else its own."""
+    return pc.replace_substring_regex(ids, COPY_SUFFIX, "")
 
 
 def stored_names(table: pa.Table, audio_column: str | None = None) -> list[str]:

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 from hfspeech import tables
 from hfspeech.columns import LABELS, PHONE_IDS, TONE_IDS, Column
 from hfspeech.errors import RowError
+from hfspeech.models.catalogue import encode_column, label_column
 from hfspeech.stages.batch import Batch, TokenCounts
 from hfspeech.stages.g2p import with_pinyin_phones
 from hfspeech.stages.text_rules import texts_of
 from hfspeech.text.encoding import Tokenizer, encode_phones
 from hfspeech.text.phones import PhoneTokenizer, split_tones
-from hfspeech.text.stock import encode_column, label_column
 from hfspeech.text.vocabulary import WHITESPACE
 
 

@@ -13,14 +13,13 @@ import pyarrow.compute as pc
 import xxhash
 from datasets import Dataset
 
-from hfspeech.added.base import STATISTICS
-from hfspeech.added.registry import added_stages, normalizing, with_conditioning
 from hfspeech.audio import locations
 from hfspeech.columns import INPUT_FEATURES
 from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn import Cmvn, cmvn_to_dict
 from hfspeech.features.extractor import SpeechFeatureExtractor, front_end_of, require_statistics
 from hfspeech.splits import Role, learned_from, roles_of
+from hfspeech.stages.added import STATISTICS, added_stages, normalizing, with_conditioning
 from hfspeech.stages.alignment import Align, is_aligned
 from hfspeech.stages.audio import Condition, Decode, KeepAudio
 from hfspeech.stages.batch import Batch, Stage

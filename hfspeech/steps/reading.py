@@ -16,7 +16,7 @@ from hfspeech.files import PathLike
 from hfspeech.manifests import fields
 from hfspeech.manifests.discover import find_splits
 from hfspeech.manifests.reading import read_chunks, read_options
-from hfspeech.recipe.options import SYNONYMS
+from hfspeech.options import SYNONYMS
 from hfspeech.stages.lengths import Bounds
 from hfspeech.stages.segments import with_durations
 from hfspeech.steps.mapping import OnReject, report

@@ -1,9 +1,7 @@
 """What all our tokenizers share: a numbered list of tokens, statistics that travel with it, and bulk encoding."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -16,20 +14,12 @@ from hfspeech.errors import HfspeechError, RowError
 from hfspeech.features.cmvn import Cmvn, serialize_cmvn
 from hfspeech.features.cmvn_files import load_cmvn
 from hfspeech.files import PathLike
+from hfspeech.text.vocabulary import Encoded
 from hfspeech.version import FORMAT_VERSION, check_format_version
 
 LABEL_PADDING = -100
 
 Vocabulary = PathLike | Sequence[str]  # a file, or its tokens
-
-
-@dataclass
-class Encoded:
-    """A column of texts as ids."""
-
-    ids: pa.Array
-    unknown: Counter[str] = field(default_factory=Counter)
-    faults: dict[int, RowError] = field(default_factory=dict)  # by row
 
 
 class SpeechTokenizer(PreTrainedTokenizer):

@@ -10,9 +10,9 @@ from transformers import PreTrainedTokenizerBase
 
 from hfspeech.columns import IDS
 from hfspeech.errors import RowError
-from hfspeech.text.base import Encoded
 from hfspeech.text.phones import PhoneTokenizer
 from hfspeech.text.spm import SpmTokenizer
+from hfspeech.text.vocabulary import Encoded
 
 Tokenizer: TypeAlias = PreTrainedTokenizerBase  # one of ours, or any from the Hub
 

@@ -14,8 +14,9 @@ from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError, RowError, import_extra
 from hfspeech.files import PathLike
 from hfspeech.text import english
-from hfspeech.text.base import IDS, Encoded, SpeechTokenizer, as_lines, overrides_tokenizing
+from hfspeech.text.base import IDS, SpeechTokenizer, as_lines, overrides_tokenizing
 from hfspeech.text.espeak_tables import EOS, PAD, SOS, by_id, read_table, read_voice
+from hfspeech.text.vocabulary import Encoded
 
 _STANDARD_SIZE = 157  # the phonemiser's fork appends two symbols that trained models do not have
 _ESPEAK_LOCK = threading.Lock()  # espeak's voice is process-wide

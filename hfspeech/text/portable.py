@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-from hfspeech.text.base import Encoded
-from hfspeech.text.vocabulary import SPACE, UNK, WHITESPACE
+from hfspeech.text.vocabulary import SPACE, UNK, WHITESPACE, Encoded
 
 _SPACES = "[" + "".join(f"\\x{{{ord(character):x}}}" for character in WHITESPACE) + "]+"
 

@@ -14,8 +14,8 @@ from tokenizers import Tokenizer
 from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError
 from hfspeech.text import portable, vocabulary
-from hfspeech.text.base import Encoded, SpeechTokenizer, Vocabulary, overrides_tokenizing
-from hfspeech.text.vocabulary import BLANK, MASK, SPACE, UNK, WHITESPACE
+from hfspeech.text.base import SpeechTokenizer, Vocabulary, overrides_tokenizing
+from hfspeech.text.vocabulary import BLANK, MASK, SPACE, UNK, WHITESPACE, Encoded
 
 
 class UnitTokenizer(SpeechTokenizer):

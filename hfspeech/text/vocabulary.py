@@ -3,10 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from hfspeech.errors import HfspeechError, warn
+import pyarrow as pa
+
+from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.files import PathLike, read_lines
 
 BLANK = "<blank>"
@@ -21,6 +24,15 @@ WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what str.s
 _COLUMN_BREAK = re.compile("[ \t]")
 _SPACE_ENTRY = re.compile(r" (?:[ \t]\d+)?")
 _UNWRITABLE = re.compile("[ \t\r\n]")
+
+
+@dataclass
+class Encoded:
+    """A column of texts as ids."""
+
+    ids: pa.Array
+    unknown: Counter[str] = field(default_factory=Counter)
+    faults: dict[int, RowError] = field(default_factory=dict)  # by row
 
 
 def read_entries(path: PathLike) -> list[tuple[str, str]]:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from hfspeech import columns
-from hfspeech.added.registry import added_stages
 from hfspeech.errors import HfspeechError, import_extra
 from hfspeech.features.extractor import SpeechFeatureExtractor, front_end_of
 from hfspeech.files import PathLike
+from hfspeech.models.catalogue import load_family
 from hfspeech.models.checkpoint import LoadedModel
-from hfspeech.models.family import Arrays, Recognizer, Row, Synthesizer
-from hfspeech.models.implied import load_family
+from hfspeech.models.family import Arrays, RecognitionFamily, Row, SynthesisFamily
+from hfspeech.models.whisper import is_whisper
 from hfspeech.padding import pad_column
-from hfspeech.text.whisper import is_whisper
+from hfspeech.stages.added import added_stages
 from hfspeech.training.inputs import Augment, StockInputs, StoredInputs
 from hfspeech.training.spec_augment import mask_at_random
 
@@ -61,10 +61,10 @@ class Collator:
         self._start_token = self._tokenizer.prefix_tokens[0] if is_whisper(self._tokenizer) else None
         self._inputs = StockInputs(stock, augment) if stock else StoredInputs(ours, augment)
         self._model = None if model is None else load_family(model)
-        if isinstance(self._model, Recognizer):
+        if isinstance(self._model, RecognitionFamily):
             self._inputs = StockInputs(stock or self._model.load_extractor(), augment, self._model.min_batch_samples)
             self._start_token = self._start_token or self._model.start_token
-        elif isinstance(self._model, Synthesizer):
+        elif isinstance(self._model, SynthesisFamily):
             if augment or spec_augment:
                 raise HfspeechError(f"{self._model.title} would learn to speak the augmented audio. Leave that out.")
             if ours:
@@ -77,7 +77,7 @@ class Collator:
             self._columns += [stage.column for stage in added_stages(ours.added, front_end_of(ours), {})]
 
     def __call__(self, rows: Sequence[Row]) -> dict[str, Any]:
-        batch = self._model.batch(rows) if isinstance(self._model, Synthesizer) else self._batch(rows)
+        batch = self._model.batch(rows) if isinstance(self._model, SynthesisFamily) else self._batch(rows)
         if self._return_tensors == "np":
             return batch
         import torch

@@ -21,10 +21,10 @@ from hfspeech.features.extractor import SpeechFeatureExtractor
 from hfspeech.files import PathLike
 from hfspeech.manifests import fields
 from hfspeech.manifests.discover import split_name
+from hfspeech.models.catalogue import load_tokenizer
 from hfspeech.models.saving import our_processor_config
 from hfspeech.splits import learned_from, roles_of
 from hfspeech.text.espeak import EspeakTokenizer
-from hfspeech.text.stock import load_tokenizer
 
 UNKNOWN_SPEAKER = "unknown"  # for toolkits that need one in every row
 

@@ -12,11 +12,11 @@ from urllib.parse import quote
 
 import numpy as np
 
-from hfspeech.added.base import STATISTICS
 from hfspeech.corpus.toolkits.corpus import UNKNOWN_SPEAKER, Corpus, Row
 from hfspeech.corpus.toolkits.output import Output, Record, one_word
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.cmvn import Cmvn, cmvn_from_dict, cmvn_of
+from hfspeech.stages.added import STATISTICS
 from hfspeech.text.phones import PhoneTokenizer
 
 _PROSODY = ("pitch", "energy")

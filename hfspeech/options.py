@@ -1,17 +1,27 @@
-"""Every option of `prepare` and `check`, declared once.
+"""Every option of `prepare` and `check`, declared once, and how its value is parsed.
 
 A declaration gives the Python keyword with its type, the flag with its help, and the recipe's key.
 """
 
+import difflib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, TypedDict, get_type_hints
+from typing import Annotated, Any, Literal, TypedDict, get_type_hints
 
-from hfspeech.recipe import values
-from hfspeech.recipe.values import count, length, names, one_of, switch, text
+import msgspec
+
+from hfspeech.errors import HfspeechError
+
+Parser = Callable[[Any], Any]
+
+CMVN_MODES = ("global", "speaker", "utterance", "none")
 
 INPUT, MODEL, TEXT, FEATURES, ROWS, CARD = "Input", "Model", "Text", "Features", "Rows", "Card"
+
+Values = dict[str, Any]  # by the option's name, each in its parsed form
+_INPUT_TEXTS = ("path", "name", "split", "language")
+_INPUT_OPTIONS = ("format", "audio_root", "columns", "alignments", "where", "max_hours")
 
 _Text = str | None
 _Path = str | os.PathLike[str] | None
@@ -19,11 +29,83 @@ _Names = str | Sequence[str] | None
 _Columns = Mapping[str, str] | Sequence[str] | None
 
 
+def of_type(kind: Any) -> Parser:
+    return lambda value: msgspec.convert(value, kind, strict=False)
+
+
+def one_of(*names: str) -> Parser:
+    return lambda value: msgspec.convert(lower_case(value), Literal[names])
+
+
+def list_of(kind: Any) -> Parser:
+    """From a list, or from its items joined by commas."""
+
+    def parse(value: Any) -> list[Any]:
+        if isinstance(value, str | float | int):
+            value = [part.strip() for part in str(value).split(",") if part.strip()]
+        return msgspec.convert(value, list[kind], strict=False)
+
+    return parse
+
+
+text = of_type(str)
+names = list_of(str)
+count = of_type(Annotated[int, msgspec.Meta(gt=0, lt=2**31)])
+length = of_type(Annotated[float, msgspec.Meta(ge=0)])
+positive = of_type(Annotated[float, msgspec.Meta(gt=0)])
+
+
+def conditions(value: Any) -> list[str]:
+    """One or several. A comma belongs to its condition."""
+    return [each for each in of_type(list[str])([value] if isinstance(value, str) else value) if each.strip()]
+
+
+def lower_case(value: Any) -> str:
+    return text(value).lower()
+
+
+def switch(value: Any) -> bool:
+    return value != "no" and msgspec.convert(value, bool, strict=False)
+
+
+def cmvn(value: Any) -> str:
+    """A mode in lower case, or a path as it is."""
+    return lower_case(value) if lower_case(value) in CMVN_MODES else value
+
+
+def shares(value: Any) -> dict[str, float]:
+    if not isinstance(value, dict) and not hasattr(value, "items"):
+        value = dict(part.partition("=")[::2] for part in names(value))
+    parsed = of_type(dict[str, Annotated[float, msgspec.Meta(gt=0, lt=1)]])(value)
+    if round(sum(parsed.values()), 12) >= 1:
+        raise HfspeechError("The shares in --split add up to 1 or more, which leaves nothing to train on.")
+    return parsed
+
+
+def speeds(value: Any) -> list[float]:
+    parsed = list_of(Annotated[float, msgspec.Meta(ge=0.5, le=2)])(value)
+    if len(set(parsed)) < len(parsed):
+        raise HfspeechError("--speed-perturb lists a factor twice. List each once.")
+    return parsed
+
+
+def rules(value: Any) -> list[Any]:
+    from hfspeech.text.normalize import parse_rules  # not for --help
+
+    return of_type(list[str | dict[str, str]])(parse_rules(value))
+
+
+def columns(value: Any) -> dict[str, str]:
+    from hfspeech.manifests.fields import parse_columns  # not for --help
+
+    return parse_columns(value)
+
+
 @dataclass(frozen=True)
 class Option:
     group: str
     metavar: str | None  # None for a switch
-    parse: values.Parser
+    parse: Parser
     help: str
     default: Any = None  # None may stand for one that the resolver chooses
     is_path: bool = False  # in a recipe, it starts at the recipe's folder
@@ -40,7 +122,7 @@ class Synonym:
 # fmt: off
 class Options(TypedDict, total=False):
     inputs: Annotated[Sequence[Mapping[str, Any]] | None, Option(
-        INPUT, "LIST", values.of_type(list[dict[str, Any]]),
+        INPUT, "LIST", of_type(list[dict[str, Any]]),
         "In place of manifests: each has a path, and may have a name, split, language and options of its own.", [],
         has_flag=False)]
     format: Annotated[_Text, Option(
@@ -48,7 +130,7 @@ class Options(TypedDict, total=False):
     audio_root: Annotated[_Path, Option(
         INPUT, "DIR", text, "Where the audio lies, if not where the manifest says.", is_path=True)]
     columns: Annotated[_Columns, Option(
-        INPUT, "FIELD=NAME", values.columns, "Which column is the text, audio, id, speaker and so on.", {},
+        INPUT, "FIELD=NAME", columns, "Which column is the text, audio, id, speaker and so on.", {},
         repeats=True)]
     column: Annotated[_Columns, Synonym("columns")]
     keep_columns: Annotated[_Names, Option(
@@ -68,7 +150,7 @@ class Options(TypedDict, total=False):
         MODEL, None, switch, "For Whisper: put the times of each row's segments in its labels.", False)]
 
     normalize: Annotated[str | Sequence[str | Mapping[str, str]] | None, Option(
-        TEXT, "RULE,...", values.rules,
+        TEXT, "RULE,...", rules,
         "Text rules, in order: nfc, nfkc, nfd, nfkd, lower, upper, tags, punctuation, whitespace.", [])]
     unit: Annotated[_Text, Option(
         TEXT, "UNIT", one_of("char", "word", "spm", "espeak", "phone", "none"),
@@ -96,7 +178,7 @@ class Options(TypedDict, total=False):
     g2p: Annotated[_Text, Option(TEXT, "NAME", one_of("pinyin"), "pinyin: Mandarin text to Baker's phones and tones.")]
 
     features: Annotated[_Text, Option(
-        FEATURES, "TYPE", values.lower_case,
+        FEATURES, "TYPE", lower_case,
         "fbank (default), mfcc, none for audio alone, or a preset: parakeet, parallel-wavegan, hifigan, vits, "
         "speecht5.")]
     sampling_rate: Annotated[int | None, Option(FEATURES, "HZ", count, "Default: 16000, or the preset's.")]
@@ -114,7 +196,7 @@ class Options(TypedDict, total=False):
         FEATURES, "TYPE", one_of("float32", "float16"), "float32 (default), or float16 for half the size.", "float32",
         prepare_only=True)]
     cmvn: Annotated[_Path, Option(
-        FEATURES, "MODE", values.cmvn, "global (default), speaker, utterance, none, or a file of statistics.",
+        FEATURES, "MODE", cmvn, "global (default), speaker, utterance, none, or a file of statistics.",
         is_path=True, prepare_only=True)]
     level: Annotated[_Text, Option(
         FEATURES, "KIND:DB", text, "Bring each clip to a level: peak:-1, rms:-20 or lufs:-23.", prepare_only=True)]
@@ -127,10 +209,10 @@ class Options(TypedDict, total=False):
         FEATURES, "N", count, "How many of the codec's codebooks to keep. Default: all.", prepare_only=True)]
 
     where: Annotated[_Names, Option(
-        ROWS, "'FIELD OP VALUE'", values.conditions,
+        ROWS, "'FIELD OP VALUE'", conditions,
         "Keep the rows that meet a condition, such as 'up_votes >= 2'. OP is = != < <= > >= or in.", [], repeats=True)]
     max_per_speaker: Annotated[int | None, Option(ROWS, "N", count, "Keep at most this many rows of each speaker.")]
-    max_hours: Annotated[float | None, Option(ROWS, "H", values.positive, "Keep at most this many hours.")]
+    max_hours: Annotated[float | None, Option(ROWS, "H", positive, "Keep at most this many hours.")]
     min_input_len: Annotated[float | None, Option(ROWS, "S", length, "Fewest seconds; frames for stored features.")]
     min_duration: Annotated[float | None, Synonym("min_input_len")]
     max_input_len: Annotated[float | None, Option(ROWS, "S", length, "Most seconds; frames for stored features.")]
@@ -140,7 +222,7 @@ class Options(TypedDict, total=False):
     min_output_input_ratio: Annotated[float | None, Option(ROWS, "N", length, "Fewest tokens for each unit of input.")]
     max_output_input_ratio: Annotated[float | None, Option(ROWS, "N", length, "Most tokens for each unit of input.")]
     ctc_subsampling: Annotated[int | str | None, Option(
-        ROWS, "RULE", values.of_type(int | str),
+        ROWS, "RULE", of_type(int | str),
         "Reject what CTC cannot align: a factor, or a rule such as espnet, icefall, wav2vec2 or w2v-bert.")]
     drop: Annotated[_Names, Option(
         ROWS, "KIND,...", names, "Reject the rows with these findings of check.", [], prepare_only=True)]
@@ -148,13 +230,13 @@ class Options(TypedDict, total=False):
         ROWS, "FILE", text, "Reject the rows in a saved check --json, or in a list of ids.", is_path=True,
         prepare_only=True)]
     split: Annotated[str | Sequence[str] | Mapping[str, float] | None, Option(
-        ROWS, "NAME=SHARE,...", values.shares, "Carve out splits, such as dev=0.05,test=0.05.", {}, prepare_only=True)]
+        ROWS, "NAME=SHARE,...", shares, "Carve out splits, such as dev=0.05,test=0.05.", {}, prepare_only=True)]
     split_by: Annotated[_Text, Option(
         ROWS, "GROUP", one_of("recording", "speaker", "text"),
         "What those splits never share: speaker, recording or text. Default: speaker for recognition, where the "
         "shares allow, and else recording.", prepare_only=True)]
     speed_perturb: Annotated[str | float | Sequence[float] | None, Option(
-        ROWS, "FACTOR,...", values.speeds, "One copy at each speed from 0.5 to 2, such as 0.9,1.0,1.1.", [],
+        ROWS, "FACTOR,...", speeds, "One copy at each speed from 0.5 to 2, such as 0.9,1.0,1.1.", [],
         prepare_only=True)]
 
     license: Annotated[_Text, Option(CARD, "ID", text, "The Hub's id for it, such as cc-by-4.0.", prepare_only=True)]
@@ -174,3 +256,39 @@ def flags_of(name: str) -> list[str]:
     """Every spelling of an option. One that is given again and again goes by its singular."""
     synonyms = [flag(synonym) for synonym, meant in SYNONYMS.items() if meant == name]
     return synonyms if synonyms and OPTIONS[name].repeats else [flag(name), *synonyms]
+
+
+def parse_options(options: Mapping[Any, Any]) -> Values:
+    """From any spelling of the names and any form of the values. None counts as not given."""
+    parsed = {}
+    for spelled, value in options.items():
+        name = option_name(spelled)
+        if value is None:
+            continue
+        if name not in OPTIONS:
+            close = difflib.get_close_matches(name, OPTIONS, 1)
+            raise HfspeechError(f"Unknown option {name!r}.{f' Did you mean {close[0]!r}?' if close else ''}")
+        try:
+            parsed[name] = OPTIONS[name].parse(os.fspath(value) if isinstance(value, os.PathLike) else value)
+            msgspec.json.encode(parsed[name], enc_hook=os.fspath)  # fails on text that is not Unicode
+        except (msgspec.ValidationError, AttributeError, TypeError, UnicodeError) as error:
+            raise HfspeechError(
+                f"{flag(name)} cannot be used: {error}. `hfspeech prepare --help` says what it takes."
+            ) from None
+    if "inputs" in parsed:
+        parsed["inputs"] = [_parse_input(entry, number) for number, entry in enumerate(parsed["inputs"], 1)]
+    return parsed
+
+
+def _parse_input(entry: Mapping[str, Any], number: int) -> Values:
+    spelled = {option_name(key): value for key, value in entry.items() if value is not None}
+    if unknown := [key for key in spelled if key not in (*_INPUT_TEXTS, *_INPUT_OPTIONS)]:
+        known = ", ".join([*_INPUT_TEXTS, *_INPUT_OPTIONS])
+        raise HfspeechError(f"Input {number} of the recipe cannot have {unknown[0]!r}. An input has: {known}.")
+    texts = {key: str(spelled.pop(key)) for key in _INPUT_TEXTS if key in spelled}
+    return texts | parse_options(spelled)
+
+
+def option_name(spelled: object) -> str:
+    name = str(spelled).lower().replace("-", "_")
+    return SYNONYMS.get(name, name)

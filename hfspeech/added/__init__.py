@@ -1,1 +1,0 @@
-"""The columns that `--add` offers, one in each module."""
