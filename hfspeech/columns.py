@@ -50,5 +50,7 @@ AUDIO = Column("audio", AUDIO_CELL, "Mono FLAC, left undecoded.")
 LANGUAGE = Column("language", pa.string(), "The language's code, if known.")
 CORPUS = Column("corpus", pa.string(), "The input that the row came from.")
 
+OF_THE_ROW = {ROW_LANGUAGE: LANGUAGE, ROW_CORPUS: CORPUS}  # the working columns that may be stored
+
 # In the order in which they are stored. Added columns follow them, and then the user's own.
 STANDARD = (ID, TEXT, SPEAKER, DURATION, INPUT_FEATURES, LENGTH, LABELS, PHONE_IDS, TONE_IDS, DURATION_LABELS, AUDIO)

@@ -16,15 +16,16 @@ from hfspeech.errors import HfspeechError
 from hfspeech.features import codec_files
 from hfspeech.features.cmvn import Cmvn, check_width
 from hfspeech.features.extractor import SpeechFeatureExtractor, as_waveforms, extractor_for, front_end_of
-from hfspeech.features.mel_settings import MEL_SETTINGS
 from hfspeech.files import PathLike, read_json
 from hfspeech.languages import language_code
-from hfspeech.models.catalogue import label_column
+from hfspeech.models.catalogue import labeller_of
+from hfspeech.models.family import Labeller
 from hfspeech.models.saving import OUR_SECTION, our_processor_config
-from hfspeech.models.whisper import encode_texts, is_whisper
 from hfspeech.padding import pad_column
-from hfspeech.stages.added import added_stages, normalizing, with_conditioning
+from hfspeech.stages.added import added_stages, normalizing
 from hfspeech.stages.batch import Batch, run_stages
+from hfspeech.stages.order import stages_for
+from hfspeech.stages.text_rules import with_languages
 from hfspeech.text.base import LABEL_PADDING
 from hfspeech.text.normalize import Rule, for_language, normalizer, parse_rules
 
@@ -126,8 +127,9 @@ class SpeechProcessor(ProcessorMixin):
         """Those that need what is `given`, which the batch holds."""
         front_end, learned = front_end_of(self.feature_extractor), self.feature_extractor.added
         added = [stage for stage in added_stages(learned, front_end, learned) if stage.needs == given]
-        stages = with_conditioning(added, front_end) if added and given == "audio" else added
-        batch = run_stages([*stages, *normalizing(added)], batch)
+        conditions = bool(added) and given == "audio"
+        stages = stages_for(front_end, decodes=False, conditions=conditions, added=added, last=normalizing(added))
+        batch = run_stages(stages, batch)
         if batch.rejects:
             names = ", ".join(stage.column.name for stage in added)
             raise HfspeechError(f"Cannot compute {names}: {batch.rejects[0]['detail']}.")
@@ -140,10 +142,17 @@ class SpeechProcessor(ProcessorMixin):
         has_tones = bool(getattr(self.tokenizer, "tone_list", None))
         if not has_tones or self.tokenizer.g2p:  # otherwise the texts are phones, which the rules are not meant for
             texts = list(map(normalizer(for_language(self.text_rules, language_code(language))), texts))
-        if is_whisper(self.tokenizer):
-            return {"labels": encode_texts(self.tokenizer, list(texts), language)}
+        labeller = labeller_of(self.tokenizer)
+        if type(labeller) is not Labeller:  # a family's labels are more than the tokenizer gives
+            rows = with_languages(
+                pa.table({"text": texts} | ({"language": [language] * len(texts)} if language else {}))
+            )
+            labels = labeller.encode(pa.array(texts, pa.string()), rows)
+            if labels.faults:
+                raise labels.faults[min(labels.faults)]
+            return {labeller.column: labels.ids.to_pylist()}
         encoded = self.tokenizer(list(texts))
-        ids = {label_column(self.tokenizer): encoded["input_ids"]}
+        ids = {labeller.column: encoded["input_ids"]}
         return ids | {"tone_ids": encoded["tone_ids"]} if has_tones else ids
 
 
@@ -152,11 +161,9 @@ def _refuse_separate_copy(extractor: SpeechFeatureExtractor, folder: Path) -> No
     separate = folder / "preprocessor_config.json"
     if not separate.is_file():
         return
-    # These are saved only when they are used, so that their absence says something too.
-    unused = dict.fromkeys((*MEL_SETTINGS, "trim_silence"))
-    ours, theirs = unused | extractor.to_dict(), read_json(separate)
+    ours, theirs = extractor.to_dict(), read_json(separate)
     if theirs.get("feature_extractor_type") == type(extractor).__name__:
-        theirs = unused | theirs
+        theirs = SpeechFeatureExtractor.from_dict(theirs).to_dict()
     if differing := [name for name in ours if name in theirs and theirs[name] != ours[name]]:
         raise HfspeechError(
             f"preprocessor_config.json and processor_config.json in {folder} disagree on {', '.join(differing)}. "

@@ -9,9 +9,9 @@ from support import ROOT, SAMPLE, load, stored_audio
 from transformers import AutoTokenizer
 
 import hfspeech
-from hfspeech.version import FORMAT_VERSION
+from hfspeech.version import FEATURIZER_FORMAT
 
-pytestmark = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+pytestmark = pytest.mark.parametrize("version", range(1, FEATURIZER_FORMAT + 1))
 STORED = ROOT / "tests" / "stored"
 
 

@@ -18,9 +18,9 @@ import hfspeech
 from hfspeech.audit.kinds import REMEDIES
 from hfspeech.cli import app
 from hfspeech.corpus import card
-from hfspeech.corpus.folder import finished_summary
 from hfspeech.manifests import registry
 from hfspeech.manifests.fields import USUAL_NAMES
+from hfspeech.stored.corpus import StoredCorpus
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -147,7 +147,7 @@ def test_the_example_cards_are_what_the_templates_give(out):
     metadata = {"library_name": "transformers", "pipeline_tag": "automatic-speech-recognition", "tags": ["hfspeech"]}
     cards = {
         "dataset": (out / "README.md").read_text("utf-8"),
-        "processor": card.processor_card(finished_summary(out), out, "me/corpus"),
+        "processor": card.processor_card(StoredCorpus.open(out).summary, out, "me/corpus"),
         "ctc": card.render("ctc", metadata, sampling_rate=8000, parameters=590_738, steps=1200, split="test", wer=0.03),
     }
     for name, text in cards.items():

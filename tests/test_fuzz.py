@@ -22,7 +22,7 @@ from support import needs, noise, write_noise
 
 import hfspeech
 from hfspeech import HfspeechError
-from hfspeech.recipe.files import read_recipe
+from hfspeech.stored.recipe_file import RecipeFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")
 
@@ -207,4 +207,4 @@ def test_recipes(tmp_path):
         "columns": {"text": "a"},
         "normalize": ["lower", {"pattern": "a+", "replace": ""}],
     }
-    fuzz(tmp_path, {"recipe.yaml": json.dumps(recipe)}, read_recipe)
+    fuzz(tmp_path, {"recipe.yaml": json.dumps(recipe)}, RecipeFile.read)

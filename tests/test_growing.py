@@ -358,7 +358,7 @@ def test_a_row_that_an_append_of_the_last_release_excluded_stays_out(how, tmp_pa
     summary = json.loads((out / "summary.json").read_text())  # as that release left it: no list, and no inputs
     summary["files"].remove("exclude.txt")
     del summary["inputs"]
-    (out / "summary.json").write_text(json.dumps(summary))
+    (out / "summary.json").write_text(json.dumps(summary | {"format_version": 1}))
     (out / "exclude.txt").unlink()
     (out / "recipe.yaml").write_text((out / "recipe.yaml").read_text().replace("exclude.txt", "null"))
     append(tmp_path / "b", out) if how == "append" else prepare([tmp_path / "a", tmp_path / "b"], out, overwrite=True)

@@ -17,7 +17,8 @@ from hfspeech import HfspeechError, tables
 from hfspeech.plan.conditions import parse_condition
 from hfspeech.plan.planner import make_plan
 from hfspeech.pool import Pool
-from hfspeech.recipe.resolver import Request
+from hfspeech.recipe.request import Request
+from hfspeech.recipe.resolver import Resolver
 
 pytestmark = pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")
 
@@ -135,7 +136,7 @@ def records(tmp_path_factory):
 
 def planned(records, folder, **options):
     """Each split's sound rows, and the counts of rows read and planned."""
-    recipe = Request.of(write_jsonl(folder / "m.jsonl", records), None, options).resolve()
+    recipe = Resolver(Request.of(write_jsonl(folder / "m.jsonl", records), None, options))
     with ThreadPoolExecutor(2) as threads, Pool(None, executor=threads) as pool:
         plan = make_plan(recipe.rows, folder, pool)
     rows = [(shard.split, row) for shard in plan.shards for row in tables.load(shard.path).to_pylist()]

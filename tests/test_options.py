@@ -1,10 +1,12 @@
 """Options: what was released stays, and the resolver knows what the user gave."""
 
+import itertools
 import json
 import re
 import subprocess
 import sys
 import warnings
+from types import SimpleNamespace
 
 import pytest
 import surface
@@ -24,9 +26,9 @@ from support import (
 import hfspeech
 from hfspeech import HfspeechError
 from hfspeech.cli import app
+from hfspeech.errors import HfspeechWarning
 from hfspeech.options import OPTIONS, flags_of
-from hfspeech.recipe.files import read_recipe, recipe_text
-from hfspeech.recipe.resolver import Request
+from hfspeech.stored.recipe_file import RecipeFile
 
 RELEASED = json.loads((ROOT / "tests/stored/surface.json").read_text("utf-8"))
 
@@ -65,15 +67,26 @@ def test_help_imports_nothing_heavy():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def resolved(config=None, **options):
-    return Request.of(SAMPLE, config, options).resolve()
+@pytest.fixture
+def built(tmp_path):
+    """`built(**options)` gives the settings of a small corpus, the warnings that it drew, and its recipe's path."""
+    manifest, numbers = write_jsonl(tmp_path / "m.jsonl", made_records(tmp_path, 3)), itertools.count()
+
+    def build(**options):
+        out = tmp_path / f"corpus{next(numbers)}"
+        with warnings.catch_warnings(record=True, action="always", category=HfspeechWarning) as caught:
+            settings = hfspeech.prepare(manifest, out, workers=1, **options)["settings"]
+        told = [str(each.message) for each in caught if each.category is HfspeechWarning]
+        return SimpleNamespace(settings=settings, warnings=told, recipe=out / "recipe.yaml")
+
+    return build
 
 
 @pytest.mark.parametrize(
     ("options", "flag"),
     [
         ({"spm_type": "bpe"}, "--spm-type"),
-        ({"unit": "word", "alignments": SAMPLE}, "--alignments"),
+        ({"codebooks": 2}, "--codebooks"),
         ({"cleaner": "icefall"}, "--cleaner"),
         ({"split_by": "speaker"}, "--split-by"),
         ({"features": "none", "dtype": "float16"}, "--dtype"),
@@ -81,8 +94,8 @@ def resolved(config=None, **options):
         ({"extend_vocab": True}, "--extend-vocab"),
     ],
 )
-def test_an_option_without_effect_draws_one_warning(options, flag):
-    assert [warning.split()[0] for warning in resolved(**options).warnings] == [flag]
+def test_an_option_without_effect_draws_one_warning(built, options, flag):
+    assert [warning.split()[0] for warning in built(**options).warnings] == [flag]
 
 
 def test_the_warning_reaches_the_user_and_the_run_goes_on(out):
@@ -90,28 +103,35 @@ def test_the_warning_reaches_the_user_and_the_run_goes_on(out):
     assert (shown.status, "--spm-type has no effect without --unit spm" in shown.stderr) == (0, True)
 
 
-def test_a_saved_recipes_defaults_count_as_not_given(sample_corpus):
-    recipe = sample_corpus / "recipe.yaml"
-    assert resolved(recipe).warnings == []
-    assert resolved(recipe).saved | {"format_version": 1} == yaml.safe_load(recipe.read_text())
-    assert resolved(recipe, vocab_size=60).saved["unit"] == "spm"
-    assert resolved(recipe, unit="none").saved["features"] == "none"
+def test_a_saved_recipe_holds_what_was_chosen_and_the_summary_what_followed(built):
+    first = built(num_mel_bins=8)
+    assert yaml.safe_load(first.recipe.read_text()) == {"format_version": 2, "num_mel_bins": 8}
+    assert first.settings.keys() == OPTIONS.keys() - {"where", "exclude", "inputs"}
+    assert first.settings.items() >= {"unit": "char", "features": "fbank", "sampling_rate": 16000}.items()
+    assert (built(config=first.recipe).settings, built(config=first.recipe).warnings) == (first.settings, [])
+    assert built(config=first.recipe, vocab_size=12).settings["unit"] == "spm"
+    assert built(config=first.recipe, unit="none").settings["features"] == "none"
+    assert built(config=first.recipe, features="vits").settings["sampling_rate"] == 22050
 
 
-def test_a_saved_recipe_keeps_features_that_were_asked_for_beside_unit_none(tmp_path):
-    (tmp_path / "recipe.yaml").write_text(recipe_text(resolved(unit="none", features="fbank").saved))
-    assert resolved(tmp_path / "recipe.yaml").saved["features"] == "fbank"
+def test_a_chosen_value_stays_even_if_it_is_the_default(built, tmp_path):
+    (tmp_path / "by-hand.yaml").write_text("features: fbank\nsampling_rate: 16000")
+    for recipe in (tmp_path / "by-hand.yaml", built(sampling_rate=16000).recipe):
+        assert built(config=recipe, features="vits").settings["sampling_rate"] == 16000
+    assert built(config=built(unit="none", features="fbank").recipe).settings["features"] == "fbank"
 
 
-@pytest.mark.parametrize("options", [{"where": "language = tr"}, {"normalize": "lower"}])
-def test_a_language_that_bears_on_rows_is_not_only_for_the_card(options):
-    assert resolved(language="tr", **options).card_only == ["license"]
-
-
-def test_a_flag_overrules_the_unit_that_a_recipe_implies(tmp_path):
+def test_a_flag_overrules_the_unit_that_a_recipe_implies(built, tmp_path):
     (tmp_path / "recipe.yaml").write_text("vocab_size: 60")
-    recipe = resolved(tmp_path / "recipe.yaml", unit="word")
-    assert (recipe.saved["unit"], recipe.warnings) == ("word", ["--vocab-size has no effect with --unit word."])
+    words = built(config=tmp_path / "recipe.yaml", unit="word")
+    assert (words.settings["unit"], words.warnings) == ("word", ["--vocab-size has no effect with --unit word."])
+    assert built(config=words.recipe).warnings == []
+
+
+def test_a_mistake_in_the_options_shows_before_any_manifest_is_read(tmp_path, out):
+    for options in ({"features": "fbnk"}, {"add": "pich"}, {"cmvn": "absent.json"}, {"vocab": "absent.txt"}):
+        with pytest.raises(HfspeechError, match=next(iter(options.values()))):
+            hfspeech.prepare(tmp_path / "no-manifest", out, **options)
 
 
 def test_read_manifest_takes_every_spelling_of_a_bound():
@@ -123,10 +143,19 @@ def test_read_manifest_takes_every_spelling_of_a_bound():
 
 
 def test_kept_columns_hold_the_users_values_whatever_their_names(tmp_path, out):
-    own = {"level": "B2", "rate": "fast", "clipped": "no", "pitch": "high", "language": "Deutsch", "speaker_id": "x"}
+    own = {"level": "B2", "rate": "fast", "clipped": "no", "pitch": "high", "speaker_id": "x"}
     manifest = write_jsonl(tmp_path / "m.jsonl", made_records(tmp_path, 2, speaker="ann", **own))
     hfspeech.prepare(manifest, out, keep_columns=list(own))
     assert {name: column(out, name)[0] for name in own} == own
+
+
+def test_a_rows_language_is_stored_whenever_it_has_one(tmp_path, out):
+    assert "language" not in hfspeech.prepare(SAMPLE / "test.jsonl", tmp_path / "none")["columns"]
+    rows = made_records(tmp_path, 4, language=lambda number: "Deutsch" if number else None)
+    hfspeech.prepare(write_jsonl(tmp_path / "m", rows[:2]), out, keep_columns="language")
+    hfspeech.prepare(write_jsonl(tmp_path / "m", rows), out, append=True)
+    assert column(out, "language") == [None, "de", "de", "de"]
+    assert column(out, "manifest_language") == [None, "Deutsch", "Deutsch", "Deutsch"]
 
 
 @pytest.mark.parametrize("split", ["val", "eval", "valid", "dev_clean", "Test"])
@@ -160,6 +189,9 @@ def test_letter_case_follows_the_language(language, lower, upper, tmp_path):
         assert column(tmp_path / rule, "text") == [expected]
         processor = hfspeech.load_processor(tmp_path / rule)
         assert processor(text="Işık İçin")["labels"] == column(tmp_path / rule, "labels")[0]
+        for field in ("language", "locale"):
+            rows = hfspeech.read_manifest(manifest).add_column(field, [language])
+            assert hfspeech.normalize_text(rows, rule)[0]["text"] == expected
 
 
 def test_unit_none_stores_audio_without_transcripts(tmp_path, out):
@@ -177,7 +209,7 @@ def test_a_recipes_text_stays_text_whatever_yaml_would_make_of_it(tmp_path):
         "audio_root: speaker\nkeep_columns: [2020]\nkeep_audio: yes\ntones: no\nsplit: {dev: .1}\nlimit: 1_000"
     )
     entry = {"path": str(tmp_path / "2024_01"), "name": "1.10", "split": "010", "language": "NO"}
-    assert read_recipe(tmp_path / "r.yaml")[0] == {
+    assert RecipeFile.read(tmp_path / "r.yaml").located(tmp_path).chosen == {
         "inputs": [entry | {"columns": {"text": "on", "id": ""}, "max_hours": 0.5}],
         "audio_root": str(tmp_path / "speaker"),
         "keep_columns": ["2020"],
@@ -199,7 +231,7 @@ def test_a_recipes_text_stays_text_whatever_yaml_would_make_of_it(tmp_path):
 def test_a_recipe_that_yaml_would_misread_is_refused(recipe, message, tmp_path):
     (tmp_path / "r.yaml").write_text(recipe)
     with pytest.raises(HfspeechError, match=message):
-        read_recipe(tmp_path / "r.yaml")
+        RecipeFile.read(tmp_path / "r.yaml")
 
 
 def test_a_terminal_that_lacks_a_names_letters_gets_their_codes(sample_corpus, tmp_path):

@@ -87,7 +87,7 @@ def test_a_rebuild_is_never_served_stale(out):
 def test_the_same_run_does_nothing_until_an_input_changes(tmp_path, out):
     source = shutil.copytree(SAMPLE, tmp_path / "source")
     summary = hfspeech.prepare(source, out)
-    with mock.patch("hfspeech.corpus.build.run_scan", side_effect=AssertionError):
+    with mock.patch("hfspeech.scan.result.run_scan", side_effect=AssertionError):
         assert hfspeech.prepare(source, out, workers=1) == summary
     assert not (out / ".work").exists()
     (out / "data/test/00000.parquet").unlink()

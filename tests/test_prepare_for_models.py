@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 import soundfile
 import yaml
@@ -17,9 +16,6 @@ from textgrids import write_grid
 
 import hfspeech
 from hfspeech import Collator, HfspeechError
-from hfspeech.errors import HfspeechWarning
-from hfspeech.stages.batch import Batch
-from hfspeech.stages.for_models import PrepareSegments
 
 
 def assert_repeatable(manifest, corpus, tmp_path, **options):
@@ -152,12 +148,6 @@ def test_a_pushed_corpus_loads_by_name(push, tmp_path, out):
     hfspeech.prepare(SAMPLE / "test.jsonl", out, model=save_checkpoint(tmp_path / "m", "hubert"), workers=1)
     name, row = push(out), load(out)[0]
     assert hfspeech.load_processor(name, token=TOKEN)(text=row["text"])["labels"] == row["labels"]
-
-
-def test_corrected_text_that_its_segments_do_not_follow_draws_a_warning():
-    table = pa.table({"text": ["the sea"], "segments": ['[{"text": "the see", "start": 0, "end": 1}]']})
-    with pytest.warns(HfspeechWarning, match="different words"):
-        PrepareSegments([])(Batch(table))
 
 
 @pytest.mark.parametrize("settings", [{}, {"hop_length": 10, "win_length": 40, "fmin": 0, "fmax": 8000}])

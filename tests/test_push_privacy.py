@@ -11,7 +11,7 @@ from support import ROOT, contents, made_records, write_jsonl
 
 import hfspeech
 from hfspeech import tables
-from hfspeech.corpus.folder import finished_summary, read_rejects
+from hfspeech.stored.corpus import StoredCorpus
 
 NAME = "me/corpus"
 SELECTED = ROOT / "tests/stored/selected-0.1.0"
@@ -60,8 +60,8 @@ def test_nothing_of_rows_that_were_left_out_is_sent_but_their_counts(hub, push, 
 def test_a_downloaded_copy_is_a_whole_corpus_that_says_what_was_withheld(hub, push, selected, tmp_path):
     push(selected)
     copy = hub.download(NAME, tmp_path / "copy")
-    assert set(finished_summary(copy)["files"]) == set(contents(copy))
-    assert list(read_rejects(copy)) == []
+    assert set(StoredCorpus.open(copy).summary["files"]) == set(contents(copy))
+    assert StoredCorpus.open(copy).rejects == []
     push(copy, "me/other")
     for name in (NAME, "me/other"):
         assert yaml.safe_load(hub.files("dataset", name)["recipe.yaml"])["withheld"] == ["where", "exclude"]
@@ -82,7 +82,7 @@ def test_a_recipe_is_sent_as_it_is_but_for_paths_that_were_added_to_it(hub, push
 
 
 def test_only_the_sides_of_stored_rows_are_sent_and_only_to_the_dataset_repo(hub, push, sample_corpus, out, tmp_path):
-    summary = finished_summary(shutil.copytree(sample_corpus, out))
+    summary = StoredCorpus.open(shutil.copytree(sample_corpus, out)).summary
     sides = pa.table({"group": ["kept", "withdrawn"], "stored": [True, False]}, metadata={"by": "speaker"})
     tables.save(out / "sides.arrow", sides)
     (out / "summary.json").write_text(json.dumps(summary | {"files": sorted({*summary["files"], "sides.arrow"})}))
@@ -97,9 +97,9 @@ def test_a_corpus_of_the_last_release_is_sent_without_its_conditions_and_report(
         card.write("\nCite us.\n")
     with pytest.warns(UserWarning, match="report.html is not pushed"):
         push(out)
-    assert sent(hub, ["example.org", *(reject["id"] for reject in read_rejects(out))]) == []
+    assert sent(hub, ["example.org", *(reject["id"] for reject in StoredCorpus.open(out).rejects]) == []
     assert b"Cite us." in hub.files("dataset", NAME)["README.md"]
-    assert "report.html" not in finished_summary(hub.download(NAME, tmp_path / "copy"))["files"]
+    assert "report.html" not in StoredCorpus.open(hub.download(NAME, tmp_path / "copy")).summary["files"]
 
 
 def test_what_the_last_release_published_of_left_out_rows_is_taken_down(hub, push):

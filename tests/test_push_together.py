@@ -9,8 +9,8 @@ import pytest
 from support import column, contents, made_records, write_jsonl
 
 import hfspeech
-from hfspeech.corpus.folder import finished_summary
 from hfspeech.errors import HfspeechError, RunError
+from hfspeech.stored.corpus import StoredCorpus
 
 NAME = "me/corpus"
 COMMIT = "datasets/.*/commit/"
@@ -70,11 +70,11 @@ def test_a_copy_of_a_corpus_that_was_replaced_does_not_bring_its_rows_back(push,
 
 
 def test_rows_that_were_taken_out_again_do_not_come_back_from_a_copy_that_has_them(push, add, mine, tmp_path):
-    first = finished_summary(mine)["build"]
+    first = StoredCorpus.open(mine).summary["build"]
     push(add(mine, 2))
     grown = shutil.copytree(mine, tmp_path / "grown")
     shutil.rmtree(mine)
-    assert finished_summary(add(mine, 0))["build"] == first
+    assert StoredCorpus.open(add(mine, 0)).summary["build"] == first
     push(mine, force=True)
     with pytest.raises(HfspeechError, match="has changed since this copy"):
         push(grown)
@@ -130,9 +130,12 @@ def test_a_copy_with_shards_of_two_corpora_is_not_taken_for_a_corpus(hub, push, 
     other = add(add(tmp_path / "other", 2), 4)
     cut_off(hub, push, other, monkeypatch, commits=1)
     with pytest.raises(HfspeechError, match="downloaded during a push"):
-        finished_summary(hub.download(NAME, tmp_path / "mixed"))
+        StoredCorpus.open(hub.download(NAME, tmp_path / "mixed")).summary
     push(other)
-    assert finished_summary(hub.download(NAME, tmp_path / "whole"))["build"] == finished_summary(other)["build"]
+    assert (
+        StoredCorpus.open(hub.download(NAME, tmp_path / "whole")).summary["build"]
+        == StoredCorpus.open(other).summary["build"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import pytest
 import hfspeech
 from hfspeech import HfspeechError
 from hfspeech.errors import HfspeechWarning
-from hfspeech.models.catalogue import load_tokenizer
+from hfspeech.models.catalogue import labeller_of, load_tokenizer
 from hfspeech.models.whisper import set_prompt
+from hfspeech.recipe.request import Asked
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.labels import Label
 
@@ -47,6 +48,13 @@ def label(tokenizer, rows):
     return [found[index] for index in range(len(rows))]
 
 
+def choose(tokenizer, languages, task=None):
+    """As `prepare` does for these options."""
+    labeller, asked = labeller_of(tokenizer), Asked({"language": languages, "task": task}, {})
+    labeller.check(asked)
+    labeller.set_up(asked, set(), [])
+
+
 def timed(*segments, duration=4.0, language="en"):
     parts = [dict(zip(("start", "end", "text"), segment, strict=True)) for segment in segments]
     return {"text": "words", "language": language, "duration": duration, "segments": parts}
@@ -68,7 +76,7 @@ def test_add_labels_reads_the_language_column(tokenizer, stock):
 def test_a_language_is_a_code_a_locale_or_a_name(tokenizer, stock):
     spellings = {"pt-BR": "pt", "de_de": "de", "German": "de", "deu": "de", "cmn_hans_cn": "zh", "jv": "jw", "jw": "jw"}
     spellings |= {"nb_no": "no", "nn-NO": "nn", "fil_ph": "tl", "tl": "tl", "he": "he", "haw": "haw", None: "fr"}
-    set_prompt(tokenizer, ["fr-CA"])
+    choose(tokenizer, ["fr-CA"])
     rows = [{"text": "a", "language": spelling} for spelling in spellings]
     assert label(tokenizer, rows) == [stock("a", code) for code in spellings.values()]
 
@@ -80,7 +88,7 @@ def test_a_language_without_a_token_is_refused(tokenizer):
     assert zulu.startswith("unknown_token: this Whisper has no token for the language 'zu'")
     assert none.startswith("bad_record: the row names no language")
     with pytest.raises(HfspeechError, match=r"--language yue.*large-v3"):
-        set_prompt(tokenizer, ["en", "yue"])
+        choose(tokenizer, ["en", "yue"])
     tokenizer.language = "yue"  # which the stock tokenizer accepts
     assert label(tokenizer, [{"text": "a"}]) == [cantonese]
 
@@ -100,7 +108,7 @@ def test_labels_without_any_language_are_the_stock_ones_and_draw_a_warning(token
 
 @pytest.mark.parametrize("task", ["transcribe", "translate"])
 def test_timestamps_come_from_segments(tokenizer, stock, task):
-    set_prompt(tokenizer, [], task, timestamps=True)
+    set_prompt(tokenizer, None, task, timestamps=True)
     cases = [
         (timed((0, 1.234, "One."), (1.5, 4.05, " Two. ")), "<|0.00|> One.<|1.24|><|1.50|> Two.<|4.00|>"),
         (timed((0.3, 1, "早上"), (1, 2, "好"), language="zh"), "<|0.30|>早上<|1.00|><|1.00|>好<|2.00|>"),
@@ -111,8 +119,14 @@ def test_timestamps_come_from_segments(tokenizer, stock, task):
     assert label(tokenizer, [*(row for row, _ in cases), timed()]) == [*expected, stock("words", "en", task)]
 
 
+def test_corrected_text_that_its_segments_do_not_follow_draws_a_warning(tokenizer):
+    set_prompt(tokenizer, None, timestamps=True)
+    with pytest.warns(HfspeechWarning, match="different words"):
+        label(tokenizer, [timed((0, 1, "the see")) | {"text": "the sea"}])
+
+
 def test_segments_that_cannot_be_right_cost_their_row(tokenizer):
-    set_prompt(tokenizer, [], timestamps=True)
+    set_prompt(tokenizer, None, timestamps=True)
     cases = [
         (timed((0, 2500, "in milliseconds")), "bad_segment: the segments run to 2500.00 s"),
         (timed((0, 2, "a"), (1, 3, "b")), "bad_segment: the segments overlap"),
@@ -136,15 +150,15 @@ def test_a_tokenizer_saved_for_translation_stays_so(tokenizer, stock, tmp_path):
     tokenizer.set_prefix_tokens("german", "translate")
     tokenizer.save_pretrained(tmp_path)
     saved = load_tokenizer(str(tmp_path), None)
-    set_prompt(saved, [])
+    choose(saved, [])
     assert saved("a").input_ids == stock("a", "de", "translate")
 
 
 def test_an_english_only_model_names_no_language(hub_model):
     english = load_tokenizer(hub_model("openai/whisper-tiny.en"), None)
-    set_prompt(english, ["en-GB"], "transcribe")
+    choose(english, ["en-GB"], "transcribe")
     labels, german = label(english, [{"text": "a", "language": language} for language in ("English", "de")])
     assert english.convert_ids_to_tokens(labels) == ["<|startoftranscript|>", "<|notimestamps|>", "a", "<|endoftext|>"]
     assert "only English" in german
     with pytest.raises(HfspeechError, match="cannot translate"):
-        set_prompt(english, [], "translate")
+        choose(english, [], "translate")

@@ -14,18 +14,18 @@ from hfspeech.audit import report as reporting
 from hfspeech.audit.groups import Group
 from hfspeech.audit.kinds import NOTES
 from hfspeech.audit.review import Review, review
-from hfspeech.audit.stored import StoredCorpus, stored_corpus
+from hfspeech.audit.stored import scan_stored, scope_of, stored_corpus, stored_situation
 from hfspeech.errors import warn
 from hfspeech.files import PathLike, write_text
 from hfspeech.options import OPTIONS, Options, flag
 from hfspeech.plan.planner import make_plan
-from hfspeech.plan.stored import Existing
 from hfspeech.pool import Pool
-from hfspeech.recipe.resolver import Request
+from hfspeech.recipe.request import Request
+from hfspeech.recipe.resolver import Resolver
 from hfspeech.scan.job import load_kernels, make_job
 from hfspeech.scan.leaks import find_twins, same_audio_as, without_leaks
 from hfspeech.scan.result import Scan, run_scan
-from hfspeech.stored.sides import Sides
+from hfspeech.stored.corpus import NO_CORPUS, StoredCorpus
 
 
 def check(
@@ -48,22 +48,23 @@ def check(
     True
     """
     request = Request.of(manifests, config, options)
-    recipe = request.resolve()
+    resolver = Resolver(request)
     if report is not None:
         reporting.check_destination(Path(report))
     recogniser = listening.load_recogniser(listen) if listen else None
-    load_kernels(recipe.front_end, stores=False)
+    load_kernels(resolver.front_end, stores=False)
     with tempfile.TemporaryDirectory(prefix="hfspeech-") as scratch, Pool(workers, executor=executor) as pool:
         scope: str | None
         more = []
-        if stored := _as_stored(request):
-            scan, situation, scope = stored.scan(recipe.filters, Path(scratch), pool), stored.situation, stored.scope
+        if stored := _as_stored(request, resolver):
+            scan = scan_stored(stored, resolver.filters, Path(scratch), pool)
+            situation, scope = stored_situation(stored), scope_of(stored)
             more.append(_stored_leaks(scan, pool))
         else:
-            scan, scope = _scan(request, Path(scratch), pool), phrases.sample(recipe.rows.limit)
-            situation = inputs.situation_of(request, config, listen)
+            scan, scope = _scan(resolver, Path(scratch), pool), phrases.sample(resolver.rows.limit)
+            situation = inputs.situation_of(request, resolver.rows.inputs, listen)
         more += [listening.mismatches(scan, recogniser)] if recogniser else []
-        reviewed, name = review(scan, situation, more), inputs.corpus_name(recipe.rows.inputs)
+        reviewed, name = review(scan, situation, more), inputs.corpus_name(resolver.rows.inputs)
         if report is not None:
             write_text(Path(report), reporting.render(reviewed, name, None, with_audio=True, scope=scope))
         decoded_cache.clear()
@@ -77,12 +78,9 @@ def check(
         }
 
 
-def _scan(request: Request, scratch: Path, pool: Pool) -> Scan:
-    sides = Sides.load(request.config.parent) if request.config else None
-    plan = make_plan(request.resolve().rows, scratch, pool, Existing(sides))
-    recipe = request.resolve(plan.holdings)
-    for warning in recipe.warnings:
-        warn(warning)
+def _scan(resolver: Resolver, scratch: Path, pool: Pool) -> Scan:
+    plan = make_plan(resolver.rows, scratch, pool)
+    recipe = resolver.resolve(plan)
     return without_leaks(run_scan(make_job(recipe, plan, scratch, stores=False), plan, pool), pool)
 
 
@@ -91,14 +89,14 @@ def _stored_leaks(scan: Scan, pool: Pool) -> Group:
     return Group("audio_leak", np.array([*twins], int), lambda position: same_audio_as(scan, twins[position]))
 
 
-def _as_stored(request: Request) -> StoredCorpus | None:
+def _as_stored(request: Request, resolver: Resolver) -> StoredCorpus:
     """The finished corpus that is to be checked as it is. With other options, its audio is the input for a new one."""
-    stored = stored_corpus(request.resolve().rows.inputs)
-    given = [name for name, value in (request.recipe | request.flags).items() if value != OPTIONS[name].default]
+    stored = stored_corpus(resolver.rows.inputs)
+    given = [name for name, value in request.chosen.items() if value != OPTIONS[name].default]
     others = [flag(name) for name in given if not name.endswith(("_len", "_ratio", "ctc_subsampling"))]
     if stored and others:
-        if stored.has_audio:
-            return None
+        if stored.has_column("audio"):
+            return NO_CORPUS
         warn(f"A corpus without audio is checked as it is stored. These cannot change it: {', '.join(others)}.")
     return stored
 

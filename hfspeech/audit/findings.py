@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.audit import characters, sound
-from hfspeech.audit.figures import hours_by, source_figures
 from hfspeech.audit.groups import Group, worst_first
 from hfspeech.audit.kinds import DROPPABLE, severity
 from hfspeech.columns import LABELS, PHONE_IDS
@@ -18,6 +17,7 @@ from hfspeech.errors import RowError, warn
 from hfspeech.scan.leaks import same_audio_as
 from hfspeech.scan.result import Scan
 from hfspeech.splits import Role
+from hfspeech.stored.figures import hours_by, source_figures
 
 Finding = dict[str, Any]
 
@@ -127,7 +127,7 @@ def summarize(scan: Scan) -> dict[str, dict[str, Any]]:
     splits = {}
     for split in scan.splits:
         table = scan.table[scan.in_split(split)]
-        unindexed = scan.plan.existing.unindexed.get(split, {})
+        unindexed = scan.plan.corpus.unindexed_figures.get(split, {})
         figures: dict[str, Any] = {
             key: dict(Counter(counts) + unindexed.get(key, Counter())) for key, counts in source_figures(table).items()
         }
@@ -156,5 +156,5 @@ def _unknown_rate(scan: Scan, split: str) -> float:
     tokens, rate = scan.table["tokens"][rows].to_numpy(), scan.counts[split].unknown_rate
     stored_share = tokens[~scan.is_new[rows]].sum() / max(tokens.sum(), 1)
     return (
-        float(rate + stored_share * (scan.plan.existing.splits[split]["unknown_rate"] - rate)) if stored_share else rate
+        float(rate + stored_share * (scan.plan.corpus.splits[split]["unknown_rate"] - rate)) if stored_share else rate
     )

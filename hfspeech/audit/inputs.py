@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from hfspeech.audit.verdict import Situation
-from hfspeech.files import PathLike, absolute
+from hfspeech.files import absolute
 from hfspeech.options import OPTIONS, flags_of
 from hfspeech.plan.rows import Input
-from hfspeech.recipe.resolver import Request
+from hfspeech.recipe.request import Request
 
 NAMELESS = "The corpus"
 
@@ -30,12 +30,11 @@ def corpus_name(inputs: Sequence[Input]) -> str:
     return folder.name
 
 
-def situation_of(request: Request, config: PathLike | None, listen: str | None) -> Situation:
+def situation_of(request: Request, named: Sequence[Input], listen: str | None) -> Situation:
     """The commands that check and prepare these inputs with these options."""
-    recipe = request.resolve()
-    inputs = [] if request.manifests is None else [_argument(entry) for entry in recipe.rows.inputs]
-    if config:
-        inputs += ["--config", os.fspath(config)]
+    inputs = [] if request.manifests is None else [_argument(entry) for entry in named]
+    if request.config:
+        inputs += ["--config", os.fspath(request.config)]
     check, prepare = ["hfspeech", "check", *inputs], ["hfspeech", "prepare", *inputs]
     for name, value in request.flags.items():
         if name not in ("limit", "inputs"):  # a sample was checked, but all is to be built; inputs have no flag
@@ -44,7 +43,9 @@ def situation_of(request: Request, config: PathLike | None, listen: str | None) 
             check += _flags(name, value)
     if listen:
         check += ["--listen", listen]
-    return Situation("manifests", shlex.join([*prepare, "--out", "corpus"]), shlex.join(check), recipe.drop)
+    return Situation(
+        "manifests", shlex.join([*prepare, "--out", "corpus"]), shlex.join(check), request.chosen.get("drop", [])
+    )
 
 
 def _argument(entry: Input) -> str:

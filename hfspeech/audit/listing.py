@@ -16,8 +16,8 @@ from hfspeech.audit.kinds import NOTES
 from hfspeech.audit.players import Player, player
 from hfspeech.audit.review import Review
 from hfspeech.columns import ROW
-from hfspeech.plan.sharding import Shard
 from hfspeech.scan.result import Scan
+from hfspeech.stored.corpus import Shard
 
 MAX_ROWS, MAX_TEXT_BYTES, MAX_AUDIO_BYTES = 3000, 2_800_000, 2_400_000
 MAX_PLAYERS = 24

@@ -14,12 +14,12 @@ from markupsafe import Markup, escape
 
 from hfspeech.audit import characters, charts, examples, findings, listing, phrases, pictures, sound
 from hfspeech.audit.breakdowns import NOT_STATED, breakdowns
-from hfspeech.audit.figures import hours_by
 from hfspeech.audit.kinds import REMEDIES, severity
 from hfspeech.audit.review import Review
 from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn import Cmvn
 from hfspeech.scan.result import Scan
+from hfspeech.stored.figures import hours_by
 
 _MAX_CHARACTERS, _MAX_BARS, _MAX_SPLITS = 5000, 10, 200
 _DURATION = "Duration (s)"

@@ -1,5 +1,6 @@
 """Everything in a corpus folder besides its shards."""
 
+import copy
 import itertools
 import json
 from pathlib import Path
@@ -13,40 +14,33 @@ from hfspeech.audit import inputs, phrases, report
 from hfspeech.audit.review import Review, review
 from hfspeech.audit.verdict import Situation
 from hfspeech.corpus import card
-from hfspeech.corpus.existing import Corpus
-from hfspeech.corpus.folder import PROCESSOR_FILES
 from hfspeech.corpus.rerun import fingerprint
 from hfspeech.corpus.statistics import Statistics
-from hfspeech.corpus.summary import CARD, GENERATOR, SUMMARY, Summary
 from hfspeech.features.cmvn import cmvn_to_dict
 from hfspeech.features.codec_files import copy_local_codec, without_local_path
 from hfspeech.features.extractor import extractor_for
 from hfspeech.files import read_json, read_lines, write_json, write_text
 from hfspeech.models.saving import OUR_SECTION, save_for_model
-from hfspeech.options import Values
-from hfspeech.plan import exclusions
-from hfspeech.plan.planner import Plan
-from hfspeech.plan.sharding import Shard
-from hfspeech.recipe.appending import saved_after_append
-from hfspeech.recipe.files import recipe_text, withheld_from
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.result import Scan
+from hfspeech.stored.corpus import CARD, EXCLUDED, GENERATOR, PROCESSOR_FILES, RECIPE, SUMMARY, Shard, Summary
 from hfspeech.stored.sides import Keys
 from hfspeech.text.base import SpeechTokenizer
 from hfspeech.text.normalize import for_language
 from hfspeech.text.units import UnitTokenizer
-from hfspeech.version import FORMAT_VERSION, __version__
+from hfspeech.version import CORPUS_FORMAT, __version__
 
 _OF_THE_FIRST_RUN = ("name", "columns", "column_notes", "fingerprint", "stamps")
 _PROCESSOR_CLASS = {"processor_class": "SpeechProcessor"}
 
 
-def write_report(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics, base: Corpus | None) -> Review:
+def write_report(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics) -> Review:
     """Write the report and the card's picture. They are the first of the small files, and need no shard."""
     for leftover in filter(Path.is_file, folder.iterdir()):  # of an attempt that was killed
         leftover.unlink()
+    base = scan.plan.corpus
     reviewed = review(scan, Situation.after_append() if base else Situation.after_prepare(recipe.drop))
-    name = base.summary.get("name", inputs.NAMELESS) if base else inputs.corpus_name(recipe.rows.inputs)
+    name = base.summary["name"] if base else inputs.corpus_name(recipe.rows.inputs)
     scope = None if base else phrases.sample(recipe.rows.limit)
     write_text(folder / "report.html", report.render(reviewed, name, statistics.cmvn, with_audio=False, scope=scope))
     durations = {split: scan.table["duration"][scan.in_split(split)].to_numpy() for split in scan.splits}
@@ -55,41 +49,30 @@ def write_report(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistic
 
 
 def write_contents(
-    out: Path,
-    recipe: Recipe,
-    scan: Scan,
-    statistics: Statistics,
-    reviewed: Review,
-    shards: dict[Shard, str | None],
-    base: Corpus | None,
+    recipe: Recipe, scan: Scan, statistics: Statistics, reviewed: Review, shards: dict[Shard, str | None]
 ) -> Summary:
-    """Write the processor, recipe, lists, summary and card beside the shards, for the corpus in `out`."""
-    plan, folder = scan.plan, scan.job.folder / "corpus"
-    kept = _update_processor(folder, recipe, scan, statistics, base) if base else set()
-    if base is None:
+    """Write the processor, recipe, lists, summary and card beside the shards."""
+    plan, folder, base = scan.plan, scan.job.folder / "corpus", scan.plan.corpus
+    kept = _update_processor(folder, recipe, scan, statistics) if base else set()
+    if not base:
         _save_processor(folder, recipe, scan, statistics)
-    saved = _saved(recipe, plan, base)
-    withheld = [name for name in (withheld_from(out / "recipe.yaml") if base else ()) if not saved.get(name)]
-    write_text(folder / "recipe.yaml", recipe_text(saved, withheld))
-    if saved["exclude"]:
-        write_text(folder / exclusions.FILE, plan.exclusions.text)
+    write_text(folder / RECIPE, recipe.file.text)
+    if recipe.settings["exclude"]:
+        write_text(folder / EXCLUDED, plan.exclusions.text)
     if plan.sides:
         plan.sides.save(folder, _stored_keys(scan))
     _write_rejects(folder, scan)
 
     small = {*kept, *(path.name for path in folder.iterdir() if path.is_file()), CARD, SUMMARY}
-    indexed = [shard for shard in shards if shards[shard] or (out / shard.index_name).exists()]
+    indexed = [shard for shard in shards if shards[shard] or (base.folder / shard.index_name).exists()]
     hashes = {shard.name: shards[shard] for shard in shards}
-    inputs_kept = plan.inputs if scan.is_new.any() else plan.existing.inputs
+    inputs_kept = plan.inputs if scan.is_new.any() else plan.corpus.inputs
+    first_run = {key: base.summary[key] for key in _OF_THE_FIRST_RUN} if base else _first_run(recipe, scan)
     summary = {
         "generator": GENERATOR,
         "version": __version__,
-        "format_version": FORMAT_VERSION,
-        **(
-            _first_run(recipe, scan)
-            if base is None
-            else {key: base.summary[key] for key in _OF_THE_FIRST_RUN if key in base.summary}
-        ),
+        "format_version": CORPUS_FORMAT,
+        **first_run,
         "splits": reviewed.splits,
         "verdict": reviewed.verdict,
         "vocab_size": len(scan.job.tokenizer or ()),
@@ -98,14 +81,18 @@ def write_contents(
         "build": xxhash.xxh3_128_hexdigest(json.dumps([base.summary["build"], hashes] if base else hashes).encode()),
         "files": [*sorted(small), *hashes, *(shard.index_name for shard in indexed)],
     }
-    return card.write_summary_and_card(folder, summary, saved, out)
+    return card.write_summary_and_card(folder, summary, recipe.settings, recipe.rows.previous)
 
 
-def has_same_rules(base: Corpus, recipe: Recipe, plan: Plan) -> bool:
-    """Whether an append leaves the corpus's recipe and its list as they are."""
-    listed = set(read_lines(base.folder / exclusions.FILE)) if (base.folder / exclusions.FILE).exists() else set()
-    same_list = set(plan.exclusions.text.split("\n")) <= {"", *map(str.strip, listed)}
-    return same_list and saved_after_append(base.saved, recipe.saved) == base.saved
+def changes_nothing(scan: Scan, recipe: Recipe) -> bool:
+    """Whether an append leaves the corpus's rows, its rejects, its recipe and its list as they are."""
+    plan, base = scan.plan, scan.plan.corpus
+    if scan.is_new.any() or scan.loses_stored_rows or recipe.settings != base.settings:
+        return False
+    before = sorted((str(each["id"]), each["reason"]) for each in map(base.rejects.__getitem__, plan.superseded))
+    listed = set(read_lines(base.folder / EXCLUDED)) if (base.folder / EXCLUDED).exists() else set()
+    has_same_list = set(plan.exclusions.text.split("\n")) <= {"", *map(str.strip, listed)}
+    return has_same_list and before == sorted((str(each["id"]), each["reason"]) for _, each in scan.rejects())
 
 
 def _first_run(recipe: Recipe, scan: Scan) -> Summary:
@@ -119,11 +106,6 @@ def _first_run(recipe: Recipe, scan: Scan) -> Summary:
     }
 
 
-def _saved(recipe: Recipe, plan: Plan, base: Corpus | None) -> Values:
-    saved = saved_after_append(base.saved, recipe.saved) if base else recipe.saved
-    return saved | {"exclude": exclusions.FILE if recipe.rows.exclude or plan.exclusions.entries else None}
-
-
 def _stored_keys(scan: Scan) -> list[np.ndarray]:
     """Under the speakers' own names too, which a clash of ids may have put under a prefix."""
     table = scan.table
@@ -135,7 +117,7 @@ def _stored_keys(scan: Scan) -> list[np.ndarray]:
 
 
 def _write_rejects(folder: Path, scan: Scan) -> None:
-    earlier = (reject for at, reject in enumerate(scan.plan.existing.rejects) if at not in scan.plan.superseded)
+    earlier = (reject for at, reject in enumerate(scan.plan.corpus.rejects) if at not in scan.plan.superseded)
     new = ({"split": shard.split} | reject for shard, reject in scan.rejects())
     with (folder / "rejects.jsonl").open("w", encoding="utf-8", newline="\n") as file:
         for reject in itertools.chain(earlier, new):
@@ -143,13 +125,14 @@ def _write_rejects(folder: Path, scan: Scan) -> None:
             file.write(json.dumps(entry, ensure_ascii=False) + "\n")
 
 
-def _update_processor(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics, base: Corpus) -> set[str]:
+def _update_processor(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistics) -> set[str]:
     """Write those of its files that have learned more. Returns the corpus's others, which stay."""
+    base = scan.plan.corpus
     kept = set(base.summary["files"]).intersection(PROCESSOR_FILES)
     if len(scan.job.tokenizer or ()) != base.summary["vocab_size"] or recipe.extends_vocabulary:
         _save_tokenizer(folder, scan, statistics)
         kept.discard("tokenizer.json")  # if it was not written again, it would lack the new tokens
-    if (added := without_local_path(statistics.added)) != base.learned:
+    if (added := without_local_path(statistics.added)) != base.extractor_settings.get("added", {}):
         config = read_json(base.folder / "processor_config.json")
         config.get(OUR_SECTION, config)["feature_extractor"]["added"] = added
         _write_processor_config(folder, config)
@@ -164,6 +147,7 @@ def _save_tokenizer(folder: Path, scan: Scan, statistics: Statistics) -> None:
     cmvn = statistics.cmvn
     tokenizer = scan.job.tokenizer
     if isinstance(tokenizer, SpeechTokenizer):
+        tokenizer = copy.copy(tokenizer)
         tokenizer.cmvn, tokenizer.group_tokens = cmvn, False
     elif cmvn is not None:
         cmvn.save(folder / "cmvn.json")
@@ -190,5 +174,5 @@ def _save_processor(folder: Path, recipe: Recipe, scan: Scan, statistics: Statis
         with (folder / "speaker_cmvn.json").open("w", encoding="utf-8") as file:
             # Each speaker's numbers become lists only as they are written.
             json.dump(statistics.speakers, file, ensure_ascii=False, default=cmvn_to_dict)
-    if recipe.model.family:
-        save_for_model(folder, recipe.model.family, tokenizer_is_ours=isinstance(scan.job.tokenizer, SpeechTokenizer))
+    if recipe.family:
+        save_for_model(folder, recipe.family, tokenizer_is_ours=isinstance(scan.job.tokenizer, SpeechTokenizer))

@@ -4,75 +4,27 @@ Only the files that the folder's summary lists are ours to replace or remove.
 """
 
 import contextlib
-import json
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hfspeech.corpus import card
 from hfspeech.corpus.lock import FolderLock
-from hfspeech.corpus.summary import CARD, GENERATOR, JOURNAL, SUMMARY, Summary, read_ours
 from hfspeech.errors import HfspeechError
-from hfspeech.features import codec_files
 from hfspeech.files import PathLike, expanded, read_json, read_text, write_json, write_text
-from hfspeech.version import check_format_version
-
-PROCESSOR_FILES = (
-    *("vocab.txt", "tones.txt", "spm.model", "tokenizer.json", "tokenizer_config.json", "added_tokens.json"),
-    *("vocab.json", "merges.txt", "normalizer.json", "cmvn.json", "speaker_cmvn.json", "processor_config.json"),
-    *("model_config.json", "spm_char.model"),
-    *codec_files.COPIES,
+from hfspeech.stored.corpus import (
+    CARD,
+    GENERATOR,
+    SUMMARY,
+    UNFINISHED_CARD,
+    StoredCorpus,
+    Summary,
+    is_being_published,
+    lies_inside,
+    read_ours,
 )
-OTHER_FILES = ("recipe.yaml", "rejects.jsonl", "exclude.txt", "report.html", "durations.png", "sides.arrow")
 
-# Without a card, load_dataset takes any lone shard or text file for a corpus. This one sends it nowhere.
-_UNFINISHED_CARD = """---
-configs:
-- config_name: default
-  data_files: .work/unfinished
----
-hfspeech was stopped while publishing this corpus. Run the same command again to finish it.
-"""
 _PUBLISHED_LAST = (SUMMARY, CARD)  # until then, the old summary tells which files are ours
-
-
-def _summary(folder: Path) -> Summary | None:
-    return read_ours(folder / SUMMARY)
-
-
-def _is_being_published(folder: Path) -> bool:
-    return (folder / CARD).is_file() and b"data_files: .work/unfinished" in (folder / CARD).read_bytes()
-
-
-def _lies_inside(name: str) -> bool:
-    return not Path(name).is_absolute() and ".." not in Path(name).parts
-
-
-def finished_summary(folder: PathLike) -> Summary:
-    """The summary of a whole corpus, whose `files` all lie inside it."""
-    path = Path(folder)
-    summary = _summary(path)
-    if summary is None or _is_being_published(path):
-        if any(path.glob(".work/run-*")):
-            raise HfspeechError(f"{folder} is unfinished. Run the same `hfspeech prepare` command again first.")
-        raise HfspeechError(f"{folder} is not a corpus: it has no summary.json from `hfspeech prepare`.")
-    check_format_version(summary.get("format_version"), f"The corpus {folder}")
-    if (read_ours(path / JOURNAL) or {}).get("breaks") == summary["build"]:
-        raise HfspeechError(
-            f"{folder} was downloaded during a push, and holds shards of two corpora. Download it to a new folder once "
-            "that push has been finished."
-        )
-    for name in summary["files"]:
-        if not _lies_inside(name) or not (path / name).is_file():
-            raise HfspeechError(f"{folder} is unfinished: it lacks {name}. Run `hfspeech prepare` again.")
-    return summary
-
-
-def read_rejects(folder: Path) -> Iterator[dict[str, str]]:
-    """Nothing for a copy from the Hub, which has only their counts."""
-    if (folder / "rejects.jsonl").exists():
-        with (folder / "rejects.jsonl").open(encoding="utf-8", newline="\n") as lines:
-            yield from map(json.loads, lines)
 
 
 class Workspace(contextlib.AbstractContextManager["Workspace"]):
@@ -97,7 +49,7 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
             raise HfspeechError(f"Cannot write to {self.out}: {error.strerror}. Choose another --out.") from None
         shutil.rmtree(self.plan, ignore_errors=True)
         self.plan.mkdir()
-        if _is_being_published(self.out):  # finish what a killed run began
+        if is_being_published(self.out):  # finish what a killed run began
             for staged in list(self._work.glob("run-*/staged")):
                 self.publish(staged.parent)
         return self
@@ -117,18 +69,11 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
         if set(self._work.glob("*")) - {self._lock.path} and not (self._work / GENERATOR).exists():
             return False
         is_empty = all(path == self._work for path in self.out.iterdir())
-        return is_empty or _summary(self.out) is not None or _is_being_published(self.out)
-
-    def previous(self) -> Summary | None:
-        """The corpus that is here now."""
-        summary = None if _is_being_published(self.out) else _summary(self.out)
-        if summary:
-            check_format_version(summary.get("format_version"), f"The corpus {self.out}")
-        return summary
+        return is_empty or read_ours(self.out / SUMMARY) is not None or is_being_published(self.out)
 
     def _own_files(self) -> set[str]:
-        listed = set(filter(_lies_inside, (_summary(self.out) or {}).get("files", ())))
-        return listed | {"README.md"} if _is_being_published(self.out) else listed
+        listed = set(filter(lies_inside, (read_ours(self.out / SUMMARY) or {}).get("files", ())))
+        return listed | {"README.md"} if is_being_published(self.out) else listed
 
     def check_inputs(self, inputs: Iterable[Path]) -> None:
         """Refuse to replace a file that the run reads its rows from."""
@@ -174,10 +119,10 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
         """Move a staged run's files into place, and return its summary. If interrupted, it can be called again."""
         summary, staged = read_json(run / "staged"), run / "corpus"
         if (staged / "README.md").exists():
-            if not _is_being_published(self.out):
+            if not is_being_published(self.out):
                 self.check_room(summary["files"])
             self._carry_over_edits(run)
-            write_text(run / "unfinished", _UNFINISHED_CARD)
+            write_text(run / "unfinished", UNFINISHED_CARD)
             (run / "unfinished").replace(self.out / "README.md")
             for name in self._own_files() - set(summary["files"]):
                 self._remove(name)
@@ -191,15 +136,15 @@ class Workspace(contextlib.AbstractContextManager["Workspace"]):
     def _carry_over_edits(self, run: Path) -> None:
         """Put what a person wrote in the folder's card into the staged one, at the last moment."""
         staged, generated = run / "corpus" / CARD, run / "generated-card"
-        if _is_being_published(self.out):  # that was done, but the placeholder may have been written in since
+        if is_being_published(self.out):  # that was done, but the placeholder may have been written in since
             text = read_text(staged)
-            known = {*_UNFINISHED_CARD.splitlines(), *text.splitlines()}
+            known = {*UNFINISHED_CARD.splitlines(), *text.splitlines()}
             if added := [line for line in read_text(self.out / CARD).splitlines() if line not in known]:
                 write_text(staged, "\n".join([text, *added, ""]))
             return
         if not generated.exists():
             write_text(generated, read_text(staged))
-        write_text(staged, card.with_edits(read_text(generated), self.out))
+        write_text(staged, card.with_edits(read_text(generated), StoredCorpus.find(self.out)))
 
     def _remove(self, name: str) -> None:
         (self.out / name).unlink(missing_ok=True)

@@ -4,18 +4,19 @@ import shutil
 from collections import Counter
 from itertools import islice
 
-from hfspeech.audit.kinds import DROPPABLE, REMEDIES, is_fault
+from hfspeech.audit.kinds import DROPPABLE, LEAKS, REMEDIES, is_fault
+from hfspeech.audit.review import Review
 from hfspeech.audit.verdict import MAX_UNKNOWN_RATE
 from hfspeech.corpus.folder import Workspace
 from hfspeech.errors import HfspeechError, RunError, warn
 from hfspeech.features.cmvn import Cmvn, check_width
 from hfspeech.plan.planner import Plan
 from hfspeech.recipe.resolver import Recipe
-from hfspeech.recipe.text import ToLearn
 from hfspeech.scan.job import Job
 from hfspeech.scan.result import Scan
 from hfspeech.stages.batch import Batch, TokenCounts
 from hfspeech.stages.labels import Label
+from hfspeech.text.classes import ToLearn
 
 _HOPELESS_UNKNOWN_RATE, _EARLY_TOKENS = 0.5, 20_000
 _PEAK_OVER_FINAL = 1.3
@@ -50,17 +51,34 @@ def check_given(recipe: Recipe, plan: Plan) -> None:
     """Statistics of another width, or a vocabulary for another case or language, need not wait for the decoding."""
     if isinstance(recipe.cmvn, Cmvn):
         check_width(recipe.cmvn, recipe.front_end.width)
-    if recipe.tokenizer is None or isinstance(recipe.tokenizer, ToLearn):
+    if recipe.tokenizer is None or isinstance(recipe.tokenizer, ToLearn) or recipe.extends_vocabulary:
         return
     counts = TokenCounts()
     for table in islice(plan.training_rows(), 3):
-        counts.add(Label(recipe.tokenizer)(Batch(table.slice(0, 200))).tokens)
+        counts.add(Label(recipe.tokenizer, rules=recipe.rows.text_rules)(Batch(table.slice(0, 200))).tokens)
     if counts.total >= _EARLY_TOKENS and counts.unknown_rate > _HOPELESS_UNKNOWN_RATE:
         raise _too_many_unknown("the first training rows", counts, _MATCH_THE_TEXT)
 
 
+def check_columns(job: Job, plan: Plan) -> None:
+    names = [column.name for column in job.columns]
+    if plan.corpus and plan.new_shards and names != plan.corpus.summary["columns"]:
+        raise HfspeechError(f"The new rows would have the columns {names}, which are not the corpus's.")
+
+
+def warn_after_append(reviewed: Review, recipe: Recipe) -> None:
+    """The verdict counts the leaks of the whole corpus, among which the new ones would not show."""
+    scan = reviewed.scan
+    for group in (group for group in reviewed.groups if group.kind in LEAKS):
+        if len(new := group.positions[scan.is_new[group.positions]]):
+            what, example = "speaker" if group.kind == "speaker_leak" else "sentence", scan.table["id"][new[0]]
+            warn(f"{len(new):,} new training rows, such as {example}, share a {what} with a held-out split.")
+    if recipe.settings["unit"] == "word" and scan.loses_stored_rows:
+        warn("The vocabulary keeps the words of the rows taken out. To be rid of them, build with --overwrite.")
+
+
 def check_scan(scan: Scan) -> None:
-    appends = bool(scan.plan.existing.shards)
+    appends = bool(scan.plan.corpus)
     _check_unknown(
         scan, "Pass --extend-vocab to give them ids, or correct the transcripts." if appends else _MATCH_THE_TEXT
     )

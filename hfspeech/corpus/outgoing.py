@@ -3,17 +3,14 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from hfspeech import tables
 from hfspeech.audit import report
 from hfspeech.corpus import card, card_edits
-from hfspeech.corpus.summary import CARD, SUMMARY, Summary
 from hfspeech.errors import warn
 from hfspeech.files import read_text
-from hfspeech.recipe.files import read_saved_options
+from hfspeech.stored import upgrades
+from hfspeech.stored.corpus import CARD, RECIPE, SUMMARY, StoredCorpus, Summary
 
 Content = Path | bytes
 
@@ -31,13 +28,13 @@ class Outgoing:
         return self.others | {SUMMARY: summary.encode(), CARD: card_text.encode()}
 
 
-def outgoing(folder: Path, summary: Summary, scratch: Path) -> Outgoing:
+def outgoing(corpus: StoredCorpus, scratch: Path) -> Outgoing:
+    folder, summary = corpus.folder, corpus.as_written
     others: dict[str, Content] = {
         name: folder / name for name in summary["files"] if name not in (*_STAYING, CARD, SUMMARY)
     }
-    settings = read_saved_options(folder)
-    has_excluded = any("excluded" in split["reasons"] for split in summary["splits"].values())
-    others["recipe.yaml"] = _recipe(read_text(folder / "recipe.yaml"), has_excluded).encode()
+    has_excluded_rows = any("excluded" in split["reasons"] for split in summary["splits"].values())
+    others[RECIPE] = corpus.recipe.for_the_hub(has_excluded_rows).text.encode()
     if "sides.arrow" in others:
         sides = tables.load(folder / "sides.arrow")
         others["sides.arrow"] = path = scratch / "sides.arrow"
@@ -51,21 +48,7 @@ def outgoing(folder: Path, summary: Summary, scratch: Path) -> Outgoing:
 
     pushed = summary | {"files": [name for name in summary["files"] if name in others or name in (CARD, SUMMARY)]}
     text = card.as_local(read_text(folder / CARD))
-    if "card" not in summary:  # of version 0.1, which showed the conditions
-        generated = card.dataset_card(summary, settings)
-        text, pushed["card"] = card.with_edits(generated, folder), card_edits.hashes_of(generated)
-    return Outgoing(pushed, card.without_conditions(text), others)
-
-
-def _recipe(text: str, has_excluded: bool) -> str:
-    """Without the settings that tell which rows were left out. `withheld` names them, to be asked for again."""
-    recipe: dict[str, Any] = yaml.safe_load(text)
-    withheld = set(recipe.pop("withheld", None) or ()) | ({"exclude"} if has_excluded else set())
-    for part in (recipe, *(recipe.get("inputs") or ())):
-        withheld |= {name for name in card.WITHHELD if part.get(name)}
-        for name in card.PRIVATE:
-            if part.get(name):
-                del part[name]
-    if withheld:
-        recipe["withheld"] = [name for name in card.WITHHELD if name in withheld]
-    return yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True)
+    if "card" not in summary:  # of an earlier version, which showed the conditions
+        generated = card.dataset_card(corpus.summary, corpus.settings)
+        text, pushed["card"] = card.with_edits(generated, corpus), card_edits.hashes_of(generated)
+    return Outgoing(pushed, upgrades.without_conditions(text), others)

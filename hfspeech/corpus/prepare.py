@@ -1,5 +1,6 @@
-"""`hfspeech prepare`: from manifests to a corpus folder. docs/architecture.md follows it step by step."""
+"""`hfspeech prepare`: from manifests to a corpus folder. A fresh corpus is an append to an empty one."""
 
+import functools
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, Unpack
@@ -9,18 +10,19 @@ from hfspeech.audio.shelf import decoded_cache
 from hfspeech.audit.kinds import check_droppable
 from hfspeech.audit.verdict import warn_of_heavy_loss
 from hfspeech.corpus import card
-from hfspeech.corpus.existing import Corpus, open_corpus, remembered
-from hfspeech.corpus.folder import Workspace
+from hfspeech.corpus.folder import Workspace, is_staged, mark_staged
 from hfspeech.corpus.replacing import check_losses
-from hfspeech.corpus.rerun import already_built
-from hfspeech.corpus.summary import Summary
+from hfspeech.corpus.rerun import already_built, run_key
 from hfspeech.errors import HfspeechError, RunError, warn
 from hfspeech.files import PathLike
 from hfspeech.options import Options
 from hfspeech.plan.planner import Plan, make_plan
 from hfspeech.pool import RESUME, Pool
 from hfspeech.progress import tell
-from hfspeech.recipe.resolver import Recipe, Request
+from hfspeech.recipe.request import Request
+from hfspeech.recipe.resolver import Recipe, Resolver
+from hfspeech.splits import Role
+from hfspeech.stored.corpus import RECIPE, StoredCorpus, Summary
 
 
 def prepare(
@@ -48,15 +50,17 @@ def prepare(
     """
     if out is None:
         raise HfspeechError("Name the folder to write, with out=.")
-    request = Request.of(manifests, config, options)
-    if request.appends and (overwrite or discard_appended):
+    request, overwrite = Request.of(manifests, config, options), overwrite or discard_appended
+    if request.chosen.get("append") and overwrite:
         raise HfspeechError("--append keeps the corpus, and --overwrite replaces it. Leave one out.")
     try:
         with Workspace(out) as workspace, Pool(workers, scheduler, executor) as pool:
-            if request.appends:
-                summary = _append(request, workspace, pool)
+            if request.chosen.get("append"):
+                recipe, plan = _plan(request.appending_to(StoredCorpus.open(workspace.out)), workspace, pool)
+                summary = _build(recipe, plan, workspace, pool)
             else:
-                summary = _prepare(request, workspace, pool, overwrite or discard_appended, discard_appended)
+                request = replace(request, previous=StoredCorpus.find(workspace.out))
+                summary = _build_unless_built(request, workspace, pool, overwrite, discard_appended)
     except OSError as error:
         if isinstance(error, HfspeechError):
             raise
@@ -67,48 +71,71 @@ def prepare(
     return summary
 
 
-def _prepare(request: Request, workspace: Workspace, pool: Pool, overwrite: bool, discard_appended: bool) -> Summary:
-    request.require_withheld(request.config)
-    if overwrite and (workspace.out / "recipe.yaml").exists():
-        request.require_withheld(workspace.out / "recipe.yaml")
-    recipe = _checked(request.resolve())
-    for line in recipe.model.lines:
-        tell(line)
-    plan = make_plan(recipe.rows, workspace.plan, pool, remembered(workspace.out, request))
-    recipe = request.resolve(plan.holdings)
-    for warning in recipe.warnings:
-        warn(warning)
-    previous = workspace.previous()
+def _build_unless_built(
+    request: Request, workspace: Workspace, pool: Pool, overwrite: bool, discard_appended: bool
+) -> Summary:
+    previous = request.previous
+    request.require_withheld(request.recipe, request.config)
+    if overwrite:
+        request.require_withheld(previous.recipe, previous.folder / RECIPE)
+    recipe, plan = _plan(request, workspace, pool)
     if previous and overwrite:
-        check_losses(previous, recipe, plan, workspace.out, discard_appended)
+        check_losses(previous, recipe, plan, discard_appended)
     elif previous and (finished := already_built(previous, recipe, plan, workspace, pool)):
         return finished
-    elif previous and previous.get("appended"):  # rows can be read that could not, and the appended ones must stay
-        return _append(request, workspace, pool, plan.stamps)
-    return _build(recipe, plan, workspace, pool, None)
+    elif previous.summary.get("appended"):  # rows can be read that could not, and the appended ones must stay
+        restamped = StoredCorpus(previous.folder, previous.as_written | {"stamps": plan.stamps})
+        recipe, plan = _plan(request.appending_to(restamped, restores=True), workspace, pool)
+    return _build(recipe, plan, workspace, pool)
 
 
-def _append(request: Request, workspace: Workspace, pool: Pool, stamps: str | None = None) -> Summary:
-    """`stamps` are given if this is the command that built the corpus, whose audio files now have those."""
-    corpus = open_corpus(workspace.out)
-    if stamps:
-        corpus = replace(corpus, summary=corpus.summary | {"stamps": stamps})
-    request = request.appending_to(corpus.folder)
-    rows = replace(corpus.fitted(_checked(request.resolve())).rows, restores=bool(stamps))
-    plan = make_plan(rows, workspace.plan, pool, corpus.existing)
-    holdings = plan.holdings if plan.new_shards else corpus.holdings
-    return _build(corpus.fitted(request.resolve(holdings)), plan, workspace, pool, corpus)
+def _plan(request: Request, workspace: Workspace, pool: Pool) -> tuple[Recipe, Plan]:
+    """Read the manifests into shards of rows, and settle the recipe. No audio is decoded."""
+    resolver = Resolver(request)
+    card.check_metadata(resolver.asked["license"], resolver.asked["language"])
+    check_droppable(resolver.asked["drop"])
+    for line in resolver.lines:
+        tell(line)
+    plan = make_plan(resolver.rows, workspace.plan, pool)
+    return resolver.resolve(plan), plan
 
 
-def _checked(recipe: Recipe) -> Recipe:
-    """What is wrong with the options shows here, before any reading."""
-    card.check_metadata(recipe.saved)
-    check_droppable(recipe.drop)
-    return recipe
+def _build(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summary:
+    """Learn, scan, take statistics, write and publish. A run that was stopped goes on from its last finished shard."""
+    with collector.loading():  # their libraries take a second to import, which a finished run is spared
+        from hfspeech.audit import findings
+        from hfspeech.corpus import contents, guards, writer
+        from hfspeech.corpus.statistics import take_statistics
+        from hfspeech.scan.job import load_kernels, make_job
+        from hfspeech.scan.leaks import without_leaks
+        from hfspeech.scan.result import run_scan
+        from hfspeech.text.encoding import identity
 
-
-def _build(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool, base: Corpus | None) -> Summary:
-    with collector.loading():
-        from hfspeech.corpus.build import build  # its libraries take a second to import, which a finished run is spared
-
-    return build(recipe, plan, workspace, pool, base)
+    workspace.check_inputs(plan.manifests)
+    workspace.check_room(name for shard in plan.shards for name in (shard.name, shard.index_name))
+    guards.check_given(recipe, plan)
+    job = make_job(recipe, plan, workspace.plan, stores=True)
+    guards.check_columns(job, plan)
+    run = workspace.run_folder(run_key(recipe, plan, identity(job.tokenizer)))
+    job = writer.writing_at_once(replace(job, folder=run), recipe)
+    if not is_staged(run):
+        guards.check_disk(job, plan, workspace)
+        load_kernels(recipe.front_end, stores=True, compares=Role.HELD_OUT in plan.roles.values())
+        pool.restart()  # new workers fork with those loaded
+        scan = findings.drop(without_leaks(run_scan(job, plan, pool), pool), recipe.drop)
+        if plan.corpus and contents.changes_nothing(scan, recipe):
+            warn("The corpus has taken these rows already, so it stays as it is.")
+            workspace.discard_runs()
+            return plan.corpus.summary
+        with workspace.discarding_on_error():
+            guards.check_scan(scan)
+        statistics = take_statistics(scan, recipe.cmvn, pool)
+        report = functools.cache(lambda: contents.write_report(run / "corpus", recipe, scan, statistics))
+        shards = writer.write_shards(scan, statistics, recipe.dtype, pool, meanwhile=report)
+        if plan.corpus:
+            guards.warn_after_append(report(), recipe)
+        mark_staged(run, contents.write_contents(recipe, scan, statistics, report(), shards))
+    summary = workspace.publish(run)
+    for split in (split for split, figures in summary["splits"].items() if not figures["written"]):
+        warn(f"No row of the split {split!r} is usable, so it is left out. rejects.jsonl says why.")
+    return summary

@@ -12,12 +12,11 @@ from huggingface_hub.utils import get_session, hf_raise_for_status, validate_rep
 
 from hfspeech import hub
 from hfspeech.corpus import card, remote_cards
-from hfspeech.corpus.folder import OTHER_FILES, PROCESSOR_FILES, finished_summary
 from hfspeech.corpus.outgoing import Content, Outgoing, outgoing
 from hfspeech.corpus.remote import Changes, Journal, Repo
-from hfspeech.corpus.summary import CARD, JOURNAL, SUMMARY, Summary, builds
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike
+from hfspeech.stored.corpus import CARD, JOURNAL, OTHER_FILES, PROCESSOR_FILES, SUMMARY, StoredCorpus, Summary, builds
 
 _NAMES_SHOWN = 8
 _SHARDS_A_COMMIT = 75  # with the small files, that stays under the hundred which the Hub advises
@@ -41,7 +40,7 @@ def push(corpus: PathLike, repo_id: str, *, public: bool = False, token: str | N
     Returns:
         The repos' full name: `push("corpus", "me/corpus")` gives `"me/corpus"`.
     """
-    folder, summary = Path(corpus), finished_summary(corpus)
+    stored = StoredCorpus.open(corpus)
     try:
         validate_repo_id(repo_id)
     except HFValidationError:
@@ -50,15 +49,16 @@ def push(corpus: PathLike, repo_id: str, *, public: bool = False, token: str | N
         raise HfspeechError(f"No Hugging Face token was found. {hub.LOG_IN}")
     api = HfApi(token=token)
     with hub.pushing(repo_id), tempfile.TemporaryDirectory() as scratch:
-        corpus_to_send = outgoing(folder, summary, Path(scratch))
+        corpus_to_send = outgoing(stored, Path(scratch))
         if "/" not in repo_id:  # the Hub supplies the owner
             made = hub.retried(api.create_repo, repo_id, repo_type="dataset", private=not public, exist_ok=True)
             repo_id = made.repo_id
-        _push(api, folder, corpus_to_send, repo_id, public=public, force=force)
+        _push(api, stored, corpus_to_send, repo_id, public=public, force=force)
     return repo_id
 
 
-def _push(api: HfApi, folder: Path, corpus: Outgoing, repo_id: str, *, public: bool, force: bool) -> None:
+def _push(api: HfApi, stored: StoredCorpus, corpus: Outgoing, repo_id: str, *, public: bool, force: bool) -> None:
+    folder = stored.folder
     dataset_card = corpus.card.replace(card.LOCAL_NAME, f'name = "{repo_id}"')
     hub.retried(_validate, api, dataset_card, folder)
     dataset, model = Repo(api, repo_id, "dataset"), Repo(api, repo_id, "model")
@@ -96,7 +96,7 @@ def _push(api: HfApi, folder: Path, corpus: Outgoing, repo_id: str, *, public: b
             warn(f"The {repo.type} repo {repo_id} exists and stays private.")
     remote_cards.remember(folder, dataset_card, corpus.summary)
     for_model = {name: processor[name] for name in processor_changes.uploads}
-    model_card = remote_cards.model_card(model, card.processor_card(corpus.summary, folder, repo_id))
+    model_card = remote_cards.model_card(model, card.processor_card(stored.summary, stored.settings, repo_id))
     if model_card and model_card != model.card:
         for_model[CARD] = model_card.encode()
 

@@ -13,11 +13,10 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, Re
 from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
 from hfspeech import hub
-from hfspeech.corpus.folder import PROCESSOR_FILES
 from hfspeech.corpus.outgoing import Content
-from hfspeech.corpus.summary import CARD, GENERATOR, JOURNAL, SUMMARY, Summary, read_ours
 from hfspeech.errors import HfspeechError
 from hfspeech.files import read_bytes
+from hfspeech.stored.corpus import CARD, GENERATOR, JOURNAL, PROCESSOR_FILES, SUMMARY, Summary, read_ours
 
 _WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".onnx", ".gguf", ".nemo", ".pdparams")
 _THE_HUBS_OWN = ".gitattributes"

@@ -8,7 +8,8 @@ import xxhash
 
 from hfspeech.corpus import card, card_edits
 from hfspeech.corpus.remote import Repo
-from hfspeech.corpus.summary import Summary
+from hfspeech.stored import upgrades
+from hfspeech.stored.corpus import RECIPE, SUMMARY, StoredCorpus, Summary
 
 _SEAL = re.compile(r"\n<!-- hfspeech card ([0-9a-f]{16}) -->\n?")
 _PUSHED = ".hfspeech-cards"  # in a corpus whose card was edited: the hash of each version that was pushed from it
@@ -39,7 +40,7 @@ def _remembered(folder: Path) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    return card.without_conditions(_SEAL.sub("", card.as_local(text)))
+    return upgrades.without_conditions(_SEAL.sub("", card.as_local(text)))
 
 
 def lost_edits(dataset: Repo, summary: Summary | None, text: str, folder: Path) -> list[str]:
@@ -52,9 +53,9 @@ def lost_edits(dataset: Repo, summary: Summary | None, text: str, folder: Path) 
     theirs, ours = _plain(dataset.card), _plain(text)
     if summary is None:
         return card_edits.missing_edits(theirs, {"header": {}, "lines": ""}, ours)
-    has_recipe = "card" not in summary and "recipe.yaml" in dataset.files
-    recipe_folder = dataset.download("recipe.yaml").parent if has_recipe else folder
-    base = card.generated(theirs, summary, recipe_folder)
+    if "card" not in summary and RECIPE in dataset.files:
+        dataset.download(RECIPE)
+    base = card.generated(theirs, StoredCorpus(dataset.download(SUMMARY).parent, summary))
     if card_edits.edits(theirs, base):
         return card_edits.missing_edits(theirs, base, ours)
     return card_edits.restored_lines(theirs, base, ours)
@@ -66,4 +67,4 @@ def model_card(model: Repo, text: str) -> str | None:
         return None if model.weights() else sealed(text)
     # The first release did not seal its cards.
     is_ours = model.card == sealed(model.card) if _SEAL.search(model.card) else card.MARK in model.card
-    return sealed(text) if is_ours else card.without_conditions(model.card)
+    return sealed(text) if is_ours else upgrades.without_conditions(model.card)

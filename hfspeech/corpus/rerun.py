@@ -1,8 +1,9 @@
 """A command that finds a corpus in its folder: is there anything to do?"""
 
 import hashlib
+import json
 from collections import defaultdict
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import xxhash
@@ -11,31 +12,29 @@ from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
 from hfspeech.columns import ROW
 from hfspeech.corpus import card
-from hfspeech.corpus.folder import Workspace, finished_summary, mark_staged, read_rejects
+from hfspeech.corpus.folder import Workspace, mark_staged
 from hfspeech.corpus.replacing import has_stored_audio
-from hfspeech.corpus.summary import Summary
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.files import read_bytes, write_text
 from hfspeech.plan.planner import Plan
-from hfspeech.plan.sharding import Shard
 from hfspeech.plan.spool import is_kept
 from hfspeech.pool import CRASHED, Pool
-from hfspeech.recipe.files import read_saved_options, recipe_text, withheld_from
 from hfspeech.recipe.resolver import Recipe
-from hfspeech.stages.audio import Decode
 from hfspeech.stages.batch import Batch, run_stages
-from hfspeech.stages.features import LoadFeatures
+from hfspeech.stages.order import stages_for
+from hfspeech.stored.corpus import RECIPE, Shard, StoredCorpus, Summary
 from hfspeech.version import __version__
 
 # Their cause may pass with no change to the file: a folder that was away, an extra not yet installed, short memory.
 _MAY_PASS = {"missing_audio", "unreadable_audio", "truncated_audio", "decoder_crash"}
+_FOR_THE_CARD = ("license", "language")  # a single language counts as that of the rows
 
 
-def fingerprint(recipe: Recipe, plan: Plan, version: str = __version__) -> str:
+def fingerprint(recipe: Recipe, plan: Plan) -> str:
     """A hash of all that the rows depend on, apart from the audio files."""
-    settings = recipe_text({name: value for name, value in recipe.saved.items() if name not in recipe.card_only})
-    digest = xxhash.xxh3_128(f"{version}\n{settings}\n{recipe.rows.limit}\n{plan.digest}".encode())
+    settings = {name: value for name, value in recipe.settings.items() if name not in (*_FOR_THE_CARD, "exclude")}
+    digest = xxhash.xxh3_128(json.dumps([settings, recipe.rows.language, recipe.rows.limit, plan.digest]).encode())
     for path in recipe.files:
         if path.suffix == ".safetensors":  # a codec's weights are past the limit for a file that is read whole
             with path.open("rb") as file:
@@ -45,16 +44,30 @@ def fingerprint(recipe: Recipe, plan: Plan, version: str = __version__) -> str:
     return digest.hexdigest()
 
 
-def already_built(previous: Summary, recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summary | None:
+def run_key(recipe: Recipe, plan: Plan, vocabulary: bytes) -> str:
+    """The work of a run that was stopped is reused only by one with the same key."""
+    parts: list[object] = [
+        __version__,
+        fingerprint(recipe, plan),
+        plan.stamps,
+        plan.outcome,
+        plan.exclusions.text,
+        recipe.drop,
+    ]
+    parts += [recipe.settings, recipe.file.text, plan.corpus.summary.get("build")]
+    return xxhash.xxh3_128_hexdigest(json.dumps(parts).encode() + vocabulary)
+
+
+def already_built(corpus: StoredCorpus, recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summary | None:
     """The summary of the corpus in the folder, if it is this command's and complete. None if it has rows to regain."""
-    out = workspace.out
+    out, previous = corpus.folder, corpus.summary
     remedy = "Pass --overwrite to replace it or --append to add to it, or choose another --out."
-    if "stamps" not in previous:
-        raise HfspeechError(f"{out} holds a corpus that hfspeech 0.1.0 built, under other rules for splits. {remedy}")
-    if previous["fingerprint"] != fingerprint(recipe, plan, previous["version"]):
+    if previous["fingerprint"] != fingerprint(recipe, plan):
+        if previous["version"] != __version__:
+            raise HfspeechError(f"{out} holds a corpus that hfspeech {previous['version']} built. {remedy}")
         raise HfspeechError(f"{out} holds a corpus from other inputs or settings. {remedy}")
     try:
-        finished_summary(out)
+        StoredCorpus.open(out)
     except HfspeechError:  # a file was lost
         if previous.get("appended"):
             raise HfspeechError(
@@ -64,33 +77,36 @@ def already_built(previous: Summary, recipe: Recipe, plan: Plan, workspace: Work
         return None
     if previous["stamps"] != plan.stamps:
         has_rejects = any(split["rejected"] for split in previous["splits"].values())
-        if not (has_rejects and has_stored_audio(previous, plan, out)):
+        if not (has_rejects and has_stored_audio(corpus, plan)):
             raise HfspeechError(f"{out} holds a corpus from other inputs or settings: some audio has changed. {remedy}")
         warn("Some audio files are not as they were, so the rows that were rejected are tried again.")
         return None
-    if _has_rows_to_regain(previous, recipe.front_end, plan, out, pool):
+    if _has_rows_to_regain(corpus, recipe.front_end, plan, pool):
         return None
     workspace.discard_runs()
-    return _with_new_card(previous, recipe, workspace)
+    return _with_new_card(corpus, recipe, workspace)
 
 
-def _with_new_card(previous: Summary, recipe: Recipe, workspace: Workspace) -> Summary:
-    saved = read_saved_options(workspace.out)
-    wanted = saved | {name: recipe.saved[name] for name in recipe.card_only}
-    if wanted == saved:
-        return previous
-    run = workspace.run_folder(xxhash.xxh3_128_hexdigest(f"{previous['build']}{recipe_text(wanted)}".encode()))
-    write_text(run / "corpus" / "recipe.yaml", recipe_text(wanted, withheld_from(workspace.out / "recipe.yaml")))
-    mark_staged(run, card.write_summary_and_card(run / "corpus", dict(previous), wanted, workspace.out))
+def _with_new_card(corpus: StoredCorpus, recipe: Recipe, workspace: Workspace) -> Summary:
+    wanted = {name: recipe.settings[name] for name in _FOR_THE_CARD}
+    if wanted.items() <= corpus.settings.items():
+        return corpus.summary
+    chosen = {name: value for name, value in (corpus.recipe.chosen | wanted).items() if value or name not in wanted}
+    text = replace(corpus.recipe, chosen=chosen).text
+    run = workspace.run_folder(xxhash.xxh3_128_hexdigest(f"{corpus.summary['build']}{text}".encode()))
+    write_text(run / "corpus" / RECIPE, text)
+    mark_staged(
+        run, card.write_summary_and_card(run / "corpus", dict(corpus.summary), corpus.settings | wanted, corpus)
+    )
     return workspace.publish(run)
 
 
-def _has_rows_to_regain(previous: Summary, front_end: FrontEnd, plan: Plan, out: Path, pool: Pool) -> bool:
+def _has_rows_to_regain(corpus: StoredCorpus, front_end: FrontEnd, plan: Plan, pool: Pool) -> bool:
     """Decode again the rows that were lost to a cause that may pass, and only those."""
-    if not any(_MAY_PASS.intersection(split["reasons"]) for split in previous["splits"].values()):
+    if not any(_MAY_PASS.intersection(split["reasons"]) for split in corpus.splits.values()):
         return False
     lost: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
-    for reject in read_rejects(out):
+    for reject in corpus.rejects:
         if reject["reason"] in _MAY_PASS:
             lost[reject["split"]][reject["source"], reject["id"]] = reject["reason"]
     tasks = []
@@ -117,7 +133,7 @@ def _reasons_by_row(shard: Shard, lost: dict[tuple[str, str], str]) -> dict[int,
 
 
 def _decodes_any(front_end: FrontEnd, shard: Shard, rows: list[int]) -> bool:
-    stages = Decode(front_end.reads_stored_features, prefers_audio=front_end.reads_audio), LoadFeatures(front_end)
+    stages = stages_for(front_end)
     with AudioReader() as reader:
         chosen = (table.filter(np.isin(table[ROW].to_numpy(), rows)) for table in tables.load_batches(shard.path))
         return any(len(run_stages(stages, Batch(table, reader)).table) for table in chosen)

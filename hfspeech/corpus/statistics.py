@@ -1,6 +1,7 @@
 """Between the passes: from the shards' sums to what each column is normalised with."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +41,7 @@ class Statistics:
         return stages
 
 
-def known_statistics(cmvn: str | Cmvn, added: list[AddedColumn]) -> Statistics | None:
+def known_statistics(cmvn: str | Cmvn, added: Sequence[AddedColumn]) -> Statistics | None:
     """The statistics, unless some of them have to come from the rows themselves."""
     if cmvn in ("global", "speaker"):
         return None

@@ -16,8 +16,6 @@ from hfspeech import tables
 from hfspeech.columns import INPUT_FEATURES, ROW, Column
 from hfspeech.corpus.statistics import Statistics, known_statistics
 from hfspeech.files import replacing, write_text
-from hfspeech.plan.sharding import Shard
-from hfspeech.plan.stored import count_rows, save_index
 from hfspeech.pool import Pool
 from hfspeech.progress import progress_bar
 from hfspeech.recipe.resolver import Recipe
@@ -26,6 +24,7 @@ from hfspeech.scan.result import Scan
 from hfspeech.scan.shard import kept_batches, prints_of
 from hfspeech.schemas import schema_of
 from hfspeech.stages.batch import Batch, Stage, run_stages
+from hfspeech.stored.corpus import Shard, count_rows, save_index
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
 _HALVES = pa.list_(pa.list_(pa.float16()))
@@ -134,7 +133,7 @@ def _parquet_writer(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]
         yield writer
 
 
-def _write_parquet(path: Path, batches: Iterable[pa.Table], columns: list[Column], dtype: str) -> None:
+def _write_parquet(path: Path, batches: Iterable[pa.Table], columns: Sequence[Column], dtype: str) -> None:
     """Each batch becomes a row group, small enough for the Hub's viewer."""
     name = INPUT_FEATURES.name
     halved = dtype == "float16" and any(column.name == name for column in columns)

@@ -16,7 +16,7 @@ from hfspeech.features.codec_files import without_local_path
 from hfspeech.features.front_end import FrontEnd, make_front_end
 from hfspeech.features.mel_settings import MEL_SETTINGS
 from hfspeech.limits import MAX_CHANNELS
-from hfspeech.version import FORMAT_VERSION, check_format_version
+from hfspeech.version import FEATURIZER_FORMAT, check_format_version
 
 # transformers saves any unknown keyword. One of these is another library's name for a setting, and would do nothing.
 _LIKE_A_SETTING = re.compile(
@@ -57,10 +57,10 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         level: str | None = None,
         cmvn: Cmvn | Mapping[str, Any] | str | None = None,
         added: Mapping[str, dict[str, Any]] | None = None,
-        format_version: int = FORMAT_VERSION,
+        format_version: int = FEATURIZER_FORMAT,
         **kwargs: Any,
     ) -> None:
-        check_format_version(format_version, "This feature extractor")
+        check_format_version(format_version, FEATURIZER_FORMAT, "This feature extractor")
         if unknown := [name for name in kwargs if _LIKE_A_SETTING.search(name)]:
             raise HfspeechError(
                 f"There is no setting {unknown[0]!r}. Use sampling_rate, num_mel_bins, {', '.join(MEL_SETTINGS)}."
@@ -77,7 +77,7 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         super().__init__(front_end.width, front_end.sampling_rate, kwargs.pop("padding_value", 0.0), **kwargs)
         self.feature_type, self.num_mel_bins, self.level = feature_type, front_end.num_mel_bins, level
         self.trim_silence, self.mel_settings = front_end.trim_silence, front_end.mel_settings
-        self.format_version = FORMAT_VERSION
+        self.format_version = FEATURIZER_FORMAT
         self.cmvn = self._checked(cmvn)
         self.added = dict(added or {})
 
@@ -134,8 +134,8 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
     def to_dict(self) -> dict[str, Any]:
         saved = super().to_dict() | {"cmvn": cmvn_to_dict(self.cmvn) if isinstance(self.cmvn, Cmvn) else self.cmvn}
         saved["added"] = without_local_path(self.added)
-        saved |= saved.pop("mel_settings")
-        return {name: value for name, value in saved.items() if value or name not in ("added", "trim_silence")}
+        del saved["mel_settings"]
+        return saved | dict.fromkeys(MEL_SETTINGS) | dict(self.mel_settings)
 
     @classmethod
     def from_dict(cls, feature_extractor_dict: dict[str, Any], **kwargs: Any) -> Any:

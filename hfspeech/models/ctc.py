@@ -5,6 +5,7 @@ from abc import abstractmethod
 from hfspeech.models.checkpoint import Json
 from hfspeech.models.family import Choice, RecognitionFamily
 from hfspeech.models.framing import Framing
+from hfspeech.text.classes import STOCK_CHARACTERS, ToLearn
 from hfspeech.text.normalize import Rule
 
 _CURLY_APOSTROPHE = {"pattern": "’", "replace": "'"}
@@ -34,6 +35,9 @@ class CtcEncoder(RecognitionFamily):
 
     def label_choices(self) -> list[Choice]:
         return [Choice("ctc_subsampling", str(self.framing), "training rows need an output frame for each label")]
+
+    def tokenizer_for(self, wanted: ToLearn) -> ToLearn:
+        return ToLearn(STOCK_CHARACTERS, {}) if wanted.unit == "char" else wanted
 
     def tokenizer_choices(self) -> list[Choice]:
         if not self.checkpoint.has_vocabulary:

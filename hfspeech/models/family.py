@@ -1,14 +1,20 @@
 """What every family of models can say about one of its checkpoints."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
+import pyarrow as pa
 
+from hfspeech.columns import IDS, LABELS
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.models.checkpoint import Checkpoint, Json
+from hfspeech.text.classes import ToLearn
+from hfspeech.text.normalize import Rule
+from hfspeech.text.vocabulary import Encoded
 
 if TYPE_CHECKING:
     from transformers import SequenceFeatureExtractor
@@ -16,6 +22,7 @@ if TYPE_CHECKING:
     from hfspeech.features.extractor import SpeechFeatureExtractor
 
 Row = Mapping[str, Any]
+Respelling = Callable[[list[str], list[int]], tuple[list[str], list[int]]]  # of phones and their durations
 Arrays = dict[str, np.ndarray]
 
 IGNORED = -100  # the padding of a spectrogram, which the loss leaves out
@@ -30,12 +37,72 @@ class Choice:
     reason: str
 
 
+class Settings(Protocol):
+    """The options of `prepare`, as far as they are settled."""
+
+    def __getitem__(self, name: str) -> Any: ...
+
+
+class Labeller:
+    """Makes labels with a tokenizer. A family whose labels are more than the text's ids has a subclass."""
+
+    limits: ClassVar[dict[str, float]] = {}  # the most that these options can be
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+
+    @property
+    def column(self) -> str:
+        return getattr(self.tokenizer, "_label_column", LABELS.name)
+
+    @property
+    def start_token(self) -> int | None:
+        """The id that labels begin with, which the model puts in front by itself."""
+        return None
+
+    def check(self, options: Settings) -> None:
+        """Refuse what it cannot honour, before any row is read."""
+        if options["timestamps"] or options["task"] == "translate":
+            raise HfspeechError("--task and --timestamps are for Whisper. Pass --model with one, or leave them out.")
+
+    def manifest_fields(self, options: Settings) -> list[str]:
+        """Those that it reads, if they are there."""
+        return []
+
+    def set_up(self, options: Settings, languages: set[str | None], rows: Iterable[pa.Table]) -> None:
+        """Keep in the tokenizer what the labels of these rows depend on, so that it is saved."""
+
+    def encode(self, texts: pa.Array, rows: pa.Table, rules: Sequence[Rule] = ()) -> Encoded:
+        """The texts' ids. `rows` are their other columns, and `rules` have been applied to the texts alone."""
+        tokenizer = self.tokenizer
+        if hasattr(tokenizer, "_encode_column"):  # one of ours
+            return tokenizer._encode_column(texts)
+        strings = texts.to_pylist()
+        labels = tokenizer(strings, verbose=False)["input_ids"] if strings else []
+        unknown: Counter[str] = Counter()
+        # Byte-level vocabularies know everything, and give the unknown token's name to their end token.
+        unk = tokenizer.unk_token_id if tokenizer.unk_token_id != tokenizer.eos_token_id else None
+        for text, ids in zip(strings, labels, strict=True):
+            if unk in ids and tokenizer.is_fast:
+                spans = tokenizer(text, return_offsets_mapping=True, verbose=False)["offset_mapping"]
+                unknown.update(text[start:end] for (start, end), index in zip(spans, ids, strict=True) if index == unk)
+            elif unk in ids:
+                unknown.update(
+                    token for token in tokenizer.tokenize(text) if tokenizer.convert_tokens_to_ids(token) == unk
+                )
+        return Encoded(pa.array(labels, IDS), unknown)
+
+
 class Family(ABC):
     """One checkpoint, as its family understands it."""
 
     title: ClassVar[str]
     model_types: ClassVar[tuple[str, ...]]
     processor_class: ClassVar[str | None] = None  # transformers' own, if the family has one
+    tokenizer_class: ClassVar[str | None] = None  # transformers' own, if it needs the family's `labeller`
+    labeller: ClassVar[type[Labeller]] = Labeller
+    kept_fields: ClassVar[tuple[str, ...]] = ()  # of the manifest, to be stored if they are there
+    needs_alignment: ClassVar[bool] = False
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
@@ -52,6 +119,19 @@ class Family(ABC):
     @abstractmethod
     def tokenizer_choices(self) -> list[Choice]:
         """The tokenizer, and the text rules that its vocabulary needs."""
+
+    @property
+    def added_columns(self) -> list[str]:
+        """Those that it cannot train without, whatever else the user adds."""
+        return []
+
+    def tokenizer_for(self, wanted: ToLearn) -> Any:
+        """What stands for a tokenizer that would be learned."""
+        return wanted
+
+    def respelling(self, tokenizer: Any) -> Respelling | None:
+        """How aligned rows must be rewritten for that tokenizer."""
+        return None
 
     def default_extractor(self) -> Json:
         """The feature extractor's class, and the settings that follow from the model's configuration."""
@@ -108,6 +188,7 @@ class RecognitionFamily(Family):
 class SynthesisFamily(Family):
     """Takes token ids, and is trained on a spectrogram."""
 
+    kept_fields = ("speaker_embeddings",)
     feature_type: ClassVar[str]
     cmvn: ClassVar[str]
 

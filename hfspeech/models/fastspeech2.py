@@ -1,14 +1,15 @@
 """FastSpeech2Conformer: aligned phones in; their durations, pitch and energy, and normalised log-mel out."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hfspeech.errors import HfspeechError
 from hfspeech.models.checkpoint import Checkpoint
-from hfspeech.models.family import IGNORED, Arrays, Choice, Row, SynthesisFamily
+from hfspeech.models.family import IGNORED, Arrays, Choice, Respelling, Row, SynthesisFamily
 from hfspeech.padding import pad
+from hfspeech.text.classes import ToLearn
 
 if TYPE_CHECKING:
     from hfspeech.text.phones import PhoneTokenizer
@@ -22,6 +23,7 @@ class FastSpeech2(SynthesisFamily):
     model_types = ("fastspeech2_conformer", "fastspeech2_conformer_with_hifigan")
     feature_type = "parallel-wavegan"
     cmvn = "global"
+    needs_alignment = True
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
@@ -49,13 +51,13 @@ class FastSpeech2(SynthesisFamily):
         numbered = "as in the model's vocabulary" if self.checkpoint.read("vocab.json") else "as they are found"
         return [Choice("unit", "phone", f"aligned phones, numbered {numbered}")]
 
-    def phone_tokenizer(self) -> "PhoneTokenizer | None":
+    def tokenizer_for(self, wanted: ToLearn) -> "PhoneTokenizer | ToLearn":
         """Our tokenizer with the checkpoint's ids, if it has any. Its own takes words, and knows no alignment."""
         from hfspeech.text.phones import PhoneTokenizer
 
         ids = self.checkpoint.read("vocab.json")
-        if not ids:
-            return None
+        if not ids or wanted.unit != "phone" or any(wanted.options.values()):
+            return wanted
         phones = sorted(ids, key=ids.__getitem__)[2:]  # after padding and the unknown token, as in ours
         tokenizer = PhoneTokenizer(phones)
         if tokenizer.phones_to_ids(phones) != [ids[phone] for phone in phones]:
@@ -64,6 +66,11 @@ class FastSpeech2(SynthesisFamily):
                 "List its phones in a file, and pass that with --vocab."
             )
         return tokenizer
+
+    def respelling(self, tokenizer: Any) -> Respelling | None:
+        """For a vocabulary like ESPnet's, which has punctuation and an end token but no aligner's pauses."""
+        phones = set(tokenizer.vocab_list) if hasattr(tokenizer, "tone_list") else set()
+        return respell_pauses if {_END, _COMMA} <= phones and phones.isdisjoint(_PAUSES) else None
 
     def batch(self, rows: Sequence[Row]) -> Arrays:
         input_ids, attention_mask = pad(self.column(rows, "phone_ids"), np.int64)
@@ -80,11 +87,6 @@ class FastSpeech2(SynthesisFamily):
         if width := self.config.get("speaker_embed_dim"):
             batch["speaker_embedding"] = self.speaker_embeddings(rows, width)
         return batch
-
-
-def writes_pauses_as_commas(phones: Sequence[str]) -> bool:
-    """Whether this is a vocabulary like ESPnet's, which has punctuation and an end token but no aligner's pauses."""
-    return _END in phones and _COMMA in phones and not set(_PAUSES) & set(phones)
 
 
 def respell_pauses(phones: list[str], durations: list[int]) -> tuple[list[str], list[int]]:

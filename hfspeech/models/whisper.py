@@ -8,28 +8,28 @@ import functools
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, zip_longest
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
 from hfspeech import tables
+from hfspeech.columns import IDS, ROW_LANGUAGE, SPEED
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.languages import language_code
 from hfspeech.models.checkpoint import Json
-from hfspeech.models.family import Choice, RecognitionFamily
+from hfspeech.models.family import Choice, Labeller, RecognitionFamily, Settings
+from hfspeech.text.normalize import Rule, for_language, normalizer, wording
+from hfspeech.text.vocabulary import Encoded
 
 if TYPE_CHECKING:
     from transformers import WhisperTokenizer
 
 _POSITIONS_A_SECOND = 50
 
-WHISPER_MAX_SECONDS = 30.0
-WHISPER_MAX_LABELS = 448
-
 _MULTILINGUAL_END = 50257  # English-only models list the language tokens too, but end one id lower
-_OWN_CODES = {"jv": "jw", "nb": "no", "fil": "tl", "cmn": "zh"}  # where Whisper's code is not the usual one
+OWN_CODES = {"jv": "jw", "nb": "no", "fil": "tl", "cmn": "zh"}  # where Whisper's code is not the usual one
 _UNSPACED = {"zh", "yue", "ja", "th", "lo", "my"}
 
 TIMESTAMP = re.compile(r"<\|(\d+\.\d+)\|>")
@@ -39,10 +39,85 @@ _LAST_STEP = 30 * _STEPS_A_SECOND
 _OVERSHOOT_SECONDS = 0.1  # a segment that ends later than this after the audio was cut off
 
 
+class WhisperLabeller(Labeller):
+    limits: ClassVar = {"max_input_len": 30.0, "max_output_len": 448}
+
+    @property
+    def start_token(self) -> int | None:
+        return self.tokenizer.prefix_tokens[0]
+
+    def check(self, options: Settings) -> None:
+        _codes(self.tokenizer, options["language"])
+        if options["task"] == "translate" and not is_multilingual(self.tokenizer):
+            raise HfspeechError(
+                "An English-only Whisper cannot translate. Use a multilingual one, or leave out --task."
+            )
+        if self.manifest_fields(options) and options["trim_silence"]:
+            raise HfspeechError("Timestamps count from the start of unchanged audio. Leave out --trim-silence.")
+
+    def manifest_fields(self, options: Settings) -> list[str]:
+        return ["segments"] if options["timestamps"] or self.tokenizer.predict_timestamps else []
+
+    def set_up(self, options: Settings, languages: set[str | None], rows: Iterable[pa.Table]) -> None:
+        """The tokenizer names a language if that is all that the rows have, or serves those which name none."""
+        tokenizer, named = self.tokenizer, _codes(self.tokenizer, options["language"])
+        if languages and options["timestamps"] and not any(map(_has_times, rows)):
+            raise HfspeechError(
+                "--timestamps needs `segments` in the manifest: for each row, a list of {text, start, end}. "
+                "`hfspeech segment` writes them. Or leave the flag out."
+            )
+        if options["append"]:  # the saved language is that of the old rows, which says nothing of the new
+            saved, named = language_code(tokenizer.language), []
+            if saved and languages - {saved, None}:
+                warn(f"The corpus's tokenizer names {saved!r}, now one of several. Give its processor language=.")
+        if is_multilingual(tokenizer) and languages == {None} and len(named) != 1:
+            raise HfspeechError(
+                "This Whisper is multilingual, so its labels must name each row's language. Pass one, such as "
+                "--language en; or, for several, name the manifest's column with --column language=NAME."
+            )
+        if is_multilingual(tokenizer) and len(languages) == 1 and (language := next(iter(languages))):
+            try:
+                named = [whisper_language(tokenizer, language)]
+            except RowError as fault:
+                raise HfspeechError(f"No row can be labelled: {fault}.") from None
+        set_prompt(tokenizer, named[0] if len(named) == 1 else None, options["task"], options["timestamps"])
+
+    def encode(self, texts: pa.Array, rows: pa.Table, rules: Sequence[Rule] = ()) -> Encoded:
+        """By each row's language and, if the tokenizer predicts timestamps, its `segments`."""
+        tokenizer = self.tokenizer
+        names_languages = ROW_LANGUAGE in rows.column_names or tokenizer.language
+        if len(texts) and is_multilingual(tokenizer) and not names_languages:
+            warn(
+                "These labels name no language, as Whisper's should. Add a `language` column, or set "
+                "tokenizer.language."
+            )
+        look_up = functools.cache(functools.partial(whisper_language, tokenizer))
+        cells = (tables.values(rows, name) for name in (ROW_LANGUAGE, "segments", "duration", SPEED))
+
+        faults: dict[int, RowError] = {}
+        labels: list[list[int]] = []
+        for position, (text, own, timed, duration, speed) in enumerate(zip(texts.to_pylist(), *cells, strict=True)):
+            try:
+                language = own or tokenizer.language
+                if not language and names_languages and is_multilingual(tokenizer):
+                    raise RowError("bad_record", "the row names no language. Give it one, or pass one with --language")
+                code = look_up(language) if language else None
+                if tokenizer.predict_timestamps and not has_timestamps(text) and (segments := parse_segments(timed)):
+                    segments = _like_the_row(segments, text, for_language(rules, own), speed or 1.0)
+                    text = with_timestamps(segments, duration, space="" if code in _UNSPACED else " ")
+                labels.append([*_prompt(tokenizer, code, has_timestamps(text)), *_encode(tokenizer, text)])
+            except RowError as fault:
+                faults[position] = fault
+                labels.append([])
+        return Encoded(pa.array(labels, IDS), faults=faults)
+
+
 class Whisper(RecognitionFamily):
     title = "Whisper"
     model_types = ("whisper",)
     processor_class = "WhisperProcessor"
+    tokenizer_class = "WhisperTokenizer"
+    labeller = WhisperLabeller
 
     @property
     def window_seconds(self) -> float:
@@ -70,10 +145,6 @@ class Whisper(RecognitionFamily):
         return [self.own_tokenizer()]
 
 
-def is_whisper(tokenizer: object) -> bool:
-    return type(tokenizer).__name__.startswith("Whisper")
-
-
 def is_multilingual(tokenizer: "WhisperTokenizer") -> bool:
     return tokenizer.eos_token_id == _MULTILINGUAL_END
 
@@ -84,7 +155,7 @@ def whisper_language(tokenizer: "WhisperTokenizer", language: str) -> str:
 
     name = language.strip().lower()
     code = name if name in LANGUAGES else TO_LANGUAGE_CODE.get(name) or language_code(language) or name
-    code = _OWN_CODES.get(code, code)
+    code = OWN_CODES.get(code, code)
     if not is_multilingual(tokenizer):
         if code != "en":
             raise RowError(
@@ -96,72 +167,25 @@ def whisper_language(tokenizer: "WhisperTokenizer", language: str) -> str:
     return code
 
 
-def set_prompt(
-    tokenizer: "WhisperTokenizer", languages: Sequence[str], task: str | None = None, timestamps: bool = False
-) -> None:
-    """Keep the choices in the tokenizer, where they are saved. What is not chosen stays as it was saved.
-
-    A single language serves the rows that name none. Several are only checked.
-    """
+def _codes(tokenizer: "WhisperTokenizer", chosen: Sequence[str]) -> list[str]:
+    """Of the languages that were chosen, or else of the one that the tokenizer was saved with."""
     codes = []
-    for language in languages or filter(None, [tokenizer.language]):
+    for language in [each for each in chosen if each != "multilingual"] or filter(None, [tokenizer.language]):
         try:
             codes.append(whisper_language(tokenizer, language))
         except RowError as fault:
             raise HfspeechError(f"Cannot use --language {language}: {fault}.") from None
-    if is_multilingual(tokenizer):
-        tokenizer.language = codes[0] if len(codes) == 1 else None
-        tokenizer.task = task or tokenizer.task or "transcribe"
-    elif task == "translate":
-        raise HfspeechError("An English-only Whisper cannot translate. Use a multilingual one, or leave out --task.")
-    else:
-        tokenizer.language = tokenizer.task = None
+    return codes
+
+
+def set_prompt(
+    tokenizer: "WhisperTokenizer", code: str | None, task: str | None = None, timestamps: bool = False
+) -> None:
+    """A task or timestamps that are not chosen stay as they were saved."""
+    has_prompt = is_multilingual(tokenizer)
+    tokenizer.language = code if has_prompt else None
+    tokenizer.task = (task or tokenizer.task or "transcribe") if has_prompt else None
     tokenizer.set_prefix_tokens(predict_timestamps=timestamps or None)
-
-
-def encode_texts(tokenizer: "WhisperTokenizer", texts: Sequence[str], language: str | None = None) -> list[list[int]]:
-    """The labels of new texts in one language, which is the tokenizer's own unless it is given."""
-    rows = {"text": texts, "language": [language] * len(texts)} if language else {"text": texts}
-    labels, faults = encode_rows(tokenizer, texts, pa.table(rows))
-    if faults:
-        raise faults[min(faults)]
-    return labels
-
-
-def encode_rows(
-    tokenizer: "WhisperTokenizer", texts: Sequence[str], table: pa.Table
-) -> tuple[list[list[int]], dict[int, RowError]]:
-    """Each text's labels, by its row's language and, if the tokenizer predicts timestamps, its `segments`.
-
-    Also gives the faults of the rows that have none, by position.
-    """
-    languages = [language or tokenizer.language for language in _own_or_stored(table, "language")]
-    names_languages = bool({"@language", "language"} & set(table.column_names) or tokenizer.language)
-    if texts and is_multilingual(tokenizer) and not names_languages:
-        warn("These labels name no language, as Whisper's should. Add a `language` column, or set tokenizer.language.")
-    segments = _own_or_stored(table, "segments") if tokenizer.predict_timestamps else [None] * len(texts)
-    look_up = functools.cache(functools.partial(whisper_language, tokenizer))
-    rows = zip(texts, languages, segments, tables.values(table, "duration"), strict=True)
-
-    faults: dict[int, RowError] = {}
-    labels: list[list[int]] = []
-    for position, (text, language, timed, duration) in enumerate(rows):
-        try:
-            if not language and names_languages and is_multilingual(tokenizer):
-                raise RowError("bad_record", "the row names no language. Give it one, or pass one with --language")
-            code = look_up(str(language)) if language else None
-            if not has_timestamps(text) and (parsed := parse_segments(timed)):
-                text = with_timestamps(parsed, duration, space="" if code in _UNSPACED else " ")
-            labels.append([*_prompt(tokenizer, code, has_timestamps(text)), *_encode(tokenizer, text)])
-        except RowError as fault:
-            faults[position] = fault
-            labels.append([])
-    return labels, faults
-
-
-def _own_or_stored(table: pa.Table, name: str) -> list[Any]:
-    """The working column of `prepare`, or else a dataset's column of that name."""
-    return tables.values(table, f"@{name}" if f"@{name}" in table.column_names else name)
 
 
 def _prompt(tokenizer: "WhisperTokenizer", code: str | None, timestamps: bool) -> list[int]:
@@ -187,7 +211,7 @@ def _encode(tokenizer: "WhisperTokenizer", text: str) -> list[int]:
     return [*ids, tokenizer.eos_token_id]
 
 
-class Segment(NamedTuple):
+class TimedText(NamedTuple):
     text: str
     start: float  # seconds from the row's start
     end: float
@@ -205,11 +229,11 @@ def timestamp_index(seconds: str) -> int:
     return round(step)
 
 
-def parse_segments(cell: Any) -> list[Segment]:
+def parse_segments(cell: Any) -> list[TimedText]:
     """From a list of `{"text", "start", "end"}`, or from its JSON, as a CSV holds it."""
     try:
         listed = json.loads(cell) if cell and isinstance(cell, str) else cell or []
-        segments = [Segment(part["text"].strip(), float(part["start"]), float(part["end"])) for part in listed]
+        segments = [TimedText(part["text"].strip(), float(part["start"]), float(part["end"])) for part in listed]
         if all(math.isfinite((abs(start) + abs(end)) * _STEPS_A_SECOND) for _, start, end in segments):
             return segments
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
@@ -217,7 +241,21 @@ def parse_segments(cell: Any) -> list[Segment]:
     raise RowError("bad_segment", "each of `segments` needs a text, and a start and an end in seconds")
 
 
-def with_timestamps(segments: Sequence[Segment], duration: float | None, space: str) -> str:
+def _has_times(rows: pa.Table) -> bool:
+    return any(tables.values(rows, "segments")) or any(map(has_timestamps, rows["text"].to_pylist()))
+
+
+def _like_the_row(segments: list[TimedText], text: str, rules: Sequence[Rule], speed: float) -> list[TimedText]:
+    """With what was done to the row's text and audio: its text rules, and its change of speed."""
+    normalize = normalizer(rules)
+    texts = [normalize(segment.text).strip() for segment in segments]
+    if wording(text) not in (wording("".join(texts)), wording("".join(texts[:-1]))):
+        warn("In some rows `text` and `segments` have different words. The labels follow `segments`.")
+    pairs = zip(texts, segments, strict=True)
+    return [TimedText(words, segment.start / speed, segment.end / speed) for words, segment in pairs]
+
+
+def with_timestamps(segments: Sequence[TimedText], duration: float | None, space: str) -> str:
     """`<|0.00|> One.<|1.20|><|1.50|> Two.<|2.40|>`. A last segment that the audio cuts off gives only its start."""
     spoken = [segment for segment in segments if segment.text]
     if not spoken:

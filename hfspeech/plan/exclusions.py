@@ -17,8 +17,8 @@ from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.plan.spool import STORED, Chunk, losing
 from hfspeech.splits import Role, roles_in
 from hfspeech.stages.keys import COPY_SUFFIX
+from hfspeech.stored.corpus import EXCLUDED, RECIPE, StoredCorpus
 
-FILE = "exclude.txt"
 _APPENDED = "# Added by --append. These stay out when the corpus is built again."
 _OF_ONE_COPY = ("min_", "max_", "ctc_infeasible", "too_short")  # kinds that say nothing of the row at other speeds
 _SHARED_WITH_HELD_OUT = ("speaker_leak", "text_leak")
@@ -44,12 +44,12 @@ class Exclusions:
     spared: set[Entry] = field(default_factory=set)  # whose id another split has too
 
     @classmethod
-    def read(cls, paths: list[str], standing: Path | None, unlisted: list[str], *, appends: bool) -> "Exclusions":
-        """Of the list `standing`, only what appends have added counts."""
+    def read(cls, paths: list[str], previous: StoredCorpus, *, appends: bool) -> "Exclusions":
+        """Of the list of `previous`, only what appends have added counts."""
         entries = [entry for path in paths for entry in _read(path)]
         entries = [replace(entry, is_standing=True) if appends and entry.is_new else entry for entry in entries]
-        earlier = _read(standing) if standing and standing.exists() else []
-        earlier += [Entry(name, is_standing=True, is_new=False) for name in unlisted]
+        earlier = _read(previous.folder / EXCLUDED) if previous and (previous.folder / EXCLUDED).exists() else []
+        earlier += [Entry(name, is_standing=True, is_new=False) for name in previous.unlisted_exclusions]
         places = {entry.id: entry.place for entry in (*earlier, *entries) if entry.place}
         return cls(list(dict.fromkeys([*entries, *(entry for entry in earlier if entry.is_standing)])), places)
 
@@ -186,7 +186,7 @@ def _read(path: PathLike) -> list[Entry]:
             return _from_findings(read_json(path))
         except (AttributeError, KeyError, TypeError):
             raise HfspeechError(f"{path} is neither the output of `check --json` nor a list of ids.") from None
-    is_new = Path(path).name != FILE or not Path(path).with_name("recipe.yaml").exists()
+    is_new = Path(path).name != EXCLUDED or not Path(path).with_name(RECIPE).exists()
     entries, is_standing = [], False
     for line in lines:
         name, split, place, *_ = *line.split("\t"), "", ""

@@ -22,10 +22,11 @@ from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.manifests.split_names import begins_as_split, without_split_words
 from hfspeech.plan.known import prefixed
 from hfspeech.plan.reading import Spool
-from hfspeech.plan.rows import Input, InputRecord, RowRecipe
+from hfspeech.plan.rows import Input, RowRecipe
 from hfspeech.plan.spool import Chunk, gather, is_kept, losing_where, rewrite
 from hfspeech.splits import Role
 from hfspeech.stages.keys import key_of
+from hfspeech.stored.corpus import InputRecord
 
 PERSON = "@person"  # the speaker as the manifest names it, where only a clash of ids has put it under a prefix
 

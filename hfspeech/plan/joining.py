@@ -19,10 +19,10 @@ from hfspeech.plan.identity import Naming, name_of
 from hfspeech.plan.reading import Spool
 from hfspeech.plan.rows import RowRecipe
 from hfspeech.plan.spool import DETAIL, REASON, Chunk, gather, is_kept, losing, rewrite_with
-from hfspeech.plan.stored import Existing
 from hfspeech.progress import tell
 from hfspeech.splits import Role
 from hfspeech.stages.keys import originals
+from hfspeech.stored.corpus import StoredCorpus
 
 _NEW, _HAS_IT, _OTHER_SIDE, _ID_TAKEN = range(4)
 _FAULTS = {
@@ -41,7 +41,7 @@ class Recognised:
     inputs: set[int] = field(default_factory=set)  # those of which the corpus has rows
 
 
-def place_lone_manifest(spool: Spool, recipe: RowRecipe, stored: pa.Table, existing: Existing) -> None:
+def place_lone_manifest(spool: Spool, recipe: RowRecipe, stored: pa.Table, corpus: StoredCorpus) -> None:
     """`more/test.jsonl` goes to `test`, unless it is the manifest that the corpus's training rows came from."""
     entry = recipe.inputs[0]
     if len(recipe.inputs) > 1 or entry.split or spool.splits != ["train"] or not isinstance(entry.source, str | Path):
@@ -49,28 +49,28 @@ def place_lone_manifest(spool: Spool, recipe: RowRecipe, stored: pa.Table, exist
     if not (split := held_out_split_in(Path(entry.source).name)):
         return
     training = stored.filter(pc.equal(stored["split"], "train"))
-    found = known.match(spool.chunks, stored, _prefixes(existing))
+    found = known.match(spool.chunks, stored, corpus.prefixes)
     in_training = pc.sum(pc.equal(found.twins["split"], "train"), min_count=0).as_py()
-    has_it = split in existing.roles and split not in existing.carved
-    if existing.shards and (has_it or 2 * in_training <= min(len(found.rows), len(training))):
+    has_it = split in corpus.roles and split not in corpus.carved
+    if corpus.shards and (has_it or 2 * in_training <= min(len(found.rows), len(training))):
         spool.chunks = [replace(chunk, split=split) for chunk in spool.chunks]
     else:
         tell(f"{Path(entry.source).name} is taken for the split train. To hold its rows out, put {split}= before it.")
 
 
 def set_stored_aside(
-    spool: Spool, recipe: RowRecipe, stored: pa.Table, existing: Existing, roles: dict[str, Role]
+    spool: Spool, recipe: RowRecipe, stored: pa.Table, corpus: StoredCorpus, roles: dict[str, Role]
 ) -> Recognised:
     """Take the rows that the corpus has out of the spool, and lose those that contradict it."""
-    recognised, prefixes = Recognised(), _prefixes(existing)
-    for position in spool.inputs if existing.shards else ():
+    recognised, prefixes = Recognised(), corpus.prefixes
+    for position in spool.inputs if corpus.shards else ():
         by_split = {split: list(own) for split, own in itertools.groupby(spool.chunks_of(position), _split_of)}
-        homes = {split: _home_of(split, stored, existing, roles) for split in by_split}
+        homes = {split: _home_of(split, stored, corpus, roles) for split in by_split}
         found = {split: known.match(own, homes[split], prefixes) for split, own in by_split.items()}
         best = max(found.values(), key=lambda each: each.is_stored.sum())
         if best.is_stored.any():
             recognised.inputs.add(position)
-            naming = recognised.namings[position] = Naming(best.prefix, _speaker_prefix(best, existing))
+            naming = recognised.namings[position] = Naming(best.prefix, _speaker_prefix(best, corpus))
         else:
             name = name_of(recipe.inputs[position])
             taken = [each.prefix for each in recognised.namings.values()]
@@ -78,7 +78,7 @@ def set_stored_aside(
             if naming.prefix:
                 recognised.namings[position] = naming
         for split, own in by_split.items():
-            opposite = known.match(own, _opposite_of(split, stored, existing, roles), prefixes)
+            opposite = known.match(own, _opposite_of(split, stored, corpus, roles), prefixes)
             is_taken = _has_ids(homes[split], known.prefixed(found[split].rows["id"], naming.prefix))
             cases = [found[split].is_stored, opposite.is_stored, is_taken]
             if recipe.where or recipe.inputs[position].where:
@@ -88,28 +88,28 @@ def set_stored_aside(
     return recognised
 
 
-def superseded(spool: Spool, existing: Existing, recognised: Recognised) -> set[int]:
+def superseded(spool: Spool, corpus: StoredCorpus, recognised: Recognised) -> set[int]:
     """The positions of the corpus's rejects whose rows are read again now, so that none is counted twice."""
     by_id = defaultdict(list)
-    for at, name in enumerate(originals(pa.array([reject["id"] for reject in existing.rejects], pa.string()))):
+    for at, name in enumerate(originals(pa.array([reject["id"] for reject in corpus.rejects], pa.string()))):
         by_id[name.as_py()].append(at)
     found = set()
     for chunk in spool.chunks if by_id else ():
         is_known = chunk.input in recognised.inputs
         for row in gather([chunk], _NAMES).to_pylist():
             for at in (at for name in {row["id"], row[FORMER_ID] or row["id"]} for at in by_id.get(name, ())):
-                reject = existing.rejects[at]
+                reject = corpus.rejects[at]
                 is_same = reject["source"] == row["source"] or (row["id"] and is_known)
-                if is_same and reject["split"] in (chunk.split, *existing.carved):
+                if is_same and reject["split"] in (chunk.split, *corpus.carved):
                     found.add(at)
     return found
 
 
-def counts_without(existing: Existing, gone: set[int]) -> tuple[Counter[str], Counter[str], dict[str, Counter[str]]]:
+def counts_without(corpus: StoredCorpus, gone: set[int]) -> tuple[Counter[str], Counter[str], dict[str, Counter[str]]]:
     """By split, the rows that the corpus has read and added and its reasons, without the rejects `gone`."""
-    read, added = (Counter({split: each[key] for split, each in existing.splits.items()}) for key in ("read", "added"))
-    reasons = {split: Counter(each["reasons"]) for split, each in existing.splits.items()}
-    for reject in (existing.rejects[at] for at in sorted(gone)):
+    read, added = (Counter({split: each[key] for split, each in corpus.splits.items()}) for key in ("read", "added"))
+    reasons = {split: Counter(each["reasons"]) for split, each in corpus.splits.items()}
+    for reject in (corpus.rejects[at] for at in sorted(gone)):
         split = reject["split"]
         is_copy = added[split] and originals(pa.array([reject["id"]], pa.string()))[0].as_py() != reject["id"]
         (added if is_copy else read)[split] -= 1
@@ -117,10 +117,10 @@ def counts_without(existing: Existing, gone: set[int]) -> tuple[Counter[str], Co
     return read, added, {split: +counts for split, counts in reasons.items()}
 
 
-def unlisted_reasons(existing: Existing) -> dict[str, Counter[str]]:
+def unlisted_reasons(corpus: StoredCorpus) -> dict[str, Counter[str]]:
     """By split, those of the rejects that a copy from the Hub only counts."""
-    reasons = {split: Counter(each["reasons"]) for split, each in existing.splits.items()}
-    for reject in existing.rejects:
+    reasons = {split: Counter(each["reasons"]) for split, each in corpus.splits.items()}
+    for reject in corpus.rejects:
         reasons[reject["split"]][reject["reason"]] -= 1
     return {split: +counts for split, counts in reasons.items()}
 
@@ -129,25 +129,19 @@ def _split_of(chunk: Chunk) -> str:
     return chunk.split
 
 
-def _prefixes(existing: Existing) -> list[str]:
-    return list(dict.fromkeys(prefix for record in existing.inputs if (prefix := record["prefix"])))
-
-
 def _in_splits(stored: pa.Table, splits: list[str]) -> pa.Table:
     return stored.filter(pc.is_in(stored["split"], pa.array(splits, pa.string())))
 
 
-def _home_of(split: str, stored: pa.Table, existing: Existing, roles: dict[str, Role]) -> pa.Table:
+def _home_of(split: str, stored: pa.Table, corpus: StoredCorpus, roles: dict[str, Role]) -> pa.Table:
     """The stored rows among which a row that is read for this split would be."""
     training = [name for name, role in roles.items() if role is Role.TRAINING]
-    return _in_splits(stored, [*training, *existing.carved] if split in training else [split])
+    return _in_splits(stored, [*training, *corpus.carved] if split in training else [split])
 
 
-def _opposite_of(split: str, stored: pa.Table, existing: Existing, roles: dict[str, Role]) -> pa.Table:
+def _opposite_of(split: str, stored: pa.Table, corpus: StoredCorpus, roles: dict[str, Role]) -> pa.Table:
     opposite = {Role.TRAINING: Role.HELD_OUT, Role.HELD_OUT: Role.TRAINING}.get(roles[split])
-    return _in_splits(
-        stored, [name for name, role in roles.items() if role is opposite and name not in existing.carved]
-    )
+    return _in_splits(stored, [name for name, role in roles.items() if role is opposite and name not in corpus.carved])
 
 
 def _has_ids(stored: pa.Table, ids: pa.ChunkedArray) -> np.ndarray:
@@ -168,8 +162,8 @@ def _free_prefix(
     raise AssertionError
 
 
-def _speaker_prefix(found: known.Match, existing: Existing) -> str | None:
-    for prefix in filter(None, (record.get("speaker_prefix") for record in existing.inputs)):
+def _speaker_prefix(found: known.Match, corpus: StoredCorpus) -> str | None:
+    for prefix in filter(None, (record.get("speaker_prefix") for record in corpus.inputs)):
         if pc.any(pc.equal(known.prefixed(found.rows["speaker"], prefix), found.twins["speaker"])).as_py():
             return prefix
     return found.prefix

@@ -23,14 +23,15 @@ from hfspeech.plan import identity, joining, known, phones, selection, sizing, s
 from hfspeech.plan.exclusions import Exclusions
 from hfspeech.plan.perturbing import IS_COPY, perturb
 from hfspeech.plan.reading import Spool, read_inputs
-from hfspeech.plan.rows import InputRecord, InputSummary, RowRecipe
-from hfspeech.plan.sharding import Shard, Sharder
+from hfspeech.plan.rows import InputSummary, RowRecipe
+from hfspeech.plan.sharding import Sharder
 from hfspeech.plan.spool import DETAIL, REASON, Chunk, is_kept, losing_where, rewrite
-from hfspeech.plan.stored import Existing
+from hfspeech.plan.stored import spool_stored
 from hfspeech.pool import Pool
 from hfspeech.progress import tell
 from hfspeech.splits import Role, is_training, learned_from, roles_of, with_role
 from hfspeech.stages.keys import CLIP, RECORDING, with_keys
+from hfspeech.stored.corpus import NO_CORPUS, InputRecord, Shard, StoredCorpus, reading
 from hfspeech.stored.sides import Sides
 
 _OF_THE_FILES = ("audio_path", "features_path", *sizing.STAMPS)
@@ -43,13 +44,12 @@ class Plan:
 
     schema: pa.Schema
     roles: dict[str, Role]
-    holdings: InputSummary = field(default_factory=InputSummary)
-    existing: Existing = field(default_factory=Existing)
+    found: InputSummary = field(default_factory=InputSummary)
+    corpus: StoredCorpus = field(default_factory=lambda: NO_CORPUS)  # that the new rows are added to
     manifests: list[Path] = field(default_factory=list)
     inputs: list[InputRecord] = field(default_factory=list)
     exclusions: Exclusions = field(default_factory=lambda: Exclusions([]))
     sides: Sides | None = None
-    has_language: bool = False  # for any row
     shards: list[Shard] = field(default_factory=list)
     read: Counter[str] = field(default_factory=Counter)
     added: Counter[str] = field(default_factory=Counter)
@@ -73,9 +73,6 @@ class Plan:
         """Those, and then the other new rows."""
         return self._kept_rows(sorted(self.new_shards, key=lambda shard: shard.split not in learned_from(self.roles)))
 
-    def languages(self) -> set[str | None]:
-        return {code for table in self.rows() for code in table[ROW_LANGUAGE].unique().to_pylist()}
-
     def _kept_rows(self, shards: list[Shard]) -> Iterator[pa.Table]:
         """Those not yet lost, and only one copy of each. A shard comes whole, unless it has its audio in it."""
         for shard in shards:
@@ -83,22 +80,22 @@ class Plan:
                 yield batch.filter(is_kept(batch) & ~batch[IS_COPY].to_numpy())
 
 
-def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing = Existing()) -> Plan:  # noqa: B008
+def make_plan(recipe: RowRecipe, folder: Path, pool: Pool) -> Plan:
     """Write the shards into `folder`."""
-    spool, stored = read_inputs(recipe, folder), existing.spool(folder)
-    spool.schema = _with_kept_columns(spool.schema, existing.kept)
+    spool, stored = read_inputs(recipe, folder), spool_stored(recipe.corpus, folder)
+    spool.schema = _with_kept_columns(spool.schema, recipe.corpus)
     absent = [name for name in recipe.keep_columns if carried_name(name) not in spool.schema.names]
     if absent and recipe.inputs:
         raise HfspeechError(f"--keep-columns: no manifest has {absent[0]!r} beyond the fields that are always kept.")
     _warn_of_kept_paths(spool, recipe)
     if recipe.shares or stored:
         _add_keys(spool, pool)
-    plan = _join(spool, stored, recipe, existing)
+    plan = _join(spool, stored, recipe)
     recipe = _for_roles(recipe, plan.roles, spool)
     if recipe.needs_speaker:
         nameless = RowError("no_speaker", "--cmvn speaker needs the row's speaker")
         rewrite(spool.chunks, lambda table: losing_where(table, table["speaker"].is_null().to_numpy(), nameless))
-    digest, plan.stamps = _digests(spool, recipe)
+    digest, plan.stamps = _digests(spool)
     _exclude(plan, [*stored, *spool.chunks], recipe)
     plan.digest = xxhash.xxh3_128_hexdigest("\n".join([digest, *plan.exclusions.taken_by_command]).encode())
     selection.select_by_condition(spool, plan.roles, recipe, pool)
@@ -107,18 +104,18 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, existing: Existing = 
     training, stored_training = (
         [chunk for chunk in chunks if plan.roles[chunk.split] is Role.TRAINING] for chunks in (spool.chunks, stored)
     )
-    carved = _names_to_carve(recipe, spool, existing)
+    carved = _names_to_carve(recipe, spool)
     if carved:
-        plan.sides = splitting.carve(training, recipe, existing.sides)
+        plan.sides = splitting.carve(training, recipe, recipe.sides)
         plan.roles |= dict.fromkeys(carved, Role.HELD_OUT)
-    elif stored and existing.sides:
-        carved = list(existing.sides.shares) if recipe.restores else []
-        plan.sides = splitting.keep_held_out(training, existing.sides, recipe.restores) if training else existing.sides
+    elif stored and recipe.sides:
+        carved = list(recipe.sides.shares) if recipe.restores else []
+        plan.sides = splitting.keep_held_out(training, recipe.sides, recipe.restores) if training else recipe.sides
     selection.select_by_quota(training, stored_training, recipe, pool)
 
     spool.sizer.calibrate(pool)
     has_times = bool(spool.filled & phones.TIMES)
-    plan.holdings = InputSummary(spool.sizer.stored_width, "durations" in spool.schema.names, has_times)
+    plan.found = InputSummary(spool.sizer.stored_width, "durations" in spool.schema.names, has_times)
     if not has_times and all(entry.reading.aligned and not entry.reading.alignments for entry in recipe.inputs):
         spool.schema = phones.without_alignments(spool.schema, spool.filled)
     plan.schema = spool.schema
@@ -145,39 +142,42 @@ def _add_keys_to(chunk: Chunk) -> None:
     tables.save(chunk.path, tables.put(chunk.load(), **{name: keyed[name] for name in (RECORDING, CLIP)}))
 
 
-def _join(spool: Spool, stored: list[Chunk], recipe: RowRecipe, existing: Existing) -> Plan:
+def _join(spool: Spool, stored: list[Chunk], recipe: RowRecipe) -> Plan:
     """Settle each new row's split and name, beside the stored rows. Returns a plan that has only those."""
-    rows = known.stored_rows(stored)
+    corpus, rows = recipe.corpus, known.stored_rows(stored)
     if recipe.inputs:
-        joining.place_lone_manifest(spool, recipe, rows, existing)
+        joining.place_lone_manifest(spool, recipe, rows, corpus)
     recorded = {split: role for split, role in spool.recorded_roles.items() if split in spool.splits}
-    roles = roles_of([*existing.roles, *spool.splits], existing.carved) | recorded | existing.roles
-    recognised = joining.set_stored_aside(spool, recipe, rows, existing, roles)
+    roles = roles_of([*corpus.roles, *spool.splits], corpus.carved) | recorded | corpus.roles
+    recognised = joining.set_stored_aside(spool, recipe, rows, corpus, roles)
     speakers = set(rows["speaker"].drop_null().unique().to_pylist())
-    records = identity.keep_apart(spool, recipe, roles, recognised.namings, existing.inputs, speakers)
+    records = identity.keep_apart(spool, recipe, roles, recognised.namings, corpus.inputs, speakers)
     spool.chunks = [chunk for chunk in spool.chunks if len(chunk.load())] if stored else spool.chunks
-    superseded = joining.superseded(spool, existing, recognised)
-    read, added, reasons = joining.counts_without(existing, superseded)
+    superseded = joining.superseded(spool, corpus, recognised)
+    read, added, reasons = joining.counts_without(corpus, superseded)
     return Plan(
         spool.schema,
         roles,
-        existing=existing,
+        corpus=corpus,
         manifests=spool.files,
         inputs=[
-            *existing.inputs,
+            *corpus.inputs,
             *(records[at] | {"appended": True} if stored else records[at] for at in spool.inputs),
         ],
-        has_language=spool.has_language or "language" in existing.own_columns,
         read=read,
         added=added,
         earlier_reasons=reasons,
         superseded=superseded,
-        unlisted=joining.unlisted_reasons(existing) if recognised.inputs else {},
+        unlisted=joining.unlisted_reasons(corpus) if recognised.inputs else {},
     )
 
 
-def _with_kept_columns(schema: pa.Schema, kept: pa.Schema) -> pa.Schema:
+def _with_kept_columns(schema: pa.Schema, corpus: StoredCorpus) -> pa.Schema:
     """New rows get the user's columns of the corpus, empty where they lack them."""
+    if not corpus.shards:
+        return schema
+    with reading(corpus.shards[0].path) as file:
+        kept = pa.schema({name: file.schema_arrow.field(stored).type for name, stored in corpus.kept_columns.items()})
     merged = tables.merge_schemas(schema, kept)
     for column in kept:
         if not merged.field(column.name).type.equals(column.type):
@@ -192,7 +192,7 @@ def _for_roles(recipe: RowRecipe, roles: dict[str, Role], spool: Spool) -> RowRe
     """Say what the splits are taken for. A training corpus's recipe is often reused on a test set alone."""
     if neither := ", ".join(repr(split) for split in spool.splits if roles[split] is Role.NEITHER):
         tell(f"Stored, but neither for training nor held out: {neither}. Name a split train= or test= to make it so.")
-    if with_role(roles, Role.TRAINING) or recipe.appends:
+    if with_role(roles, Role.TRAINING) or recipe.corpus:
         return recipe
     splits = ", ".join(map(repr, roles))
     if recipe.shares and recipe.must_carve:
@@ -205,39 +205,36 @@ def _for_roles(recipe: RowRecipe, roles: dict[str, Role], spool: Spool) -> RowRe
     return replace(recipe, shares={})
 
 
-def _names_to_carve(recipe: RowRecipe, spool: Spool, existing: Existing) -> list[str]:
+def _names_to_carve(recipe: RowRecipe, spool: Spool) -> list[str]:
     """A split that was carved before may have been given more rows since."""
     names = list(recipe.shares)
-    taken = set(spool.splits).difference(existing.sides.shares if existing.sides else ())
+    taken = set(spool.splits).difference(recipe.sides.shares if recipe.sides else ())
     if clashing := [name for name in names if name in taken or is_training(name)]:
         raise HfspeechError(f"--split cannot make {clashing[0]!r}: it exists, or names a training split. Rename it.")
     return names
 
 
 def _exclude(plan: Plan, chunks: list[Chunk], recipe: RowRecipe) -> None:
-    existing = plan.existing
-    plan.exclusions = Exclusions.read(
-        recipe.exclude, existing.standing_exclusions, existing.unlisted_exclusions, appends=recipe.appends
-    )
+    corpus, previous = plan.corpus, recipe.previous if recipe.keeps_exclusions else NO_CORPUS
+    plan.exclusions = Exclusions.read(recipe.exclude, previous, appends=bool(corpus))
     # A split that is neither repeats the others' rows, and a carved one's rows were training rows.
-    given = {split for split, role in plan.roles.items() if role is not Role.NEITHER and split not in existing.carved}
+    given = {split for split, role in plan.roles.items() if role is not Role.NEITHER and split not in corpus.carved}
     apart = {split: given - {split} if split in given else set() for split in plan.roles}
-    apart |= {split: given.difference(with_role(plan.roles, Role.TRAINING)) for split in existing.carved}
-    rejected = {reject["id"] for reject in existing.rejects}
-    plan.exclusions.apply(chunks, apart, rejected, existing.known_prefixes)
+    apart |= {split: given.difference(with_role(plan.roles, Role.TRAINING)) for split in corpus.carved}
+    rejected = {reject["id"] for reject in corpus.rejects}
+    plan.exclusions.apply(chunks, apart, rejected, recipe.previous.prefixes)
 
 
-def _digests(spool: Spool, recipe: RowRecipe) -> tuple[str, str]:
+def _digests(spool: Spool) -> tuple[str, str]:
     """Of the rows and of their files. Other working columns may come and go without outdating a corpus."""
     rows, files = xxhash.xxh3_128(), xxhash.xxh3_128()
     for chunk in spool.chunks:
         table = chunk.load(with_audio=True)
         rows.update(chunk.split.encode())
         hashed = [name for name in table.column_names if name not in _OF_THE_FILES and not name.startswith("@")]
-        hashed += [name for name in (REASON, DETAIL, ROW_CORPUS, WRITTEN_PATH) if name in table.column_names]
-        # A row's language counts only where it says more than the recipe does.
-        if recipe.uses_language and set(table[ROW_LANGUAGE].unique().to_pylist()) - {recipe.language}:
-            hashed.append(ROW_LANGUAGE)
+        hashed += [
+            name for name in (REASON, DETAIL, ROW_CORPUS, ROW_LANGUAGE, WRITTEN_PATH) if name in table.column_names
+        ]
         tables.feed_digest(rows, table.select(hashed))
         tables.feed_digest(files, table.select([name for name in _OF_THE_FILES if name in table.column_names]))
     return rows.hexdigest(), files.hexdigest()
@@ -266,10 +263,10 @@ def _cut(plan: Plan, spool: Spool, stored: list[Chunk], recipe: RowRecipe, carve
             held_out_losses[split] += pc.sum(pc.is_in(table[REASON], _ASKED_FOR), min_count=0).as_py()
 
     by_split = defaultdict(list)
-    for chunk, shard in zip(stored, plan.existing.shards, strict=True):
+    for chunk, shard in zip(stored, plan.corpus.shards, strict=True):
         note(chunk.split, chunk.load())
         by_split[shard.split].append(replace(shard, path=chunk.path))
-    numbers = {position: len(plan.existing.inputs) + at for at, position in enumerate(spool.inputs)}
+    numbers = {position: len(plan.corpus.inputs) + at for at, position in enumerate(spool.inputs)}
     for chunk in spool.chunks:
         whole = chunk.load(with_audio=True)
         chunk.delete()
@@ -284,6 +281,7 @@ def _cut(plan: Plan, spool: Spool, stored: list[Chunk], recipe: RowRecipe, carve
             plan.read[split] += len(table)
             plan.added[split] += len(perturbed) - len(table)
             note(split, perturbed)
+            plan.found.languages.update(perturbed[ROW_LANGUAGE].filter(is_kept(perturbed)).unique().to_pylist())
             sharders[split, target is not None].add(perturbed)
     for (split, _), sharder in sharders.items():
         first = max((shard.index + 1 for shard in by_split[split]), default=0)

@@ -37,7 +37,6 @@ class Spool:
     files: list[Path] = field(default_factory=list)  # the manifests
     repeats: list[Chunk] = field(default_factory=list)  # rows that the corpus has, each under its id there
     recorded_roles: dict[str, Role] = field(default_factory=dict)  # of the splits of inputs that are corpora
-    has_language: bool = False
     filled: set[str] = field(default_factory=set)  # the columns of phones and times that hold anything
     readings: dict[int, list[Reading]] = field(default_factory=lambda: defaultdict(list))  # by the input's position
 
@@ -56,7 +55,6 @@ class Spool:
     def add(self, table: pa.Table, chunk: Chunk) -> None:
         table = self.sizer.stamp(table)
         self.schema = tables.merge_schemas(self.schema, table.schema)
-        self.has_language |= table[ROW_LANGUAGE].null_count < len(table)
         self.filled |= phones.filled_columns(table)
         chunk.save(table)
         self.chunks.append(chunk)

@@ -1,10 +1,12 @@
 """What the planner is asked for, and what it finds."""
 
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any
 
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.plan.conditions import Condition
+from hfspeech.stored.corpus import StoredCorpus
+from hfspeech.stored.sides import Sides
 from hfspeech.text.normalize import Rule
 
 
@@ -26,16 +28,19 @@ class RowRecipe:
     """The part of a recipe that says which rows there are."""
 
     inputs: list[Input]
-    appends: bool
+    corpus: StoredCorpus  # that the rows are added to; for a fresh one, it is empty
+    previous: StoredCorpus  # the one in the output folder, whether it is added to or replaced
+    sides: Sides | None  # that rows have had
+    restores: bool  # it appends the corpus's first inputs again, whose carved rows may return to their side
     limit: int | None
     keep_columns: list[str]
     other_fields: list[str]  # of the manifest, which a stage reads if they are there; they are not stored
     language: str | None  # of the rows that name none
-    uses_language: bool  # whether the rows' languages bear on what is stored
     names_corpus: bool  # whether each row is given its input's name
     text_rules: list[Rule]
     needs_speaker: bool
     exclude: list[str]  # files
+    keeps_exclusions: bool  # those that appends have added to the list of `previous`
     where: list[Condition]
     shares: dict[str, float]  # of the splits to carve out
     must_carve: bool  # the call itself asks for them, and not a recipe that is reused
@@ -45,7 +50,6 @@ class RowRecipe:
     max_hours: float | None
     speeds: list[float]
     training_flags: list[str]  # those given that act on training rows only
-    restores: bool = False  # it appends the corpus's first inputs again, whose carved rows may return to their side
 
     @property
     def selects(self) -> bool:
@@ -53,20 +57,11 @@ class RowRecipe:
         return bool(self.where or self.max_per_speaker or self.max_hours or of_an_input)
 
 
-@dataclass(frozen=True)
+@dataclass
 class InputSummary:
-    """What the manifests hold, where that bears on a default."""
+    """What the inputs turned out to hold, where that bears on the recipe."""
 
     stored_width: int | None = None  # set if the rows have stored features and no audio
     has_phones: bool = False  # with their durations
     has_times: bool = False  # some row's phones have durations, or times from a TextGrid
-
-
-class InputRecord(TypedDict, total=False):
-    """What a summary remembers of an input, so that a later run knows it."""
-
-    name: str | None
-    prefix: str | None  # what its ids and speakers were put under
-    speaker_prefix: str  # what its speakers alone were put under
-    numbering: list[int]  # if its speakers are only counted: hashes of its name and of its folder's
-    appended: bool
+    languages: set[str | None] = field(default_factory=set)  # of the rows that are kept

@@ -101,7 +101,7 @@ def _no_such_field(condition: Condition, spool: Spool, position: int, recipe: Ro
     taken = {name for reading in readings for name in reading.taken.values()}
     others = [name for reading in readings for name in reading.fields if name not in taken]
     remedy = " To ask it of one input only, use a recipe's `inputs`." if len(recipe.inputs) > 1 else ""
-    if recipe.appends:
+    if recipe.corpus:
         remedy = " To append it without the corpus's conditions, pass --where ''."
     return HfspeechError(
         f"--where: {name_of(recipe.inputs[position])} has no field {condition.field!r}. "

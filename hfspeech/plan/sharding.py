@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,35 +12,7 @@ import pyarrow as pa
 from hfspeech.columns import ESTIMATED_SECONDS, ROW
 from hfspeech.plan import sizing
 from hfspeech.splits import Role
-
-
-@dataclass(frozen=True)
-class Shard:
-    split: str
-    index: int  # within its split
-    path: Path  # its rows, numbered by ROW, in batches
-    rows: int
-    role: Role
-    carved: bool = False  # its rows were training rows until this run held them out
-    stored_in: Path | None = None  # the corpus that has its rows already
-
-    @property
-    def name(self) -> str:
-        """In its corpus."""
-        return f"data/{self.split}/{self.index:05d}.parquet"
-
-    @property
-    def index_name(self) -> str:
-        return f"index/{self.split}/{self.index:05d}.arrow"
-
-    @property
-    def filtered(self) -> bool:
-        """Whether the bounds act on it."""
-        return self.role is Role.TRAINING and not self.stored_in
-
-    @property
-    def droppable(self) -> bool:
-        return self.filtered or self.carved
+from hfspeech.stored.corpus import Shard
 
 
 class Sharder:

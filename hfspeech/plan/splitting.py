@@ -76,16 +76,6 @@ def keep_held_out(chunks: list[Chunk], memory: Sides, restores: bool) -> Sides:
     return memory.with_rows(keys.take(joins), np.full(joins.sum(), TRAINING), np.where(by < 0, usual, by)[joins])
 
 
-def sides_of_stored(rows: dict[str, pa.Table], shares: dict[str, float], by: str) -> Sides:
-    """For a corpus from before sides were saved, from its training and carved rows."""
-    memory = Sides(shares)
-    for split, table in sorted(rows.items(), key=lambda item: item[0] not in shares):
-        side = list(shares).index(split) if split in shares else TRAINING
-        sides, how = np.full(len(table), side), np.full(len(table), list(GROUPINGS).index(by))
-        memory = memory.with_rows(_keys(tables.conform(table, _COLUMNS)), sides, how)
-    return memory
-
-
 def stays(table: pa.Table) -> np.ndarray:
     """Which rows remain in their own split."""
     return ~(tables.numbers(table, _TARGET) >= 0)

@@ -1,35 +1,44 @@
-"""From options to a complete recipe. Only this package knows how options bear on one another."""
+"""From a request to a complete recipe. Only this package knows how options bear on one another."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hfspeech import collector
-from hfspeech.errors import HfspeechError
+from hfspeech import collector, columns
+from hfspeech.columns import Column
+from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.cmvn import Cmvn
 from hfspeech.features.cmvn_files import load_cmvn
-from hfspeech.features.codec_files import local_files
+from hfspeech.features.codec import Codec
+from hfspeech.features.codec_files import AUDIO_CODES, local_files
 from hfspeech.features.front_end import FrontEnd, make_front_end
 from hfspeech.features.mel_settings import MEL_SETTINGS
-from hfspeech.files import PathLike
-from hfspeech.manifests.fields import canonical
-from hfspeech.options import CMVN_MODES, Values, flag, parse_options
-from hfspeech.plan.exclusions import FILE as EXCLUDED
-from hfspeech.plan.rows import InputSummary, RowRecipe
-from hfspeech.recipe.appending import options_to_append, with_own_selections
-from hfspeech.recipe.choices import Choices
-from hfspeech.recipe.files import read_recipe, saved_options, withheld_from
-from hfspeech.recipe.model import ForModel, resolve_model
-from hfspeech.recipe.rows import resolve_rows
-from hfspeech.recipe.synthesis import resolve_added, resolve_codec, settle_stored_frames
-from hfspeech.recipe.text import ToLearn
-from hfspeech.stages.added import AddedColumn
+from hfspeech.features.prosody import praat
+from hfspeech.features.spectrogram import PRESETS
+from hfspeech.files import expanded
+from hfspeech.languages import language_code
+from hfspeech.manifests.discover import name_inputs
+from hfspeech.manifests.manifest import ReadOptions
+from hfspeech.manifests.reading import read_options
+from hfspeech.manifests.split_names import split_name
+from hfspeech.models.catalogue import Implied, implied_by, labeller_of, load_family
+from hfspeech.models.family import Family, Labeller, Respelling
+from hfspeech.options import CMVN_MODES, OPTIONS, ROWS, Values, flag
+from hfspeech.plan.conditions import parse_condition
+from hfspeech.plan.phones import LISTED_FIELDS
+from hfspeech.plan.planner import Plan
+from hfspeech.plan.rows import Input, InputSummary, RowRecipe
+from hfspeech.recipe import record, units
+from hfspeech.recipe.request import Asked, Request, union
+from hfspeech.stages.added import AddedColumn, added_stages
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.lengths import Bounds, CtcFeasible
-from hfspeech.text.normalize import for_language
+from hfspeech.stored.corpus import EXCLUDED, StoredCorpus
+from hfspeech.stored.recipe_file import RecipeFile
+from hfspeech.stored.sides import Sides
+from hfspeech.text.classes import STOCK_CHARACTERS, ToLearn
 
 if TYPE_CHECKING:
     from hfspeech.text.encoding import Tokenizer
@@ -41,177 +50,329 @@ class Recipe:
     front_end: FrontEnd
     keep_audio: bool
     added: list[AddedColumn]
+    row_columns: dict[str, Column]  # the working columns that are stored, by their names
+    kept_columns: list[str]  # of the manifest
+    family: Family | None
     tokenizer: Tokenizer | ToLearn | None  # None for audio without transcripts
-    model: ForModel
     extends_vocabulary: bool
-    stores_language: bool  # if any row has one
     aligned: bool  # rows need their phones' durations
+    respelling: Respelling | None
     filters: list[Stage]  # for training rows
     drop: list[str]
     cmvn: str | Cmvn  # a mode, or given statistics
     dtype: str
-    saved: Values  # the options that repeat it, for recipe.yaml and the cards
-    card_only: list[str]  # the options among them that bear on nothing but the cards
+    settings: Values  # of the corpus: every option's value, with no local path
+    file: RecipeFile  # that it saves
     files: list[Path]  # those that the result depends on, besides manifests and audio
-    warnings: list[str]  # of options that have no effect
 
 
-@dataclass(frozen=True)
-class Request:
-    """What one call asks for: a recipe's options, overruled by the flags or keywords."""
+class Resolver:
+    """Works out each setting once: on creation, all that the options decide alone, so that a mistake shows at once.
 
-    manifests: Any  # None leaves them to the recipe's `inputs`
-    flags: Values
-    recipe: Values
-    remembered: Values
-    config: Path | None = None
-    _resolved: dict[InputSummary, Recipe] = field(default_factory=dict)
+    `rows` then says what to read, and `resolve` adds the few settings that were left to what the inputs hold.
+    """
 
-    @classmethod
-    def of(cls, manifests: Any, config: PathLike | None, options: Mapping[str, Any]) -> Request:
-        flags = parse_options(options)
-        recipe, remembered = read_recipe(config) if config else ({}, {})
-        if manifests is not None:
-            flags["inputs"] = []
-        return cls(manifests, flags, recipe, remembered, Path(config) if config else None)
+    @collector.loading()  # a given tokenizer, and its libraries
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._family = family = load_family(request.chosen["model"]) if request.chosen.get("model") else None
+        implied = _implied(request, family)
+        self.lines = implied.lines  # that tell the user what the model implies
+        self.asked = asked = Asked(request.chosen, dict(implied.options))
+        self._unit, self._tokenizer = unit, _ = units.unit_and_tokenizer(asked)
+        self._labeller = labeller_of(self._tokenizer)
+        self._labeller.check(asked)
+        self._codec = codec = Codec.named(asked["codec"], asked["codebooks"]) if asked["codec"] else None
+        self._add = union(family.added_columns if family else [], asked["add"])
+        self.front_end = _audio_front_end(asked, unit, codec, self._add)  # for inputs that have audio
+        self._added = _added(self._add, self.front_end, codec, request.corpus)
+        self._given_cmvn = _given_cmvn(asked, self.front_end)
+        self._bounds = _bounds(asked, self._labeller)
+        self.filters = _filters(asked, self._bounds, unit)
+        self.rows = self._row_recipe()
 
-    @property
-    def appends(self) -> bool:
-        return bool((self.recipe | self.flags).get("append"))
+    def _row_recipe(self) -> RowRecipe:
+        request, asked, unit = self._request, self.asked, self._unit
+        for_training = [name for name, option in OPTIONS.items() if option.group == ROWS and asked[name]]
+        other_fields = ["transcribed_by", *self._labeller.manifest_fields(asked)]
+        other_fields += self._family.kept_fields if self._family else ()
+        other_fields += LISTED_FIELDS if unit == "phone" and not asked["g2p"] else ()
+        return RowRecipe(
+            inputs=_inputs(request, asked, unit),
+            corpus=request.corpus,
+            previous=request.previous,
+            sides=_remembered_sides(request),
+            restores=request.restores,
+            limit=asked["limit"],
+            keep_columns=asked["keep_columns"],
+            other_fields=other_fields,
+            language=language_code(asked["language"][0]) if len(asked["language"]) == 1 else None,
+            names_corpus=request.corpus.has_column("corpus") if request.corpus else bool(asked["inputs"]),
+            text_rules=asked["normalize"],
+            needs_speaker=asked["cmvn"] == "speaker",
+            exclude=request.exclusion_lists,
+            keeps_exclusions=request.flags.get("exclude") != "",
+            where=list(map(parse_condition, asked["where"])),
+            shares={split_name(name): share for name, share in asked["split"].items()},
+            must_carve="split" in request.flags,
+            split_by=asked["split_by"],
+            for_synthesis=bool(unit in ("espeak", "phone") or self.front_end.preset or self._codec),
+            max_per_speaker=asked["max_per_speaker"],
+            max_hours=asked["max_hours"],
+            speeds=asked["speed_perturb"],
+            training_flags=[flag(name) for name in for_training if name not in ("split_by", "where", "exclude")],
+        )
 
-    def appending_to(self, corpus: Path) -> Request:
-        self.require_withheld(corpus / "recipe.yaml")
-        given = self.recipe | self.flags
-        manifests, inputs = with_own_selections(corpus, self.manifests, given.get("inputs", []))
-        flags = {"append": True} | ({"exclude": given["exclude"]} if given.get("exclude") else {})
-        own_list = {"exclude": str(corpus / EXCLUDED)} if (corpus / EXCLUDED).exists() else {}
-        return Request(manifests, flags, options_to_append(corpus, given) | {"inputs": inputs}, own_list)
+    @collector.loading()
+    def resolve(self, plan: Plan) -> Recipe:
+        asked, family, corpus = self.asked, self._family, plan.corpus
+        found = _like_its_own(corpus) if corpus and not plan.new_shards else plan.found
+        front_end = self.front_end if found.stored_width is None else _stored_front_end(asked, found, self._add)
+        unit = self._unit or (None if self._tokenizer is not None else "phone" if found.has_phones else "char")
+        tokenizer = self._tokenizer_for(unit)
+        self._labeller.set_up(asked, found.languages, plan.rows())
+        settings = self._settings(unit, front_end, plan)
+        saved = self._portable(settings, is_the_models=self._tokenizer is None and not _is_absent(tokenizer))
+        saved, file = record.after_append(corpus, saved) if corpus else (saved, record.recipe_file(asked, saved))
+        if corpus:
+            _check_fit(corpus, front_end, found)
+        else:
+            self._warn(settings, tokenizer)
+        has_language = corpus.has_column("language") if corpus else any(found.languages)
+        stored = {columns.ROW_LANGUAGE: has_language, columns.ROW_CORPUS: self.rows.names_corpus}
+        kept_fields = [name for name in (family.kept_fields if family else ()) if name in plan.schema.names]
+        return Recipe(
+            rows=self.rows,
+            front_end=front_end,
+            keep_audio=settings["keep_audio"],
+            added=self._added,
+            row_columns={name: column for name, column in columns.OF_THE_ROW.items() if stored[name]},
+            kept_columns=union(asked["keep_columns"], kept_fields),
+            family=family,
+            tokenizer=tokenizer,
+            extends_vocabulary=bool(corpus) and asked["extend_vocab"],
+            aligned=_is_aligned(asked, unit, found, front_end, family),
+            respelling=family.respelling(tokenizer) if family else None,
+            filters=self.filters,
+            drop=asked["drop"],
+            cmvn=settings["cmvn"] if self._given_cmvn is None else self._given_cmvn,
+            dtype=asked["dtype"],
+            settings=saved,
+            file=file,
+            files=self._files(),
+        )
 
-    def require_withheld(self, config: Path | None) -> None:
-        """A recipe from the Hub lacks its conditions and its list, without which the rows left out would come back."""
-        given = self.recipe | self.flags
-        names = {*given, *(name for entry in given.get("inputs", ()) for name in entry)}
-        if lacking := [flag(name) for name in (withheld_from(config) if config else ()) if name not in names]:
-            empty = " ".join(f"{name} ''" for name in lacking)
-            raise HfspeechError(
-                f"{config} is from a corpus that was built with {' and '.join(lacking)}, which the Hub is not told. "
-                f"Give {'them' if lacking[1:] else 'it'} again, or pass {empty} to do without."
+    def _tokenizer_for(self, unit: str | None) -> Tokenizer | ToLearn | None:
+        if self._tokenizer is not None or unit in (None, "none"):
+            return self._tokenizer
+        wanted = units.to_learn(str(unit), self.asked)
+        return self._family.tokenizer_for(wanted) if self._family else wanted
+
+    def _settings(self, unit: str | None, front_end: FrontEnd, plan: Plan) -> Values:
+        asked = self.asked
+        return {name: asked[name] for name in OPTIONS} | {
+            "unit": unit,
+            "voice": getattr(self._tokenizer, "lang", None) if unit == "espeak" else None,
+            "features": front_end.feature_type,
+            "sampling_rate": front_end.sampling_rate,
+            "num_mel_bins": front_end.num_mel_bins,
+            **front_end.mel_settings,
+            "keep_audio": asked["keep_audio"] or front_end.trains_on_audio,
+            "cmvn": asked["cmvn"] or front_end.usual_cmvn,
+            "add": self._add,
+            "codec": self._codec and self._codec.model,
+            **asdict(self._bounds),
+            "exclude": EXCLUDED if self.rows.exclude or plan.exclusions.entries else None,
+        }
+
+    def _portable(self, settings: Values, *, is_the_models: bool) -> Values:
+        has_own_model = bool(settings["model"]) and expanded(settings["model"]).is_dir()
+        is_local = bool(settings["tokenizer"]) and Path(settings["tokenizer"]).exists()
+        has_own_tokenizer = is_local or bool(units.vocabulary_files(self.asked)) or (is_the_models and has_own_model)
+        return record.portable(settings, has_own_tokenizer=has_own_tokenizer, has_own_model=has_own_model)
+
+    def _warn(self, settings: Values, tokenizer: Tokenizer | ToLearn | None) -> None:
+        has_prompt = type(self._labeller) is not Labeller
+        is_stock = isinstance(tokenizer, ToLearn) and tokenizer.unit == STOCK_CHARACTERS
+        for warning in record.without_effect(self._request, settings, has_prompt=has_prompt, pads_with_blank=is_stock):
+            warn(warning)
+        if "cmvn" not in self.asked.chosen and getattr(tokenizer, "cmvn", None) is not None:
+            warn(
+                "New statistics are computed. For the tokenizer's model to use this corpus, pass --cmvn with its "
+                "cmvn.json."
             )
 
-    def resolve(self, holdings: InputSummary = InputSummary()) -> Recipe:  # noqa: B008 - it is frozen
-        """The recipe for manifests that hold this. Without `holdings`, for the usual ones: audio and text."""
-        if holdings not in self._resolved:
-            choices = Choices(self.flags, self.recipe, self.remembered)
-            self._resolved[holdings] = _resolve(choices, self.manifests, holdings)
-        return self._resolved[holdings]
+    def _files(self) -> list[Path]:
+        asked = self.asked
+        files = list(map(Path, units.vocabulary_files(asked)))
+        files += [] if self._given_cmvn is None else [Path(asked["cmvn"])]
+        if asked["tokenizer"]:
+            folder = Path(asked["tokenizer"])
+            files += sorted(path for pattern in ("*token*.json", "*.txt", "*.model") for path in folder.glob(pattern))
+        files += expanded(asked["model"]).glob("vocab.json") if asked["model"] else ()
+        return files + local_files(self._codec.model if self._codec else None)
 
 
-@collector.loading()  # a given tokenizer, and its libraries
-def _resolve(choices: Choices, manifests: Any, holdings: InputSummary) -> Recipe:
-    if not choices["append"]:
-        choices.have_no_effect("extend_vocab", "without --append")
-        choices["extend_vocab"] = False
-    codec = resolve_codec(choices)
-    settle_stored_frames(choices, holdings)
-    model = resolve_model(choices, holdings)
-    tokenizer = model.tokenizer
-    front_end = _front_end(choices, holdings.stored_width)
-    has_grids = choices["alignments"] or any(entry.get("alignments") for entry in choices["inputs"])
-    aligned = choices["unit"] == "phone" and bool(holdings.has_times or has_grids)
-    if aligned and (choices["speed_perturb"] or not front_end.has_features):
+def _is_absent(tokenizer: Tokenizer | ToLearn | None) -> bool:
+    return tokenizer is None or isinstance(tokenizer, ToLearn)
+
+
+def _implied(request: Request, family: Family | None) -> Implied:
+    """A saved recipe keeps what its model implied, and an append has the corpus's settings."""
+    saved = request.recipe.implied
+    if family is None or request.corpus:
+        return Implied({name: value for name, value in saved.items() if "model" not in saved}, ())
+    if "model" not in saved:
+        implied = implied_by(family, request.chosen, labelled=request.chosen.get("unit") != "none")
+        return replace(implied, options={**saved, "model": request.chosen["model"], **implied.options})
+    if saved["model"] != request.chosen["model"] and not load_family(saved["model"]).checkpoint.is_like(
+        family.checkpoint
+    ):
+        raise HfspeechError(
+            f"The recipe holds the settings of another model than {request.chosen['model']}. "
+            "Leave out --model or --config."
+        )
+    return Implied(saved, ())
+
+
+def _audio_front_end(asked: Asked, unit: str | None, codec: Codec | None, add: list[str]) -> FrontEnd:
+    features, rate = (
+        asked.chosen.get("features", "none") if unit == "none" else asked["features"],
+        asked["sampling_rate"],
+    )
+    if codec and asked["features"] is None and {"pitch", "energy"}.isdisjoint(add):  # the codes are the features
+        features, rate = "none", rate or codec.sampling_rate
+    mel_settings = {name: asked[name] for name in MEL_SETTINGS}
+    options = {"trim_silence": asked["trim_silence"], "mel_settings": mel_settings}
+    return make_front_end(features or "fbank", rate, asked["num_mel_bins"], asked["level"], **options)
+
+
+def _stored_front_end(asked: Asked, found: InputSummary, add: list[str]) -> FrontEnd:
+    """For inputs that have stored features and no audio."""
+    features = asked.chosen.get("features", "stored")
+    for_audio = ("model", "keep_audio", "level", "speed_perturb", "trim_silence", "codec")
+    unusable = [flag(name) for name in for_audio if asked[name]]
+    unusable += [f"--add {name}" for name in add if name in ("pitch", "energy")]
+    unusable += [] if features in ("stored", "parakeet") else ["--features"]
+    if unusable:
+        raise HfspeechError(
+            f"The manifest has stored features and no audio. Leave out {', '.join(unusable)}, or give a manifest of "
+            "the audio."
+        )
+    rate, mel_settings = asked["sampling_rate"], {name: asked[name] for name in MEL_SETTINGS}
+    if found.has_phones and features == "stored":  # a Parakeet dump, which does not say how long its frames are
+        rate = rate or PRESETS["parakeet"].sampling_rate
+        mel_settings["hop_length"] = asked["hop_length"] or PRESETS["parakeet"].hop_length
+    return make_front_end(features, rate, found.stored_width, mel_settings=mel_settings)
+
+
+def _added(names: list[str], front_end: FrontEnd, codec: Codec | None, corpus: StoredCorpus) -> list[AddedColumn]:
+    if "pitch" in names:
+        praat()  # fails now if the extra is missing
+    learned = dict(corpus.extractor_settings.get("added", {})) if corpus else {}
+    if codec is None:
+        return added_stages(names, front_end, learned)
+    return added_stages([*names, AUDIO_CODES], front_end, learned | {AUDIO_CODES: asdict(codec)})
+
+
+def _given_cmvn(asked: Asked, front_end: FrontEnd) -> Cmvn | None:
+    if not front_end.has_features and asked["cmvn"] not in (None, "none"):
+        raise HfspeechError("--features none leaves nothing for --cmvn to normalise. Leave one out.")
+    return None if asked["cmvn"] in (None, "", *CMVN_MODES) else load_cmvn(asked["cmvn"])
+
+
+def _bounds(asked: Asked, labeller: Labeller) -> Bounds:
+    given = {bound.name: asked[bound.name] for bound in fields(Bounds)}
+    capped = {name: most if given[name] is None else min(most, given[name]) for name, most in labeller.limits.items()}
+    return Bounds(**given | capped)
+
+
+def _filters(asked: Asked, bounds: Bounds, unit: str | None) -> list[Stage]:
+    if unit == "none":
+        return [Bounds(bounds.min_input_len, bounds.max_input_len)]
+    if asked["ctc_subsampling"] is not None:
+        return [bounds, CtcFeasible(asked["ctc_subsampling"])]
+    if "ctc_infeasible" in asked["drop"]:
+        raise HfspeechError("To drop ctc_infeasible rows, pass --ctc-subsampling.")
+    return [bounds]
+
+
+def _is_aligned(
+    asked: Asked, unit: str | None, found: InputSummary, front_end: FrontEnd, family: Family | None
+) -> bool:
+    has_grids = asked["alignments"] or any(entry.get("alignments") for entry in asked["inputs"])
+    aligned = unit == "phone" and bool(found.has_times or has_grids)
+    if aligned and (asked["speed_perturb"] or not front_end.has_features):
         raise HfspeechError(
             "Alignments are counted in the frames of unchanged audio. Leave out --speed-perturb and --features none."
         )
-    stores_language = bool(choices["columns"].get("language") or choices["inputs"] or model.family)
-    uses_language = stores_language or model.uses_language
-    cmvn = _cmvn(choices, front_end, tokenizer)
-    for_synthesis = bool(choices["unit"] in ("espeak", "phone") or front_end.preset or codec)
-    rows = resolve_rows(choices, manifests, model.fields, uses_language=uses_language, for_synthesis=for_synthesis)
-    return Recipe(
-        front_end=front_end,
-        cmvn=cmvn,
-        rows=rows,
-        keep_audio=choices["keep_audio"],
-        added=resolve_added(choices, front_end, codec),
-        tokenizer=tokenizer,
-        model=model,
-        extends_vocabulary=choices["extend_vocab"],
-        stores_language=stores_language,
-        aligned=aligned,
-        filters=_filters(choices),
-        drop=choices["drop"],
-        dtype=choices["dtype"],
-        saved=saved_options(choices.values) | model.saved,
-        card_only=["license"] if _language_matters(choices, rows) else ["license", "language"],
-        files=_files(choices) + model.files,
-        warnings=choices.warnings,
-    )
-
-
-def _front_end(choices: Choices, stored_width: int | None) -> FrontEnd:
-    if stored_width is not None:
-        choices.imply("features", "stored")
-        needs_audio = choices["keep_audio"] or choices["level"] or choices["speed_perturb"]
-        if needs_audio or choices["features"] not in ("stored", "parakeet"):
-            raise HfspeechError(
-                "The manifest has stored features and no audio. Leave out --features, --keep-audio, --level and "
-                "--speed-perturb, or give a manifest of the audio."
-            )
-    bins = stored_width or choices["num_mel_bins"]
-    front_end = make_front_end(
-        choices["features"] or "fbank",
-        choices["sampling_rate"],
-        bins,
-        choices["level"],
-        trim_silence=choices["trim_silence"],
-        mel_settings={name: choices[name] for name in MEL_SETTINGS},
-    )
-    if not front_end.has_features:
-        choices.have_no_effect("num_mel_bins dtype", "with --features none")
-    choices["features"] = front_end.feature_type
-    choices["sampling_rate"], choices["num_mel_bins"] = front_end.sampling_rate, front_end.num_mel_bins
-    choices["keep_audio"] |= front_end.trains_on_audio
-    return front_end
-
-
-def _cmvn(choices: Choices, front_end: FrontEnd, tokenizer: Tokenizer | ToLearn | None) -> str | Cmvn:
-    if "cmvn" not in choices.given and getattr(tokenizer, "cmvn", None) is not None:
-        choices.warnings.append(
-            "New statistics are computed. For the tokenizer's model to use this corpus, pass --cmvn with its cmvn.json."
+    if family and family.needs_alignment and not aligned:
+        raise HfspeechError(
+            f"{family.title} trains on the duration of each phone, and these rows have none. Align them, for example "
+            "with the Montreal Forced Aligner, and pass the TextGrids with --alignments DIR."
         )
-    choices["cmvn"] = choices["cmvn"] or front_end.usual_cmvn
-    if not front_end.has_features and choices["cmvn"] != "none":
-        raise HfspeechError("--features none leaves nothing for --cmvn to normalise. Leave one out.")
-    return choices["cmvn"] if choices["cmvn"] in CMVN_MODES else load_cmvn(choices["cmvn"])
+    return aligned
 
 
-def _language_matters(choices: Choices, rows: RowRecipe) -> bool:
-    """Whether `--language` bears on more than the cards."""
-    is_stock_tokenizer = choices["tokenizer"] and not choices["unit"]  # MMS has a vocabulary for each language
-    is_asked_about = any(canonical(condition.field) == "language" for condition in rows.where)
-    changes_case = for_language(rows.text_rules, rows.language) != rows.text_rules
-    return bool(rows.uses_language or is_stock_tokenizer or is_asked_about or changes_case)
+def _like_its_own(corpus: StoredCorpus) -> InputSummary:
+    """For an append that adds no rows."""
+    width = corpus.extractor_settings["feature_size"] if corpus.settings["features"] == "stored" else None
+    return InputSummary(width, corpus.has_column("duration_labels"), corpus.has_column("duration_labels"))
 
 
-def _filters(choices: Choices) -> list[Stage]:
-    bounds = {bound.name: choices[bound.name] for bound in fields(Bounds)}
-    if choices["unit"] == "none":
-        choices.have_no_effect(" ".join(name for name in bounds if "output" in name), "with --unit none")
-        choices.have_no_effect("ctc_subsampling", "with --unit none")
-        return [Bounds(bounds["min_input_len"], bounds["max_input_len"])]
-    filters: list[Stage] = [Bounds(**bounds)]
-    if choices["ctc_subsampling"] is not None:
-        filters.append(CtcFeasible(choices["ctc_subsampling"]))
-    elif "ctc_infeasible" in choices["drop"]:
-        raise HfspeechError("To drop ctc_infeasible rows, pass --ctc-subsampling.")
-    return filters
+def _check_fit(corpus: StoredCorpus, front_end: FrontEnd, found: InputSummary) -> None:
+    if front_end.width != (width := corpus.extractor_settings["feature_size"]):
+        raise HfspeechError(
+            f"The new features have {front_end.width} columns, and the corpus's {width}. Compute them with the "
+            "corpus's settings."
+        )
+    known = {None, *map(language_code, corpus.settings["language"])}
+    if not corpus.has_column("language") and (others := ", ".join(sorted(map(str, found.languages - known)))):
+        warn(f"The corpus has no `language` column, so it will not record that new rows are in {others}.")
 
 
-def _files(choices: Choices) -> list[Path]:
-    files = [Path(choices[name]) for name in ("vocab", "spm_model", "tones_vocab") if choices[name]]
-    if choices["cmvn"] not in CMVN_MODES:
-        files.append(Path(choices["cmvn"]))
-    if choices["tokenizer"]:
-        folder = Path(choices["tokenizer"])
-        files += sorted(path for pattern in ("*token*.json", "*.txt", "*.model") for path in folder.glob(pattern))
-    return files + local_files(choices["codec"])
+def _remembered_sides(request: Request) -> Sides | None:
+    """Those of the corpus whose recipe is followed, and of the one in the output folder."""
+    theirs = StoredCorpus.find(request.config.parent).sides if request.config and not request.corpus else None
+    ours = request.previous.sides
+    return theirs.joined(ours) if theirs and ours else theirs or ours
+
+
+def _inputs(request: Request, asked: Asked, unit: str | None) -> list[Input]:
+    if request.manifests is not None:
+        named = name_inputs(request.manifests, _reading(asked, {}, unit))
+        return [Input(source, options, split) for split, source, options in named]
+    if not asked["inputs"] and not (request.corpus and "exclude" in request.flags):
+        raise HfspeechError("No manifest was given. Pass at least one file or folder, or a recipe with `inputs`.")
+    return [_input(entry, number, _reading(asked, entry, unit)) for number, entry in enumerate(asked["inputs"], 1)]
+
+
+def _input(entry: Values, number: int, reading: ReadOptions) -> Input:
+    if "path" not in entry:
+        raise HfspeechError(f"Input {number} of the recipe has no `path`. A saved recipe leaves them out: add it.")
+    language = language_code(entry.get("language"))
+    if "language" in entry and language is None:
+        raise HfspeechError(f"Input {number}'s language {entry['language']!r} is not a code such as en or pt-BR.")
+    return Input(
+        source=entry["path"],
+        reading=reading,
+        split=entry.get("split", ""),
+        name=entry.get("name"),
+        language=language,
+        where=list(map(parse_condition, entry.get("where", ()))),
+        max_hours=entry.get("max_hours"),
+    )
+
+
+def _reading(asked: Asked, entry: Values, unit: str | None) -> ReadOptions:
+    def own(name: str) -> Any:
+        return entry.get(name, asked[name])
+
+    return read_options(
+        own("format"),
+        own("audio_root"),
+        asked["columns"] | entry.get("columns", {}),
+        own("alignments"),
+        aligned=unit == "phone",
+        needs_text=unit != "none",
+    )

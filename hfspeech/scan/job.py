@@ -1,10 +1,10 @@
-"""The scan's list of stages, built from the recipe."""
+"""What the scan does to every shard, put together from the recipe."""
 
 import functools
 import pickle
 import weakref
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,49 +18,18 @@ from hfspeech.features.cmvn import cmvn_of
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.manifests.rows import carried_name
 from hfspeech.plan.planner import Plan
-from hfspeech.plan.sharding import Shard
 from hfspeech.recipe.resolver import Recipe
-from hfspeech.scan.for_model import fit_to_rows
+from hfspeech.scan.extending import extend_vocabulary
 from hfspeech.scan.learning import learn_tokenizer
 from hfspeech.scan.transcripts import vet_transcripts
-from hfspeech.stages.added import AddedColumn, with_conditioning
-from hfspeech.stages.alignment import Align
-from hfspeech.stages.audio import PRINTS, Decode, Identify, KeepAudio, Measure
+from hfspeech.stages.added import AddedColumn
+from hfspeech.stages.audio import PRINTS, Measure
 from hfspeech.stages.batch import Batch, Stage, Store
-from hfspeech.stages.features import Features, LoadFeatures
-from hfspeech.stages.labels import Label
+from hfspeech.stages.labels import Label, Respell
+from hfspeech.stages.order import stages_for
 from hfspeech.stages.quality import QUALITY_KINDS, MeasureQuality
+from hfspeech.stored.corpus import Shard
 from hfspeech.text.encoding import Tokenizer, copy_to_verify
-
-
-def stages(recipe: Recipe, tokenizer: Tokenizer | None, added: list[AddedColumn], *, stores: bool) -> list[Stage]:
-    """What is done to every row, in order. Without `stores`, the outputs that only a corpus needs are left out."""
-    front_end = recipe.front_end
-    spares_stored = front_end.reads_stored_features and not recipe.keep_audio
-    decode = Decode(spares_stored, prefers_audio=front_end.reads_audio, shows_local_paths=not stores)
-    outputs: list[Stage] = [LoadFeatures(front_end)]
-    if stores and front_end.has_features:
-        outputs.append(Features(front_end))
-    if stores and recipe.keep_audio:
-        outputs.append(KeepAudio(front_end))
-    if recipe.aligned:
-        outputs.append(Align(front_end))
-    outputs += recipe.model.stages
-    if stores and recipe.stores_language:
-        outputs.append(Store(columns.ROW_LANGUAGE, columns.LANGUAGE))
-    if stores and recipe.rows.names_corpus:
-        outputs.append(Store(columns.ROW_CORPUS, columns.CORPUS))
-    label = [] if tokenizer is None else [Label(tokenizer)]
-    judges_sound = not stores or QUALITY_KINDS.intersection(recipe.drop)
-    quality = [MeasureQuality(front_end.trim_silence)] if judges_sound else []
-    return [
-        decode,
-        Measure(),
-        Identify(),
-        *quality,
-        *with_conditioning(added if stores else [], front_end, outputs),
-        *label,
-    ]
 
 
 @dataclass(frozen=True)
@@ -69,15 +38,15 @@ class Job:
 
     folder: Path
     front_end: FrontEnd
-    tokenizer: Tokenizer | None
-    added: list[AddedColumn]
     stages: list[Stage]
     filters: list[Stage]  # follow the stages, on training rows
-    columns: list[Column]  # to be stored
-    renamed: dict[str, str]  # the user's columns that give way to one of ours
     breakdowns: dict[str, str]  # what the hours are counted by, and the column that holds it
-    by_speaker: bool  # whether the features are summed for each speaker
-    portable_tokenizer: tokenizers.Tokenizer | None  # to be compared with ours on every text
+    tokenizer: Tokenizer | None = None
+    added: Sequence[AddedColumn] = ()
+    columns: Sequence[Column] = ()  # to be stored
+    renamed: dict[str, str] = field(default_factory=dict)  # the user's columns that give way to one of ours
+    by_speaker: bool = False  # whether the features are summed for each speaker
+    portable_tokenizer: tokenizers.Tokenizer | None = None  # to be compared with ours on every text
     # Writes a shard's rows for good. It is None if they have to wait, as scratch, for the corpus's statistics.
     writer: Callable[["Job", Shard, Iterable[pa.Table]], None] | None = None
 
@@ -94,7 +63,7 @@ class Job:
 
     @functools.cached_property
     def _packed(self) -> bytes:
-        return pickle.dumps({field.name: getattr(self, field.name) for field in fields(self)})
+        return pickle.dumps({part.name: getattr(self, part.name) for part in fields(self)})
 
 
 _INHERITED = weakref.WeakValueDictionary[bytes, Job]()
@@ -109,26 +78,36 @@ def _unpack(packed: bytes) -> Job:
 
 
 def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
-    """Learn what the text can teach, and list the stages and the columns."""
-    recipe = replace(recipe, stores_language=recipe.stores_language and plan.has_language)
-    recipe = fit_to_rows(recipe, plan)
+    """Learn what the text can teach, and list the stages and the columns. Only `prepare` stores."""
     vet_transcripts(recipe, plan)
-    tokenizer = learn_tokenizer(recipe.tokenizer, plan)
+    tokenizer = (extend_vocabulary if recipe.extends_vocabulary else learn_tokenizer)(recipe.tokenizer, plan)
     added = [replace(stage, learned=stage.learn(plan.rows())) for stage in recipe.added]
-    listed = stages(recipe, tokenizer, added, stores=stores)
+    breakdowns = {column.name: working for working, column in recipe.row_columns.items()}
+    last: list[Stage] = [Store(*pair) for pair in recipe.row_columns.items() if stores]
+    last += [Respell(recipe.respelling)] if recipe.respelling else []
+    last += [] if tokenizer is None else [Label(tokenizer, rules=recipe.rows.text_rules)]
+    listed = stages_for(
+        recipe.front_end,
+        shows_local_paths=not stores,
+        measures=True,
+        judges_sound=not stores or not QUALITY_KINDS.isdisjoint(recipe.drop),
+        computes_features=stores,
+        keeps_audio=stores and recipe.keep_audio,
+        aligns=recipe.aligned,
+        added=added if stores else [],
+        last=last,
+    )
 
     ours = [columns.ID, columns.SPEAKER, *(column for stage in listed for column in stage.adds)]
     if tokenizer is not None:
         ours.append(columns.TEXT)
     by_name = {column.name: column for column in ours}
     stored = [by_name.pop(column.name) for column in columns.STANDARD if column.name in by_name]
-    stored += by_name.values()
-    kept = list(dict.fromkeys(map(carried_name, recipe.rows.keep_columns)))
+    stored += [by_name[column.name] for column in recipe.row_columns.values() if stores]
+    stored += [column for column in by_name.values() if column not in stored]
+    kept = list(dict.fromkeys(map(carried_name, recipe.kept_columns)))
     renamed = {name: f"manifest_{name}" for name in kept if name in by_name}
     stored += [Column(renamed.get(name, name), plan.schema.field(name).type, "From the manifest.") for name in kept]
-    breakdowns = {"corpus": columns.ROW_CORPUS} if recipe.rows.names_corpus else {}
-    if recipe.stores_language:
-        breakdowns["language"] = columns.ROW_LANGUAGE
     return Job(
         folder=folder,
         front_end=recipe.front_end,

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfspeech.errors import RowError
-from hfspeech.plan.sharding import Shard
 from hfspeech.pool import Pool
 from hfspeech.scan.job import Job
 from hfspeech.scan.result import Scan
 from hfspeech.scan.shard import prints_of
 from hfspeech.stages.keys import originals
+from hfspeech.stored.corpus import Shard
 
 
 def without_leaks(scan: Scan, pool: Pool) -> Scan:

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 from hfspeech import tables
 from hfspeech.plan.planner import Plan
-from hfspeech.recipe.model import STOCK_CHARACTERS
-from hfspeech.recipe.text import ToLearn
 from hfspeech.stages.labels import phones_and_tones
-from hfspeech.text.classes import tokenizer_class
+from hfspeech.text.classes import STOCK_CHARACTERS, ToLearn, tokenizer_class
 from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.phones import PhoneTokenizer
 from hfspeech.text.units import CharTokenizer

@@ -13,13 +13,13 @@ from hfspeech import tables
 from hfspeech.columns import ROW
 from hfspeech.errors import RowError, RunError
 from hfspeech.plan.planner import Plan
-from hfspeech.plan.sharding import Shard
 from hfspeech.pool import CRASHED, RESUME, Pool
 from hfspeech.progress import progress_bar
 from hfspeech.scan.job import Job
 from hfspeech.scan.shard import Tally, scan_shard, try_rows
 from hfspeech.splits import Role, learned_from
 from hfspeech.stages.batch import TokenCounts
+from hfspeech.stored.corpus import Shard
 
 
 @dataclass
@@ -55,6 +55,10 @@ class Scan:
     @property
     def is_new(self) -> np.ndarray:
         return self.of_shards(lambda shard: not shard.stored_in)
+
+    @property
+    def loses_stored_rows(self) -> bool:
+        return int((~self.is_new).sum()) < sum(shard.rows for shard in self.plan.corpus.shards)
 
     def of_shards(self, test: Callable[[Shard], bool]) -> np.ndarray:
         """For each row, whether its shard passes."""

@@ -16,9 +16,7 @@ from hfspeech.columns import INPUT_FEATURES, ROW, ROW_INPUT, SPEED
 from hfspeech.errors import RowError, RunError
 from hfspeech.features.cmvn import Cmvn, cmvn_from_dict, cmvn_to_dict
 from hfspeech.files import write_text
-from hfspeech.plan.sharding import Shard
 from hfspeech.plan.spool import DETAIL, REASON
-from hfspeech.plan.stored import INDEX, read_index
 from hfspeech.scan.job import Job
 from hfspeech.stages import statistics
 from hfspeech.stages.audio import PRINT, STATED, UNTRIMMED
@@ -26,6 +24,7 @@ from hfspeech.stages.batch import Batch, TokenCounts, run_stages
 from hfspeech.stages.keys import CLIP, RECORDING
 from hfspeech.stages.quality import quality_columns
 from hfspeech.stages.tokens import ids_of, token_counts
+from hfspeech.stored.corpus import INDEX, Shard, read_index
 from hfspeech.text import portable
 from hfspeech.text.normalize import sentence_key, wording
 from hfspeech.text.units import count_characters

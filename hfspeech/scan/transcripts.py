@@ -8,7 +8,7 @@ import regex
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.plan.planner import Plan
 from hfspeech.recipe.resolver import Recipe
-from hfspeech.recipe.text import ToLearn
+from hfspeech.text.classes import ToLearn
 from hfspeech.text.espeak import EspeakTokenizer
 from hfspeech.text.espeak_faults import warn_of_misreadings
 
@@ -22,7 +22,7 @@ def vet_transcripts(recipe: Recipe, plan: Plan) -> None:
     tokenizer = recipe.tokenizer
     if isinstance(tokenizer, EspeakTokenizer):
         warn_of_misreadings(tokenizer, _texts(plan))
-    if recipe.saved["unit"] != "phone" or recipe.aligned or getattr(tokenizer, "g2p", None):
+    if recipe.settings["unit"] != "phone" or recipe.aligned or getattr(tokenizer, "g2p", None):
         return
     has_list = not isinstance(tokenizer, ToLearn) or tokenizer.options["vocab"]  # which rejects what is no phone
     if "phones" in plan.schema.names:

@@ -1,7 +1,6 @@
 """The columns that `--add` offers. `prepare`, `add_columns` and the processor all run their stages."""
 
-import pkgutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -9,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from hfspeech import tables
-from hfspeech.audio import quality
 from hfspeech.audio.decode import Clip
 from hfspeech.columns import DURATION_LABELS, SPEED, Column
 from hfspeech.errors import HfspeechError, RowError
@@ -18,23 +16,13 @@ from hfspeech.features.cmvn import cmvn_from_dict
 from hfspeech.features.codec import Codec
 from hfspeech.features.codec_files import AUDIO_CODES
 from hfspeech.features.front_end import FrontEnd
-from hfspeech.stages.audio import Condition
-from hfspeech.stages.batch import Batch, Stage
+from hfspeech.stages.batch import Batch
 from hfspeech.stages.statistics import Normalize
 
 Learned = dict[str, Any]  # JSON, which the feature extractor saves
 STATISTICS = "statistics"  # its key for the mean and deviation, of a column that has them
 
 _FLOATS = pa.list_(pa.float32())
-
-ADDED = {
-    "speaker_id": "hfspeech.stages.added:SpeakerId",
-    "snr": "hfspeech.stages.added:Snr",
-    "bandwidth": "hfspeech.stages.added:Bandwidth",
-    "pitch": "hfspeech.stages.added:Pitch",
-    "energy": "hfspeech.stages.added:Energy",
-    "audio_codes": "hfspeech.stages.added:AudioCodes",
-}
 
 
 @dataclass(frozen=True)
@@ -101,6 +89,8 @@ class Snr(AddedColumn):
     column = Column("snr", pa.float32(), "The estimated signal-to-noise ratio, in dB.", padding=0)
 
     def __call__(self, batch: Batch) -> Batch:
+        from hfspeech.audio import quality  # loads Numba
+
         values = [clip and quality.snr(clip.samples, clip.rate) for clip in batch.clips]
         return batch.with_columns({self.column.name: pa.array(values, self.column.type)})
 
@@ -109,6 +99,8 @@ class Bandwidth(AddedColumn):
     column = Column("bandwidth", pa.float32(), "The highest frequency that holds sound, in Hz.", padding=0)
 
     def __call__(self, batch: Batch) -> Batch:
+        from hfspeech.audio import quality  # loads Numba
+
         values = [clip and quality.bandwidth(clip.samples, clip.rate) for clip in batch.clips]
         return batch.with_columns({self.column.name: pa.array(values, self.column.type)})
 
@@ -204,20 +196,17 @@ class AudioCodes(AddedColumn):
         return batch.with_columns({self.column.name: tables.matrices_to_column(frames, map(len, codes))})
 
 
+ADDED = {kind.column.name: kind for kind in (SpeakerId, Snr, Bandwidth, Pitch, Energy, AudioCodes)}
+
+
 def added_stages(names: Iterable[str], front_end: FrontEnd, learned: Mapping[str, Learned]) -> list[AddedColumn]:
     """A stage for each name, which knows what `learned` holds under that name."""
-    stages = []
+    stages: list[AddedColumn] = []
     for name in dict.fromkeys(names):
         if name not in ADDED:
             raise HfspeechError(f"There is no column {name!r} to add. Choose from: {', '.join(ADDED)}.")
-        stages.append(pkgutil.resolve_name(ADDED[name])(front_end, learned.get(name, {})))
+        stages.append(ADDED[name](front_end, learned.get(name, {})))
     return stages
-
-
-def with_conditioning(added: Sequence[AddedColumn], front_end: FrontEnd, outputs: Sequence[Stage] = ()) -> list[Stage]:
-    """`Condition`, then `outputs`, with each added column's stage before or after them, as it needs."""
-    before = [stage for stage in added if stage.before_conditioning]
-    return [*before, Condition(front_end), *outputs, *(stage for stage in added if not stage.before_conditioning)]
 
 
 def normalizing(stages: Iterable[AddedColumn]) -> list[Normalize]:

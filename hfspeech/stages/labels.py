@@ -1,18 +1,21 @@
 """The stages that work on text: normalising it, and turning it into ids."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfspeech import tables
-from hfspeech.columns import LABELS, PHONE_IDS, TONE_IDS, Column
+from hfspeech.columns import DURATION_LABELS, LABELS, PHONE_IDS, TONE_IDS, Column
 from hfspeech.errors import RowError
-from hfspeech.models.catalogue import encode_column, label_column
+from hfspeech.models.catalogue import labeller_of
+from hfspeech.models.family import Respelling
 from hfspeech.stages.batch import Batch, TokenCounts
 from hfspeech.stages.g2p import with_pinyin_phones
-from hfspeech.stages.text_rules import texts_of
+from hfspeech.stages.text_rules import texts_of, with_languages
 from hfspeech.text.encoding import Tokenizer, encode_phones
+from hfspeech.text.normalize import Rule
 from hfspeech.text.phones import PhoneTokenizer, split_tones
 from hfspeech.text.vocabulary import WHITESPACE
 
@@ -23,10 +26,11 @@ class Label:
 
     tokenizer: Tokenizer
     text_column: str = "text"
+    rules: Sequence[Rule] = ()  # that the text has been through
 
     @property
     def adds(self) -> tuple[Column, ...]:
-        if label_column(self.tokenizer) == LABELS.name:
+        if labeller_of(self.tokenizer).column == LABELS.name:
             return (LABELS,)
         return (PHONE_IDS, TONE_IDS) if getattr(self.tokenizer, "tone_list", None) else (PHONE_IDS,)
 
@@ -39,15 +43,34 @@ class Label:
             empty = pc.equal(encoded.ids.value_lengths(), 0)
         else:
             texts = texts_of(batch.table, self.text_column)
-            encoded, tone_ids = encode_column(self.tokenizer, texts, batch.table), None
+            labeller = labeller_of(self.tokenizer)
+            encoded, tone_ids = labeller.encode(texts, with_languages(batch.table), self.rules), None
             # A stock tokenizer gives even empty text its special tokens.
             empty = pc.or_(pc.equal(encoded.ids.value_lengths(), 0), pc.equal(pc.utf8_ltrim(texts, WHITESPACE), ""))
-        batch = batch.with_columns({label_column(self.tokenizer): encoded.ids})
+        batch = batch.with_columns({labeller_of(self.tokenizer).column: encoded.ids})
         if tone_ids is not None:
             batch = batch.with_columns({TONE_IDS.name: tone_ids})
         no_tokens = RowError("empty_text", "the transcript has no tokens")
         faults = dict.fromkeys(pc.indices_nonzero(empty).to_pylist(), no_tokens) | encoded.faults
         return replace(batch, tokens=TokenCounts(len(encoded.ids.flatten()), encoded.unknown)).rejecting(faults)
+
+
+@dataclass(frozen=True)
+class Respell:
+    """Spells each aligned row's phones as a model's own tokenizer would."""
+
+    respelling: Respelling
+    adds = ()
+
+    def __call__(self, batch: Batch) -> Batch:
+        phones, durations = batch.table["phones"], batch.table[DURATION_LABELS.name]
+        rows = list(map(self.respelling, phones.to_pylist(), durations.to_pylist()))
+        return batch.with_columns(
+            {
+                "phones": pa.array([row for row, _ in rows], phones.type),
+                DURATION_LABELS.name: pa.array([frames for _, frames in rows], durations.type),
+            }
+        )
 
 
 def phones_and_tones(table: pa.Table, with_tones: bool, text_column: str = "text") -> list[tuple[list[str], list[str]]]:

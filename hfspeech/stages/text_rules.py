@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.errors import HfspeechError
+from hfspeech.languages import language_code
+from hfspeech.manifests import fields
 from hfspeech.stages.batch import Batch
 from hfspeech.text.normalize import Rule, for_language, normalizer
 
@@ -21,10 +24,24 @@ class NormalizeText:
     adds = ()
 
     def __call__(self, batch: Batch) -> Batch:
-        texts, languages = texts_of(batch.table, self.text_column).to_pylist(), tables.values(batch.table, ROW_LANGUAGE)
+        texts = texts_of(batch.table, self.text_column).to_pylist()
+        languages = tables.values(with_languages(batch.table), ROW_LANGUAGE)
         normalizers = {language: normalizer(for_language(self.rules, language)) for language in set(languages)}
         normalized = [normalizers[language](text) for text, language in zip(texts, languages, strict=True)]
         return batch.with_columns({self.text_column: pa.array(normalized, pa.string())})
+
+
+def with_languages(table: pa.Table) -> pa.Table:
+    """A user's own rows get the working column from their fields, as those of a manifest do."""
+    if ROW_LANGUAGE in table.column_names or not (names := fields.keys_for("language", table.column_names, {})):
+        return table
+
+    def code_of(name: str, cell: object) -> str | None:
+        spelled = tables.as_text(cell)
+        return language_code(spelled) or (spelled if name == "language" else None)  # for a model to name in its refusal
+
+    columns = [pa.array([code_of(name, cell) for cell in table[name].to_pylist()], pa.string()) for name in names]
+    return tables.put(table, **{ROW_LANGUAGE: pc.coalesce(*columns)})
 
 
 def texts_of(table: pa.Table, column: str) -> pa.Array:

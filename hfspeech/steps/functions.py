@@ -19,13 +19,12 @@ from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn import Cmvn, cmvn_to_dict
 from hfspeech.features.extractor import SpeechFeatureExtractor, front_end_of, require_statistics
 from hfspeech.splits import Role, learned_from, roles_of
-from hfspeech.stages.added import STATISTICS, added_stages, normalizing, with_conditioning
-from hfspeech.stages.alignment import Align, is_aligned
-from hfspeech.stages.audio import Condition, Decode, KeepAudio
+from hfspeech.stages.added import STATISTICS, added_stages, normalizing
+from hfspeech.stages.alignment import is_aligned
 from hfspeech.stages.batch import Batch, Stage
-from hfspeech.stages.features import Features, LoadFeatures
 from hfspeech.stages.labels import Label
 from hfspeech.stages.lengths import Bounds, CtcFeasible
+from hfspeech.stages.order import stages_for
 from hfspeech.stages.segments import audio_columns, with_durations
 from hfspeech.stages.statistics import EVERYONE, Normalization, Normalize, accumulate, sum_column
 from hfspeech.stages.text_rules import NormalizeText
@@ -75,17 +74,16 @@ def add_features(
         step = functools.partial(add_features, extractor=extractor, **options)  # type: ignore[arg-type]
         return type(dataset)({name: step(split) for name, split in dataset.items()})  # type: ignore[call-arg]
     front_end = front_end_of(extractor)
-    decode = Decode(front_end.reads_stored_features, audio_column, prefers_audio=front_end.reads_audio)
-    stages: list[Stage] = [decode, Condition(front_end)]
-    if front_end.has_features:
-        require_statistics(extractor.cmvn)
-        stages += [LoadFeatures(front_end), Features(front_end)]
-        if extractor.cmvn is not None:
-            stages.append(Normalize(extractor.cmvn))
-    else:
-        stages.append(KeepAudio(front_end, audio_column))
-    if is_aligned(list(features_of(dataset))):
-        stages.append(Align(front_end))
+    cmvn = extractor.cmvn if front_end.has_features else None
+    require_statistics(cmvn)
+    stages = stages_for(
+        front_end,
+        audio_column=audio_column,
+        computes_features=True,
+        keeps_audio=not front_end.has_features,
+        aligns=is_aligned(list(features_of(dataset))),
+        last=[] if cmvn is None else [Normalize(cmvn)],
+    )
     audio_state = functools.partial(file_stamps, audio_column=audio_column)
     return Step(stages, num_proc, on_reject, audio_state=audio_state)(dataset)
 
@@ -142,8 +140,7 @@ def add_columns(
         audio_state = functools.partial(file_stamps, audio_column=audio_column)
         splits = dataset.values() if isinstance(dataset, Mapping) else [dataset]
         aligned = front_end.has_features and all(is_aligned(list(features_of(split))) for split in splits)
-        conditioned = with_conditioning(added, front_end, [Align(front_end)] if aligned else [])
-        stages: list[Stage] = [Decode(audio_column=audio_column), *conditioned]
+        stages = stages_for(front_end, audio_column=audio_column, aligns=aligned, added=added)
         step = replace(step, stages=stages, audio_state=audio_state)
     dataset = step(dataset)
     for stage in added:

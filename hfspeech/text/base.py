@@ -15,7 +15,7 @@ from hfspeech.features.cmvn import Cmvn, serialize_cmvn
 from hfspeech.features.cmvn_files import load_cmvn
 from hfspeech.files import PathLike
 from hfspeech.text.vocabulary import Encoded
-from hfspeech.version import FORMAT_VERSION, check_format_version
+from hfspeech.version import FEATURIZER_FORMAT, check_format_version
 
 LABEL_PADDING = -100
 
@@ -35,10 +35,10 @@ class SpeechTokenizer(PreTrainedTokenizer):
         cmvn_file: str | None = None,
         has_cmvn: bool = False,
         group_tokens: bool = False,
-        format_version: int = FORMAT_VERSION,
+        format_version: int = FEATURIZER_FORMAT,
         **kwargs: Any,
     ) -> None:
-        check_format_version(format_version, "This tokenizer")
+        check_format_version(format_version, FEATURIZER_FORMAT, "This tokenizer")
         if cmvn is None and has_cmvn:
             if cmvn_file is None:
                 raise HfspeechError("This tokenizer was saved with cmvn.json, which is missing. Copy it back.")
@@ -53,7 +53,7 @@ class SpeechTokenizer(PreTrainedTokenizer):
         for local in ("is_local", "local_files_only", "tokenizer_file"):  # would differ each time it is saved
             kwargs.pop(local, None)
         kwargs["split_special_tokens"] = True  # a typed "<unk>" is ordinary text
-        super().__init__(group_tokens=group_tokens, has_cmvn=has_cmvn, format_version=FORMAT_VERSION, **kwargs)
+        super().__init__(group_tokens=group_tokens, has_cmvn=has_cmvn, format_version=FEATURIZER_FORMAT, **kwargs)
 
     @property
     def has_cmvn(self) -> bool:

@@ -11,10 +11,9 @@ from hfspeech import columns
 from hfspeech.errors import HfspeechError, import_extra
 from hfspeech.features.extractor import SpeechFeatureExtractor, front_end_of
 from hfspeech.files import PathLike
-from hfspeech.models.catalogue import load_family
+from hfspeech.models.catalogue import labeller_of, load_family
 from hfspeech.models.checkpoint import LoadedModel
 from hfspeech.models.family import Arrays, RecognitionFamily, Row, SynthesisFamily
-from hfspeech.models.whisper import is_whisper
 from hfspeech.padding import pad_column
 from hfspeech.stages.added import added_stages
 from hfspeech.training.inputs import Augment, StockInputs, StoredInputs
@@ -58,7 +57,7 @@ class Collator:
         ours = extractor if isinstance(extractor, SpeechFeatureExtractor) else None
         stock = extractor if ours is None and hasattr(extractor, "sampling_rate") else None
         self._tokenizer = getattr(processor, "tokenizer", processor)
-        self._start_token = self._tokenizer.prefix_tokens[0] if is_whisper(self._tokenizer) else None
+        self._start_token = labeller_of(self._tokenizer).start_token
         self._inputs = StockInputs(stock, augment) if stock else StoredInputs(ours, augment)
         self._model = None if model is None else load_family(model)
         if isinstance(self._model, RecognitionFamily):

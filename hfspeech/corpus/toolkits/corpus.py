@@ -2,28 +2,22 @@
 
 import io
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import soundfile
 
 from hfspeech import tables
-from hfspeech.corpus.folder import finished_summary
 from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn_files import load_cmvn
 from hfspeech.features.extractor import SpeechFeatureExtractor
-from hfspeech.files import PathLike
 from hfspeech.manifests import fields
-from hfspeech.manifests.discover import split_name
 from hfspeech.models.catalogue import load_tokenizer
-from hfspeech.models.saving import our_processor_config
-from hfspeech.splits import learned_from, roles_of
+from hfspeech.splits import learned_from
+from hfspeech.stored.corpus import StoredCorpus
 from hfspeech.text.espeak import EspeakTokenizer
 
 UNKNOWN_SPEAKER = "unknown"  # for toolkits that need one in every row
@@ -57,22 +51,20 @@ class Row:
 
 
 class Corpus:
-    def __init__(self, folder: PathLike) -> None:
-        summary = finished_summary(folder)
-        self.folder = Path(folder)
-        self.files: list[str] = summary["files"]
-        self.columns: list[str] = summary["columns"]
-        self.extractor = SpeechFeatureExtractor(**our_processor_config(self.folder)["feature_extractor"])
+    """A stored corpus with its featurizers loaded."""
+
+    def __init__(self, stored: StoredCorpus) -> None:
+        self._stored, self.folder = stored, stored.folder
+        self.files: list[str] = stored.summary["files"]
+        self.columns: list[str] = stored.summary["columns"]
+        self.splits = list(dict.fromkeys(shard.split for shard in stored.shards))
+        self.extractor = SpeechFeatureExtractor(**stored.extractor_settings)
         self.cmvn = load_cmvn(self.folder / "cmvn.json") if "cmvn.json" in self.files else None
-        self.tokenizer = load_tokenizer(str(folder), None) if "tokenizer_config.json" in self.files else None
+        self.tokenizer = load_tokenizer(str(self.folder), None) if "tokenizer_config.json" in self.files else None
         self.espeak = self.tokenizer if isinstance(self.tokenizer, EspeakTokenizer) else None
         self.tokens: list[str] = []  # by id
         if self.tokenizer is not None:
             self.tokens = self.tokenizer.convert_ids_to_tokens(list(range(len(self.tokenizer))))
-        self.splits: dict[str, list[str]] = defaultdict(list)  # each one's shards
-        for name in self.files:
-            if name.endswith(".parquet"):
-                self.splits[split_name(Path(name).parent.name)].append(name)
 
     @property
     def rate(self) -> int:
@@ -88,10 +80,10 @@ class Corpus:
 
     @property
     def training_split(self) -> str:
-        return learned_from(roles_of(self.splits))[0]
+        return learned_from({split: self._stored.roles[split] for split in self.splits})[0]
 
     def values(self, column: str, split: str) -> Iterator[Any]:
-        for table in self._tables(split, [column]):
+        for table in self._stored.row_groups(split, [column]):
             yield from table[column].to_pylist()
 
     def speakers(self) -> list[str | None]:
@@ -108,7 +100,7 @@ class Corpus:
         return [self.tokens[index] for index in row.extras["phone_ids"] if index not in added]
 
     def rows(self, split: str) -> Iterator[Row]:
-        records = (record for table in self._tables(split) for record in _records(table))
+        records = (record for table in self._stored.row_groups(split) for record in _records(table))
         for number, record in enumerate(records):
             # The number keeps names apart, and the id is only a reminder: it never chooses a folder.
             reminder = re.sub(r"[^A-Za-z0-9_-]", "_", record["id"])[:60]
@@ -124,17 +116,6 @@ class Corpus:
                 samples=samples,
                 extras={name: value for name, value in record.items() if name not in _USUAL_COLUMNS},
             )
-
-    def _tables(self, split: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        for name in self.splits[split]:
-            try:
-                with pq.ParquetFile(self.folder / name) as file:
-                    for group in range(file.num_row_groups):
-                        yield file.read_row_group(group, columns)
-            except (pa.ArrowException, OSError):
-                raise HfspeechError(
-                    f"{self.folder / name} is damaged. Run `hfspeech prepare` with --overwrite."
-                ) from None
 
 
 def _records(table: pa.Table) -> list[dict[str, Any]]:

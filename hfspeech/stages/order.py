@@ -1,0 +1,44 @@
+"""The one order of the stages. The scan, the steps and the processor each say which they want."""
+
+from collections.abc import Sequence
+
+from hfspeech.features.front_end import FrontEnd
+from hfspeech.stages.added import AddedColumn
+from hfspeech.stages.alignment import Align
+from hfspeech.stages.audio import Condition, Decode, Identify, KeepAudio, Measure
+from hfspeech.stages.batch import Stage
+from hfspeech.stages.features import Features, LoadFeatures
+from hfspeech.stages.quality import MeasureQuality
+
+
+def stages_for(
+    front_end: FrontEnd,
+    *,
+    decodes: bool = True,
+    audio_column: str | None = None,
+    shows_local_paths: bool = False,
+    measures: bool = False,
+    judges_sound: bool = False,
+    conditions: bool = True,
+    computes_features: bool = False,
+    keeps_audio: bool = False,
+    aligns: bool = False,
+    added: Sequence[AddedColumn] = (),
+    last: Sequence[Stage] = (),
+) -> list[Stage]:
+    """`last` are those that need no audio, such as labelling and normalising."""
+    spares_stored = front_end.reads_stored_features and not keeps_audio
+    wanted: list[tuple[bool, Stage]] = [
+        (decodes, Decode(spares_stored, audio_column, front_end.reads_audio, shows_local_paths)),
+        (measures, Measure()),
+        (measures, Identify()),
+        (judges_sound, MeasureQuality(front_end.trim_silence)),
+        *((stage.before_conditioning, stage) for stage in added),
+        (conditions, Condition(front_end)),
+        (conditions and decodes, LoadFeatures(front_end)),
+        (computes_features and front_end.has_features, Features(front_end)),
+        (keeps_audio, KeepAudio(front_end, audio_column)),
+        (aligns, Align(front_end)),
+        *((not stage.before_conditioning, stage) for stage in added),
+    ]
+    return [*(stage for is_wanted, stage in wanted if is_wanted), *last]
