@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hfspeech.errors import HfspeechError, RowError
+from hfspeech.models.pauses import FRAME_SECONDS, partition, speech_units
 from hfspeech.recordings import viterbi
 from hfspeech.recordings.book import split_words
 from hfspeech.recordings.emissions import Alphabet
 from hfspeech.recordings.options import Options
-from hfspeech.recordings.pauses import FRAME_SECONDS, speech_pieces
-from hfspeech.recordings.pieces import pack, partition
+from hfspeech.recordings.pieces import Piece, pack
 from hfspeech.recordings.placing import spell
 from hfspeech.recordings.sentences import align_clip, align_sentences
 
@@ -228,7 +228,7 @@ def test_packing_is_within_bounds_and_as_cheap_as_any(drawn):
         fits = all(units[stop - 1][1] - units[first][0] <= 5 + 1e-9 for first, stop in itertools.pairwise(edges))
         return sum(1 + units[first][2] for first in edges[:-1]) if fits else np.inf
 
-    parts = partition(units, Options(max_duration=5))
+    parts = partition(units, max_duration=5)
     assert [unit for part in parts for unit in units[part]] == units
     cuts = (chosen for count in range(len(units)) for chosen in itertools.combinations(range(1, len(units)), count))
     best = min(price([0, *chosen, len(units)]) for chosen in cuts)
@@ -237,12 +237,12 @@ def test_packing_is_within_bounds_and_as_cheap_as_any(drawn):
 
 def test_packing_avoids_a_row_under_the_shortest_duration():
     units = [(0, 4, 0), (4, 5, 2), (5, 6, 0)]
-    assert partition(units, Options(max_duration=5)) == [slice(0, 2), slice(2, 3)]
-    assert partition(units, Options(max_duration=5, min_duration=2)) == [slice(0, 1), slice(1, 3)]
+    assert partition(units, max_duration=5) == [slice(0, 2), slice(2, 3)]
+    assert partition(units, max_duration=5, min_duration=2) == [slice(0, 1), slice(1, 3)]
 
 
 def test_speech_with_no_pause_is_cut_where_it_is_weakest():
     probabilities = np.concatenate([np.zeros(100), np.full(1500, 0.99), np.zeros(50), np.full(5, 0.4), np.zeros(50)])
     probabilities[700] = 0.6
-    first, second = speech_pieces(probabilities, len(probabilities) * FRAME_SECONDS, 30)
+    first, second = (Piece("", *unit) for unit in speech_units(probabilities, len(probabilities) * FRAME_SECONDS, 30))
     assert [first.start, first.end, second.start, second.end] == pytest.approx([2.9, 22.4, 22.4, 51.5])

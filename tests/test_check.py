@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import soundfile
 from numpy.testing import assert_allclose
-from support import SAMPLE, cli, frames, load, needs, reasons, write_jsonl, write_noise
+from support import SAMPLE, cli, frames, load, needs, reasons, sample_records, write_jsonl, write_noise
 
 import hfspeech
+from hfspeech.errors import HfspeechWarning
 from hfspeech.stages.quality import QUALITY_KINDS
 
 
@@ -147,7 +148,7 @@ def test_check_reports_a_corpus_with_no_usable_row(tmp_path):
 
 
 def test_listening_flags_wrong_transcripts_worst_first(librispeech, hub_model, tmp_path):
-    needs("torch", "jiwer")
+    needs("torch", "jiwer", "onnxruntime")
     rows = hfspeech.read_manifest(librispeech, min_input_len=3, max_input_len=5).to_list()[:5]
     words = rows[1]["text"].split()
     rows[0] |= {"id": "swapped", "text": rows[4]["text"]}
@@ -159,3 +160,22 @@ def test_listening_flags_wrong_transcripts_worst_first(librispeech, hub_model, t
     assert set(details) == {"swapped", "halved"}
     assert words[-1] in details["halved"]
     assert list(details.values()) == sorted(details.values(), reverse=True)
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_listening_takes_each_rows_language_and_says_what_it_could_not_judge(is_stored, hub_model, tmp_path, out):
+    needs("torch", "jiwer", "onnxruntime")
+    model = hub_model("openai/whisper-tiny")
+    soundfile.write(tmp_path / "quiet.wav", np.zeros(16000), 16000)
+    rows = [
+        row | {"id": language, "language": language}
+        for row, language in zip(sample_records(), ["en", "zu"], strict=False)  # Whisper has no Zulu
+    ]
+    rows.append({"audio_filepath": "quiet.wav", "id": "quiet", "text": "you", "language": "en"})
+    source = write_jsonl(tmp_path / "m", rows)
+    if is_stored:
+        hfspeech.prepare(source, source := out, features="none", keep_columns="language", workers=1)
+    with pytest.warns(HfspeechWarning, match=r"did not check 1 row.*the language 'zu'"):
+        found = hfspeech.check(source, listen=model, workers=1)["findings"]
+    details = {row["id"]: row["detail"] for row in found if row["kind"] == "transcript_mismatch"}
+    assert details == {"quiet": 'character error rate 1.00; heard ""'}  # shown silence, Whisper writes "you"

@@ -28,7 +28,8 @@ import hfspeech
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import AudioReader, Clip
 from hfspeech.errors import HfspeechError, HfspeechWarning, RowError
-from hfspeech.recordings import recogniser, segmenter
+from hfspeech.models import recogniser
+from hfspeech.recordings import segmenter
 from hfspeech.recordings.acoustic import AcousticModel
 from hfspeech.recordings.options import ENGLISH_ALIGNER, Options
 from hfspeech.recordings.sound import Audio, Sound
@@ -404,6 +405,11 @@ def answers(reading, monkeypatch):
 )
 def test_loops_and_impossible_speed_are_told_from_real_repetition(text, seconds, expected):
     assert recogniser.is_made_up(text, seconds) == expected
+
+
+@pytest.mark.parametrize(("language", "token"), [("German", "<|de|>"), ("nb-NO", "<|no|>"), ("jv", "<|jw|>")])
+def test_whisper_is_told_the_language_by_its_own_code(language, token):
+    assert recogniser.whisper_language_token(language, ["<|en|>", "<|de|>", "<|no|>", "<|jw|>"]) == token
 
 
 def test_a_loop_is_tried_again_in_shorter_windows(reading, answers):

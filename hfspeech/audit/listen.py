@@ -1,60 +1,60 @@
-"""Transcripts that do not match their audio, by the ear of a Hugging Face recogniser."""
+"""Transcripts that do not match their audio, going by what a recogniser hears."""
 
-from collections.abc import Callable
+from collections import Counter
 
 import numpy as np
 
-from hfspeech.audio import waveform
-from hfspeech.audio.decode import AudioReader
+from hfspeech import tables
+from hfspeech.audio.decode import AudioReader, Clip
 from hfspeech.audit.groups import Group
-from hfspeech.errors import HfspeechError, first_line, import_extra
+from hfspeech.columns import ROW_LANGUAGE
+from hfspeech.errors import HfspeechError, RowError, import_extra, warn
+from hfspeech.models.recogniser import Recogniser
 from hfspeech.progress import progress_bar
 from hfspeech.scan.result import Scan
 from hfspeech.stages.segments import segments
 from hfspeech.text.normalize import normalizer
 
 MISMATCH_ERROR_RATE = 0.45  # between the worst right transcript and the best wrong one in docs/check.md
-_WINDOW_SECONDS = 30  # Whisper's limit; it also bounds attention's memory
-
-Recogniser = Callable[[np.ndarray, int], str]
 
 
 def load_recogniser(model: str) -> Recogniser:
-    for module in ("torch", "jiwer"):
+    for module in ("torch", "jiwer", "onnxruntime"):
         import_extra(module, "train", "--listen")
-    from transformers import pipeline
-
-    try:
-        pipe = pipeline("automatic-speech-recognition", model=model, trust_remote_code=False)
-    except (OSError, ValueError, KeyError) as error:
-        cause = first_line(error)
-        raise HfspeechError(f"Cannot load the recogniser {model!r}: {cause} Try facebook/wav2vec2-base-960h.") from None
-    model_rate = pipe.feature_extractor.sampling_rate
-
-    def recognise(samples: np.ndarray, rate: int) -> str:
-        samples = waveform.resample(samples, rate, model_rate)
-        samples = np.pad(samples, (0, max(0, model_rate // 4 - len(samples))))  # too short for the convolutions
-        windows = np.array_split(samples, -(-len(samples) // (_WINDOW_SECONDS * model_rate)))
-        return " ".join(pipe(window)["text"].strip() for window in windows)
-
-    return recognise
+    return Recogniser(model)
 
 
-def mismatches(scan: Scan, recognise: Recogniser) -> Group:
+def mismatches(scan: Scan, recogniser: Recogniser) -> Group:
     import jiwer
 
     plain = normalizer(["nfkc", "lower", "punctuation"])
     positions = np.flatnonzero(scan.table["audio_hash"].is_valid())
     flagged: dict[int, tuple[float, str]] = {}
+    unjudged = Counter[str]()
     with progress_bar("Listening", len(positions)) as advance, AudioReader() as reader:
         for position, row in scan.originals(positions):
             clip = segments(row)[0].read(reader)
-            heard, written = recognise(clip.samples, clip.rate), plain(row["text"][0].as_py())
-            error_rate = jiwer.cer(written, plain(heard))
-            if error_rate > MISMATCH_ERROR_RATE:
-                flagged[position] = error_rate, heard
+            (language,) = tables.values(row, ROW_LANGUAGE if ROW_LANGUAGE in row.column_names else "language")
+            try:
+                heard = _heard(recogniser, clip, language)
+            except HfspeechError as error:  # the model's failure says nothing of the transcript
+                unjudged[str(error).rstrip(".")] += 1
+            else:
+                error_rate = jiwer.cer(plain(row["text"][0].as_py()), plain(heard))
+                if error_rate > MISMATCH_ERROR_RATE:
+                    flagged[position] = error_rate, heard
             advance(1)
+    for cause, count in unjudged.items():
+        warn(f"--listen did not check {count:,} row(s): {cause}.")
     worst_first = np.array(sorted(flagged, key=lambda position: -flagged[position][0]), int)
     return Group(
         "transcript_mismatch", worst_first, lambda at: 'character error rate {:.2f}; heard "{}"'.format(*flagged[at])
     )
+
+
+def _heard(recogniser: Recogniser, clip: Clip, language: str | None) -> str:
+    """Empty if the clip holds no words. Raises if the model lacks the language, or makes its text up."""
+    (result,) = recogniser.transcribe([clip], language)  # alone, as padding changes what some models hear
+    if isinstance(result, RowError) and result.reason == "low_confidence":
+        raise result
+    return result if isinstance(result, str) else ""

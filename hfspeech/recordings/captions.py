@@ -8,9 +8,10 @@ from dataclasses import replace
 from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS
 from hfspeech.errors import RowError
 from hfspeech.manifests.timed.cues import Cue, Entry, Span
+from hfspeech.models.pauses import partition
 from hfspeech.recordings.book import Word, split_words
 from hfspeech.recordings.options import Options
-from hfspeech.recordings.pieces import Cutting, Omission, Piece, cut_cost, partition
+from hfspeech.recordings.pieces import Cutting, Omission, Piece, cut_cost
 from hfspeech.text.normalize import normalizer, wording
 
 _without_tags = normalizer(["tags"])
@@ -68,6 +69,7 @@ def _within_bounds(cue: Span, words: tuple[Span, ...], options: Options) -> Iter
         yield cue, words
         return
     costs = [0.0, *(cut_cost(word.start - before.end, before.text) for before, word in itertools.pairwise(words))]
-    for part in partition([(word.start, word.end, cost) for word, cost in zip(words, costs, strict=True)], options):
+    units = [(word.start, word.end, cost) for word, cost in zip(words, costs, strict=True)]
+    for part in partition(units, options.max_duration, options.min_duration):
         text = joiner.join(word.text for word in words[part])
         yield Span(text, round(words[part][0].start, 3), round(words[part][-1].end, 3)), words[part]

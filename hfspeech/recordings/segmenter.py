@@ -9,14 +9,15 @@ from dataclasses import replace
 from hfspeech.audio.decode import AudioReader
 from hfspeech.errors import RowError
 from hfspeech.languages import language_code
-from hfspeech.recordings import captions, pauses, rows
+from hfspeech.models import pauses
+from hfspeech.models.recogniser import Recogniser
+from hfspeech.recordings import captions, rows
 from hfspeech.recordings.acoustic import AcousticModel
 from hfspeech.recordings.book import Word, split_words
 from hfspeech.recordings.emissions import Emissions
 from hfspeech.recordings.options import ENGLISH_ALIGNER, Options
 from hfspeech.recordings.pieces import Cutting, Omission, Piece, pack
 from hfspeech.recordings.placing import Script, spell
-from hfspeech.recordings.recogniser import Recogniser
 from hfspeech.recordings.recording import Outcome, Recording
 from hfspeech.recordings.sentences import align_clip, align_sentences
 from hfspeech.recordings.sound import Heard, Sound
@@ -119,11 +120,12 @@ class Segmenter:
     def _by_pauses(self, sound: Sound, is_clip: bool, heard: Heard) -> list[Piece]:
         with self._loading:
             detector = self._detector()
-        probabilities = detector.probabilities(pauses.blocks_of(sound, heard))
-        pieces = pauses.speech_pieces(probabilities, sound.seconds, self._options.max_duration)
-        if not pieces:
+        starts = sound.starts(pauses.BLOCK_SECONDS, heard)
+        blocks = (sound.read(start, start + pauses.BLOCK_SECONDS, pauses.RATE) for start in starts)
+        units = pauses.speech_units(detector.probabilities(blocks), sound.seconds, self._options.max_duration)
+        if not units:
             raise RowError("silent", "no speech was found")
-        return [Piece("", 0.0, sound.seconds)] if is_clip else pieces
+        return [Piece("", 0.0, sound.seconds)] if is_clip else [Piece("", *unit) for unit in units]
 
     def _transcribed(
         self, packed: Sequence[Sequence[Piece]], sound: Sound, model: str, language: str | None, heard: Heard

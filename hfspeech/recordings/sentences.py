@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from hfspeech.errors import RowError
 from hfspeech.manifests.timed.cues import Span
+from hfspeech.models.pauses import partition
 from hfspeech.recordings.book import Word
 from hfspeech.recordings.emissions import WRONG_LETTER, Emissions
 from hfspeech.recordings.options import Options
-from hfspeech.recordings.pieces import Cutting, Omission, Piece, cut_cost, partition
+from hfspeech.recordings.pieces import Cutting, Omission, Piece, cut_cost
 from hfspeech.recordings.placing import Place, Script, place
 
 # A few words of any sentence can be found in any speech. So a part counts only if it is long, or most was found.
@@ -96,7 +97,7 @@ def _within_bounds(words: Sequence[_Placed], options: Options) -> list[slice]:
         (where.cut_before, where.cut_after, cut_cost(where.pause_before, text))
         for (_, _, where), text in zip(words, texts_before, strict=False)
     ]
-    return partition(units, options)
+    return partition(units, options.max_duration, options.min_duration)
 
 
 def _piece(words: Sequence[_Placed], text_before: str, is_next: bool) -> Piece:

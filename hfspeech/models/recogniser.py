@@ -2,7 +2,7 @@
 
 import threading
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,31 +13,28 @@ from hfspeech.audio import waveform
 from hfspeech.audio.decode import Clip
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.languages import language_code
-from hfspeech.recordings import pauses
-from hfspeech.recordings.options import Options
-from hfspeech.recordings.pieces import pack
+from hfspeech.models import pauses
 from hfspeech.text.normalize import wording
 
 _WINDOW_SECONDS = 30.0  # Whisper's limit; it also bounds the memory of other models
 _GPU_BATCH = 8
-_TOKENS_PER_SECOND, _SPARE_TOKENS, _MOST_TOKENS = 30, 20, 440  # Whisper has 448, less its prompt
+_TOKENS_PER_SECOND, _SPARE_TOKENS = 30, 20
 _LETTERS_PER_SECOND, _SPARE_LETTERS = 30, 15  # more than anyone says
 _LOOP_COMPRESSION = 2.4  # Whisper's own test for a loop
 _LOOP = regex.compile(r"(\D{2,}?)\1{7}")
 _SOUND = regex.compile(r"\([^()]*\)|\[[^\[\]]*\]|\*[^*]*\*")  # such as [Music]
-_CLOSEST_IN_WHISPER: dict[str | None, str] = {"nb": "no", "fil": "tl"}
 
 
 class Recogniser:
     def __init__(self, name: str, device: str | None = None) -> None:
         device = hub.choose_device(device)
+        self._detector = pauses.SpeechDetector()  # first, so that a missing extra is told before a download
         from transformers import pipeline
 
         with hub.loading("recogniser", name, "openai/whisper-small"), hub.quietly():
             self._pipeline = pipeline("automatic-speech-recognition", name, device=device, trust_remote_code=False)
         self._rate = self._pipeline.feature_extractor.sampling_rate
         self._batch_size = 1 if device == "cpu" else _GPU_BATCH
-        self._detector = pauses.SpeechDetector()
         self._lock = threading.Lock()  # a pipeline is not safe to share between threads
 
     def transcribe(self, clips: Sequence[Clip], language: str | None = None) -> list[str | RowError]:
@@ -62,8 +59,8 @@ class Recogniser:
         """The parts that hold speech, cut at pauses. Silence is never shown to the model, which would find words."""
         seconds = len(clip.samples) / clip.rate
         probabilities = self._detector.probabilities([waveform.resample(clip.samples, clip.rate, pauses.RATE)])
-        pieces = pauses.speech_pieces(probabilities, seconds, longest)
-        spans = [(row[0].start, row[-1].end) for row in pack(pieces, Options(max_duration=longest))]
+        units = pauses.speech_units(probabilities, seconds, longest)
+        spans = [(units[row][0][0], units[row][-1][1]) for row in pauses.pack_units(units, longest)]
         return [
             clip._replace(samples=clip.samples[round(start * clip.rate) : round(end * clip.rate)])
             for start, end in spans
@@ -92,21 +89,28 @@ class Recogniser:
         model = self._pipeline.model
         if not model.config.is_encoder_decoder:
             return {}
-        most = min(_MOST_TOKENS, _SPARE_TOKENS + round(_TOKENS_PER_SECOND * seconds))
-        settings: dict[str, Any] = {"max_new_tokens": most, "num_beams": 1}
-        if getattr(model.generation_config, "is_multilingual", False):
-            settings["task"] = "transcribe"
-            if language:
-                settings["language"] = _language_token(language, model.generation_config.lang_to_id)
-        return {"generate_kwargs": settings}
+        most_tokens = _SPARE_TOKENS + round(_TOKENS_PER_SECOND * seconds)
+        return {"generate_kwargs": {"num_beams": 1, **whisper_settings(model.generation_config, language, most_tokens)}}
 
 
-def _language_token(language: str, tokens: Iterable[str]) -> str:
-    code = language_code(language)
-    for token in tokens:
-        if language_code(token.strip("<|>")) == _CLOSEST_IN_WHISPER.get(code, code):
-            return token
-    raise HfspeechError(f"The recogniser does not know the language {language!r}. Choose another model.")
+def whisper_settings(generation_config: Any, language: str | None, most_tokens: int) -> dict[str, Any]:
+    """The keywords of `generate` that bound the transcript and, for a multilingual model, make its prompt."""
+    settings: dict[str, Any] = {"max_new_tokens": min(most_tokens, 440)}  # it has 448 positions, less its prompt
+    if getattr(generation_config, "is_multilingual", False):
+        settings["task"] = "transcribe"
+        if language:
+            settings["language"] = whisper_language_token(language, generation_config.lang_to_id)
+    return settings
+
+
+def whisper_language_token(language: str, tokens: Collection[str]) -> str:
+    """`<|no|>` for Norwegian Bokmål, however that is spelled."""
+    own_codes = {"jv": "jw", "nb": "no", "fil": "tl"}
+    code = language_code(language) or language
+    token = f"<|{own_codes.get(code, code)}|>"
+    if token not in tokens:
+        raise HfspeechError(f"The recogniser does not know the language {language!r}. Choose another model.")
+    return token
 
 
 def is_made_up(text: str, seconds: float) -> bool:

@@ -1,26 +1,31 @@
-"""Where there is speech, by Silero VAD, and where to cut it when there is no text to go by."""
+"""Where there is speech, by Silero VAD, and the best pauses at which to cut it."""
 
 import importlib.metadata
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from hfspeech.errors import HfspeechError, import_extra, install_hint
-from hfspeech.recordings.pieces import Piece, cut_cost
-from hfspeech.recordings.sound import Heard, Sound
 
 RATE = 16000
 _FRAME, _CONTEXT = 512, 64  # samples; without those before each frame, the model gives wrong answers and no error
 FRAME_SECONDS = _FRAME / RATE
-_BLOCK_SECONDS = 32  # a whole number of frames
+BLOCK_SECONDS = 32  # a whole number of frames
 _MODEL = "silero_vad/data/silero_vad_16k_sequence.onnx"
 
 _SPEECH, _SILENCE = 0.5, 0.35  # speech must reach the first probability, and lasts while it is over the second
 _SHORTEST_PAUSE = 0.2
 _PADDING = 0.3
+
+_LONGEST_GAP = 2.0  # seconds inside a row; a longer one may hold music, or speech that nobody wrote down
+_CLEAR_PAUSE = 0.25  # seconds; each this much more of a pause divides the cost of cutting there by e
+_SHORT_ROW = 100.0  # the cost of a row under `min_duration`, where that of any row is 1
+_EVENNESS = 0.05  # among packings that are otherwise as good, rows of like length win
+
+Unit = tuple[float, float, float]  # of speech: its start and end in seconds, and the cost of cutting before it
 
 
 class SpeechDetector:
@@ -51,23 +56,17 @@ class SpeechDetector:
         return np.concatenate([np.zeros(0), *found])
 
 
-def blocks_of(sound: Sound, heard: Heard) -> Iterator[np.ndarray]:
-    for start in sound.starts(_BLOCK_SECONDS, heard):
-        yield sound.read(start, start + _BLOCK_SECONDS, RATE)
-
-
-def speech_pieces(probabilities: np.ndarray, seconds: float, max_duration: float) -> list[Piece]:
+def speech_units(probabilities: np.ndarray, seconds: float, max_duration: float) -> list[Unit]:
     """Stretches of speech with a little of the pause on each side, none longer than `max_duration`."""
     longest = int((max_duration - 2 * _PADDING) / FRAME_SECONDS)
     frames = [part for stretch in _stretches(probabilities) for part in _shortened(*stretch, probabilities, longest)]
     times = [(first * FRAME_SECONDS, stop * FRAME_SECONDS) for first, stop in frames]
     pauses = [math.inf, *(start - end for (_, end), (start, _) in itertools.pairwise(times)), math.inf]
     return [
-        Piece(
-            "",
+        (
             round(max(start - min(before / 2, _PADDING), 0), 3),
             round(min(end + min(after / 2, _PADDING), math.floor(seconds * 1000) / 1000), 3),
-            cut_cost(before),
+            pause_cost(before),
         )
         for (start, end), before, after in zip(times, pauses, pauses[1:], strict=False)
     ]
@@ -90,3 +89,39 @@ def _shortened(first: int, stop: int, probabilities: np.ndarray, longest: int) -
         yield first, cut
         first = cut
     yield first, stop
+
+
+def pause_cost(seconds: float) -> float:
+    """How bad it is to cut at a pause of this length, in rows."""
+    return 3 * math.exp(-max(seconds, -_CLEAR_PAUSE) / _CLEAR_PAUSE)
+
+
+def pack_units(
+    units: Sequence[Unit], max_duration: float, min_duration: float = 0.0, breaks: Collection[int] = ()
+) -> Iterator[slice]:
+    """As `partition`, but a row also ends at each long gap, and before each unit whose index is in `breaks`."""
+    gaps = {index for index in range(1, len(units)) if units[index][0] - units[index - 1][1] > _LONGEST_GAP}
+    for first, stop in itertools.pairwise([0, *sorted(gaps.union(breaks)), len(units)]):
+        for part in partition(units[first:stop], max_duration, min_duration):
+            yield slice(first + part.start, first + part.stop)
+
+
+def partition(units: Sequence[Unit], max_duration: float, min_duration: float = 0.0) -> list[slice]:
+    """The cheapest way to part units, in order of start, into rows that are not too long."""
+    starts, ends, cut_costs = np.array(units).reshape(-1, 3).T
+    longest = max_duration + 1e-9
+    totals, firsts = np.zeros(len(units) + 1), [0]
+    for last in range(len(units)):
+        earliest = min(last, int(np.searchsorted(starts, ends[last] - longest)))
+        window = slice(earliest, last + 1)
+        durations = np.maximum.accumulate(ends[window][::-1])[::-1] - starts[window]  # an earlier unit may end later
+        costs = totals[window] + 1 + cut_costs[window] + _SHORT_ROW * (durations < min_duration)
+        costs += _EVENNESS * np.minimum(durations / longest, 1) ** 2
+        costs[:-1][durations[:-1] > longest] = np.inf
+        firsts.append(earliest + int(costs.argmin()))
+        totals[last + 1] = costs.min()
+    parts, stop = [], len(units)
+    while stop:
+        parts.append(slice(firsts[stop], stop))
+        stop = firsts[stop]
+    return parts[::-1]
