@@ -4,12 +4,13 @@ import json
 import os
 import shlex
 import sys
+from pathlib import Path
 
 import datasets
 import numpy as np
 import pytest
 import soundfile
-from reading import write_files
+from reading import read_splits, write_files
 from support import (
     ROOT,
     cli,
@@ -37,6 +38,12 @@ from hfspeech.recordings.sources import find_recordings
 from hfspeech.text.normalize import wording
 
 pytestmark = pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")
+
+CUE = "00:00:00.000 --> 00:00:01.000\n{}\n"
+GRID = (
+    'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n1\n<exists>\n1\n'
+    '"IntervalTier"\n"text"\n0\n1\n1\n0\n1\n"{}"\n'
+)
 
 
 def write_vtt(path, *cues):
@@ -165,7 +172,44 @@ def test_each_recording_is_taken_once(tmp_path):
     once = [("a.mp3", "duplicate_id"), ("a.txt", None), ("b.stm", None), ("b.wav", None)]
     assert found(sorted(set(tmp_path.iterdir()) - {tmp_path / "a.notes.txt"})) == once
     (tmp_path / "again").symlink_to(tmp_path)
-    assert found(tmp_path) == [("a.notes.txt", "duplicate_id"), *once]
+    assert found(tmp_path) == [*once[:2], ("a.notes.txt", None), *once[2:]]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("ann/a.wav ann/a.txt wavs/b.wav wavs/b.txt c.wav c.txt", {"ann/a.txt": "ann", "wavs/b.txt": "", "c.txt": ""}),
+        ("train/a.wav train/a.txt test/bo/b.wav test/bo/b.txt", {"train/a.txt": "", "test/bo/b.txt": "bo"}),
+        ("show/a.wav show/a.vtt", {"show/a.vtt": ""}),
+        ("a.wav a.lab a.txt", {"a.txt": ""}),
+        ("readme.wav readme.txt license.txt", {"readme.txt": ""}),
+        ("a.wav a.mp3 a.en.srt a.en.vtt", {"a.en.vtt": ""}),
+        ("a.wav a.de.vtt a.srt", {"a.srt": ""}),
+        ("a.wav a.auto.vtt a.vtt", {"a.vtt": ""}),
+        ("a.wav a.en.TextGrid", {"a.en.TextGrid": ""}),
+        ("a.wav a.vtt all.stm", {"all.stm": "ann"}),
+        ("wav/a.wav subs/a.srt subs/a.vtt", {"subs/a.vtt": ""}),
+        ("a.wav a.de.vtt a.en.srt b.wav b.txt", {"b.txt": ""}),
+        ("a.wav a.v1.vtt a.v2.vtt b.wav b.txt", {"b.txt": ""}),
+        ("a.wav a.notes.txt b.wav b.txt", {"b.txt": ""}),
+    ],
+)
+def test_segment_and_prepare_take_the_same_text_and_speaker(names, expected, tmp_path):
+    """Each file says its own name. `expected` has the files that are read, with their speakers."""
+    forms = {".txt": "{}", ".lab": "0.1 0.5 {}", ".stm": "a 1 ann 0 1 {}", ".vtt": CUE, ".srt": CUE, ".TextGrid": GRID}
+    for name in names.split():
+        write_files(tmp_path, {name: forms.get(Path(name).suffix, "x").format(f"in {name}")})
+    prepared = [row for rows in read_splits(tmp_path).values() for row in rows if not row["fault"]]
+    by_prepare = [(row["audio_path"], row["text"], row["speaker"] or "") for row in prepared]
+    by_segment = [
+        (one.audio.source, text, speaker or one.labels.get("speaker", ""))
+        for one in find_recordings(tmp_path, Options())
+        for text, speaker in [(cue.text, cue.speaker) for _, cue in one.cues] or [(one.text, None)]
+    ]
+    for rows in (by_prepare, by_segment):
+        rows[:] = sorted(row for row in rows if row[1] and Path(row[0]).is_file())
+    assert by_segment == by_prepare
+    assert {text.removeprefix("in "): speaker for _, text, speaker in by_segment} == expected
 
 
 def test_the_text_that_is_named_or_is_in_the_language_is_taken(tmp_path):
@@ -301,13 +345,15 @@ def assert_rows_are(rows, truth):
 
 def test_audio_with_no_text_is_cut_at_its_pauses_and_our_manifest_is_not_taken_for_input(reading, tmp_path):
     path, truth = reading
-    (tmp_path / "talk.wav").symlink_to(path)
+    (tmp_path / "ann").mkdir()
+    (tmp_path / "ann" / "talk.wav").symlink_to(path)
     soundfile.write(tmp_path / "quiet.wav", np.zeros(16000), 16000)
     # A recording that is short enough passes through whole.
     for longest, expected in ((30, [("", 0, truth[-1][2] + 1)]), (4, truth)):
         result = cli("segment", tmp_path, "--out", tmp_path / "rows.jsonl", "--max-duration", longest)
         assert "--transcribe MODEL" in result.stdout
         assert_rows_are(read_jsonl(tmp_path / "rows.jsonl"), expected)
+        assert {row["speaker"] for row in read_jsonl(tmp_path / "rows.jsonl")} == {"ann"}
         assert [reject["reason"] for reject in read_jsonl(tmp_path / "rows.rejects.jsonl")] == ["silent"]
 
 

@@ -11,7 +11,7 @@ from support import write_noise
 
 from hfspeech import read_manifest
 from hfspeech.errors import HfspeechError, RowError
-from hfspeech.manifests.timed.reading import find_recording, first_timed, is_timed, read_cues, records
+from hfspeech.manifests.timed.reading import find_recording, is_timed, read_cues, records
 
 SRT = """1
 00:00:01,000 --> 00:00:02,500
@@ -176,7 +176,7 @@ def test_a_textgrid_of_speakers_is_timed_text_and_an_alignment_is_not(tmp_path, 
 
 def test_a_real_textgrid_gives_the_segments_of_its_kaldi_directory(corpora):
     folder = corpora / "kaldi_segments"
-    cues = [cue for _, cue in read_cues(first_timed(folder.iterdir()))]
+    cues = [cue for _, cue in read_cues(next(filter(is_timed, folder.iterdir())))]
     starts = sorted(float(line.split()[2]) for line in (folder / "segments").read_text().splitlines())
     assert [cue.start for cue in cues] == pytest.approx(starts, abs=0.01)
     assert {cue.speaker for cue in cues} == {"michael", "sickmichael"}

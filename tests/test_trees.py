@@ -1,5 +1,6 @@
 """Folders of audio and transcripts: every file is read once, or accounted for."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -53,7 +54,8 @@ def test_a_corpus_inside_a_tree_is_an_input_only_when_named(is_finished, sample_
         write_files(corpus, {".work/hfspeech": ""})
     assert pick(read_rows(tmp_path), "text") == ["one", "two"]
     assert pick(read_rows(corpus / "data/raw"), "text") == ["three"]
-    with pytest.warns(HfspeechWarning, match="Not reading raw"):
+    # A finished corpus lists its splits, so no other folder in it is in doubt.
+    with contextlib.nullcontext() if is_finished else pytest.warns(HfspeechWarning, match="Not reading raw"):
         assert list(read_splits(corpus)) == ["train", "test"]
 
 

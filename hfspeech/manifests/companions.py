@@ -1,17 +1,20 @@
-"""Which files of a tree go together: a recording, and the transcripts, TextGrids and timed text of its name."""
+"""Pairing loose audio with its text, for `prepare` and `segment`: which files go together, and which is read."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
-from hfspeech.manifests import alignments, trees
+from hfspeech.errors import RowError
+from hfspeech.languages import language_code, language_in_name
+from hfspeech.manifests import alignments, paths, trees
 from hfspeech.manifests.timed import reading as timed
 
 TEXT_SUFFIXES = (".lab", ".txt")
 GRID_SUFFIXES = tuple(dict.fromkeys(map(str.lower, alignments.SUFFIXES)))
 
+_NOT_TRANSCRIPTS = ("readme", "license", "licence", "copying")
 _KINDS = {
     **dict.fromkeys(timed.SUFFIXES, "timed"),
     **dict.fromkeys(AUDIO_SUFFIXES, "audio"),
@@ -22,32 +25,76 @@ _RANKS = {suffix: rank for rank, suffix in enumerate((*AUDIO_SUFFIXES, *TEXT_SUF
 
 
 @dataclass
-class Group:
-    """Each list has the best first."""
+class Companions:
+    """The files of one name in a folder. Each list has the best first."""
 
     audio: list[Path] = field(default_factory=list)
     texts: list[Path] = field(default_factory=list)
     grids: list[Path] = field(default_factory=list)
     timed: list[Path] = field(default_factory=list)  # by their suffixes alone
 
+    @property
+    def files(self) -> list[Path]:
+        return [*self.audio, *self.texts, *self.grids, *self.timed]
 
-def groups(path: Path) -> Iterator[Group]:
+    def timed_texts(self, language: str | None = None) -> list[Path]:
+        """The timed text to read, if there is any. Several, if nothing chooses between them."""
+        code = language_code(language)
+
+        def rank(path: Path) -> tuple[bool, int, bool, bool, bool]:
+            own = self._language_of(path)
+            return (
+                own not in (None, code),
+                timed.SUFFIXES.index(path.suffix.lower()),
+                not (language and path.stem.lower().endswith(f".{language.lower()}")),
+                own != code,
+                not self._has_own_name(path),
+            )
+
+        ranked = sorted(filter(timed.is_timed, sorted([*self.grids, *self.timed])), key=rank)
+        if ranked and self._language_of(ranked[0]) not in (None, code) and len({*map(self._language_of, ranked)}) > 1:
+            return ranked  # all but one are translations
+        return [path for path in ranked if rank(path) == rank(ranked[0])]
+
+    def loose_timed_text(self) -> list[Path]:
+        """At most one: that which has no recording of its name beside it, or an STM, as each line names its own."""
+        loose = [path for path in self.timed if not self.audio or path.suffix.lower() == ".stm"]
+        return replace(self, grids=[], timed=loose).timed_texts()[:1]
+
+    def without_translations(self, language: str | None) -> "Companions":
+        """If the speech is English, `talk.de.vtt` is one."""
+        fitting = [path for path in self.timed if self._language_of(path) in (None, language_code(language))]
+        return replace(self, timed=fitting) if language else self
+
+    def _has_own_name(self, path: Path) -> bool:
+        return bool(self.audio) and path.stem == self.audio[0].stem
+
+    def _language_of(self, path: Path) -> str | None:
+        return None if self._has_own_name(path) else language_in_name(Path(path.stem).suffix[1:])
+
+
+def groups(path: Path) -> Iterator[Companions]:
     """All those under a folder, or the one that a file is in."""
     if not path.is_dir():
-        yield _by_stem(path.parent, trees.file_names(path.parent))[path.stem]
+        yield by_stem(path.parent, trees.file_names(path.parent))[path.stem]
         return
     for folder, names in trees.walk(path):
-        yield from _by_stem(folder, names).values()
+        yield from by_stem(folder, names).values()
 
 
-def _by_stem(folder: Path, names: list[str]) -> dict[str, Group]:
+def by_stem(folder: Path, names: Iterable[str]) -> dict[str, Companions]:
     parts = [(name, stem, f".{suffix.lower()}") for name in names for stem, _, suffix in [name.rpartition(".")] if stem]
     recordings = {stem for _, stem, suffix in parts if _KINDS.get(suffix) == "audio"}
-    found: dict[str, Group] = defaultdict(Group)
+    found: dict[str, Companions] = defaultdict(Companions)
     for name, stem, suffix in parts:
-        if kind := _KINDS.get(suffix):
-            if kind == "timed":  # talk.en.vtt
-                stem = next(filter(recordings.__contains__, timed.recording_stems(Path(name))), stem)
+        kind = _KINDS.get(suffix)
+        if kind and stem not in recordings:
+            if kind != "timed" and stem.lower() in _NOT_TRANSCRIPTS:
+                continue
+            shorter = timed.recording_stems(Path(name))[-1]
+            if shorter in recordings and (kind == "timed" or timed.is_timed(folder / name)):  # talk.en.vtt
+                kind, stem = "timed", shorter
+        if kind:
             files = getattr(found[stem], kind)
             files.insert(0, folder / name)
             if len(files) > 1:
@@ -56,10 +103,21 @@ def _by_stem(folder: Path, names: list[str]) -> dict[str, Group]:
 
 
 def loose_timed_text(root: Path) -> Iterator[Path]:
-    """That which has no recording of its name beside it, and every STM file, as each line names its own."""
     for folder, names in trees.walk(root):
         if any(name.lower().endswith(timed.SUFFIXES) for name in names):
-            for group in _by_stem(folder, names).values():
-                loose = [path for path in group.timed if not group.audio or path.suffix.lower() == ".stm"]
-                if path := timed.first_timed(loose):
-                    yield path
+            for group in by_stem(folder, names).values():
+                yield from group.loose_timed_text()
+
+
+def several_texts(rivals: Iterable[Path]) -> RowError:
+    names = ", ".join(trees.printable(path.name) for path in rivals)
+    remedy = "Name one file, or choose a language with `hfspeech segment --language`"
+    return RowError("bad_record", f"the recording has several texts: {names}. {remedy}")
+
+
+def speaker_of(relative: Path) -> str | None:
+    """The subfolder that a file is in, as for Montreal Forced Aligner. Empty at the top of its split's folder.
+
+    It is not for timed text, which names its own speakers and often has several.
+    """
+    return None if relative.parent.name.lower() in paths.AUDIO_FOLDERS else relative.parent.name

@@ -1,9 +1,12 @@
 """A transcript in a file of its own, without the times that label files put before their words."""
 
+import contextlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from hfspeech.errors import HfspeechError
 from hfspeech.files import read_text
 
 _NUMBER = r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
@@ -23,6 +26,14 @@ def read_transcript(path: Path) -> Transcript:
     lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
     labels = _labels(lines)
     return Transcript(" ".join(" ".join(lines if labels is None else labels).split()), labels is not None)
+
+
+def best_transcript(paths: Sequence[Path]) -> Path:
+    """The first, unless it is a `.lab` with times: that labels phones or stretches of speech, so another is better."""
+    with contextlib.suppress(HfspeechError):  # it is reported when the file is read for its words
+        if len(paths) > 1 and paths[0].suffix.lower() == ".lab" and read_transcript(paths[0]).was_timed:
+            return paths[1]
+    return paths[0]
 
 
 def _labels(lines: list[str]) -> list[str] | None:

@@ -8,115 +8,80 @@ from pathlib import Path
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.files import read_text
-from hfspeech.languages import language_code, language_in_name
-from hfspeech.manifests import trees
+from hfspeech.manifests import companions, split_names, trees
+from hfspeech.manifests.companions import TEXT_SUFFIXES, Companions
 from hfspeech.manifests.timed import reading as timed
 from hfspeech.manifests.timed.cues import Cue, Entry
-from hfspeech.manifests.transcripts import read_transcript
+from hfspeech.manifests.transcripts import best_transcript, read_transcript
 from hfspeech.recordings.recording import Recording
 from hfspeech.recordings.sound import Audio
 
-_UNTIMED = (".lab", ".txt")
-_NOT_TRANSCRIPTS = ("readme", "license", "licence", "copying")
+_BEST_FIRST = (*timed.SUFFIXES, *TEXT_SUFFIXES, *AUDIO_SUFFIXES)  # cues spare us the aligner
 
 
-def is_audio(path: Path) -> bool:
-    return path.suffix.lower() in AUDIO_SUFFIXES
+def from_group(group: Companions, root: Path, language: str | None) -> Iterator[Recording]:
+    """Named relative to `root`. Pass them through `best_described`, as other files may describe the same audio."""
+    if has_text(fitting := group.without_translations(language)):
+        group = fitting
+    timed_texts = group.timed_texts(language)
+    if not group.audio:
+        for path in timed_texts[:1]:
+            yield from _from_text(path, timed.find_recording(path), root)
+        for path in group.texts[:1]:
+            yield from _from_text(path, path.with_suffix(".wav"), root)
+        return
+    audio = group.audio[0]
+    bare = Recording(_name(audio, root), _relative(audio, root), Audio(str(audio)))
+    yield from _repeats(group, root)
+    if len(timed_texts) > 1:
+        yield replace(bare, fault=companions.several_texts(timed_texts))
+        return
+    for path in dict.fromkeys([*timed_texts, *group.loose_timed_text()]):
+        yield from _from_text(path, audio, root)
+    # Even with timed text, as an STM file of its name may describe only other recordings.
+    whole = next(_from_text(best_transcript(group.texts), audio, root)) if group.texts else bare
+    yield replace(whole, labels={"speaker": speaker}) if (speaker := _speaker(whole.source)) else whole
 
 
-def is_untimed(path: Path) -> bool:
-    return path.suffix.lower() in _UNTIMED and path.stem.lower() not in _NOT_TRANSCRIPTS
+def has_text(group: Companions) -> bool:
+    return bool(group.texts or group.timed_texts())
 
 
-def pair(files: Sequence[Path]) -> tuple[dict[Path, list[Path]], list[Path]]:
-    """Each audio file's texts, best first; and the texts that are named for none."""
-    audio_files = list(filter(is_audio, files))
-    stems = {(audio.parent, audio.stem) for audio in audio_files}
-    by_stem: dict[tuple[Path, str], list[Path]] = defaultdict(list)
-    unpaired: list[Path] = []
-    for path in files:
-        if is_untimed(path) or timed.is_timed(path):
-            names = [path.stem] if is_untimed(path) else timed.recording_stems(path)
-            stem = next((name for name in names if (path.parent, name) in stems), None)
-            (unpaired if stem is None else by_stem[path.parent, stem]).append(path)
-    return {audio: sorted(by_stem[audio.parent, audio.stem], key=_rank) for audio in audio_files}, unpaired
+def best_described(recordings: Sequence[Recording]) -> list[Recording]:
+    """Each audio file by the best kind of text that it has, and bare only if it has none."""
+
+    def rank(recording: Recording) -> int:
+        return _BEST_FIRST.index(Path(recording.source).suffix.lower())
+
+    best = {one.audio.source: rank(one) for one in sorted(recordings, key=rank, reverse=True)}
+    return [one for one in recordings if rank(one) == best[one.audio.source] or not one.audio.source]
 
 
-def _rank(text: Path) -> int:
-    return (*timed.SUFFIXES, *_UNTIMED).index(text.suffix.lower())
+def _speaker(source: str) -> str | None:
+    parts = Path(source).parts
+    below_split = next((depth for depth, name in enumerate(parts[:-1], 1) if split_names.begins_as_split(name)), 0)
+    return companions.speaker_of(Path(*parts[below_split:]))
 
 
-def from_files(
-    texts: dict[Path, list[Path]], unpaired: Sequence[Path], root: Path, language: str | None
-) -> Iterator[Recording]:
-    """The recordings of what `pair` gave, named relative to `root`. Pass them through `without_described`."""
-    for path in unpaired:
-        audio = timed.find_recording(path)
-        if is_untimed(path) and texts.get(audio):
-            yield _repeat(path, root, f"{audio.name} has a text of its own name")
-        else:
-            yield from _from_text(path, audio, root)
-    best_first = sorted(texts, key=lambda audio: AUDIO_SUFFIXES.index(audio.suffix.lower()))
-    best = {(audio.parent, audio.stem): audio for audio in reversed(best_first)}
-    for audio, candidates in texts.items():
-        chosen = _best_texts(candidates, audio, language)
-        if chosen and (twin := best[audio.parent, audio.stem]) != audio:
-            yield _repeat(audio, root, f"its text is taken for that of {twin.name}")
-        elif len(chosen) > 1:
-            detail = f"it has several texts: {', '.join(path.name for path in chosen)}. Name one, or pass --language"
-            yield Recording.broken(_name(audio, root), _relative(audio, root), RowError("bad_record", detail))
-        else:
-            yield from _from_text(chosen[0], audio, root) if chosen else ()
-            # Even with a text, as an STM file of its name may describe only other recordings.
-            yield Recording(_name(audio, root), _relative(audio, root), Audio(str(audio)))
+def _repeats(group: Companions, root: Path) -> Iterator[Recording]:
+    """Named with their suffixes, so that the recording which is kept has the plain name."""
+    for name in (_relative(path, root) for path in group.audio[1:]):
+        detail = f"{trees.printable(group.audio[0].name)} has the same name, and is read instead"
+        yield Recording.broken(name, name, RowError("duplicate_id", detail))
 
 
-def without_described(recordings: Sequence[Recording]) -> list[Recording]:
-    """Audio is taken bare only if no text describes it."""
-    is_bare = [is_audio(Path(recording.source)) and not recording.fault for recording in recordings]
-    described = {recording.audio.source for recording, bare in zip(recordings, is_bare, strict=True) if not bare}
-    return [
-        recording
-        for recording, bare in zip(recordings, is_bare, strict=True)
-        if not (bare and recording.audio.source in described)
-    ]
-
-
-def _best_texts(candidates: list[Path], audio: Path, language: str | None) -> list[Path]:
-    """Several, if nothing chooses between them."""
-    fitting = without_translations(candidates, audio, language) or candidates
-    rivals = [path for path in fitting if _rank(path) == _rank(fitting[0])]
-    as_spelled = [path for path in rivals if path.stem.lower() == f"{audio.stem}.{language}".lower()]
-    by_code = [path for path in rivals if language and _language(path, audio) == language_code(language)]
-    return as_spelled or by_code or rivals
-
-
-def without_translations(texts: list[Path], audio: Path, language: str | None) -> list[Path]:
-    """If the speech is English, `talk.de.vtt` is one."""
-    return [path for path in texts if not language or _language(path, audio) in (None, language_code(language))]
-
-
-def _language(text: Path, audio: Path) -> str | None:
-    return language_in_name(text.stem.removeprefix(f"{audio.stem}.")) if text.stem != audio.stem else None
-
-
-def _repeat(path: Path, root: Path, detail: str) -> Recording:
-    """Named with its suffix, so that the recording which is kept has the plain name."""
-    name = _relative(path, root)
-    return Recording.broken(name, name, RowError("duplicate_id", trees.printable(detail)))
-
-
-def chapters(audio_files: Sequence[Path], book: Path, root: Path) -> Iterator[Recording]:
+def chapters(groups: Sequence[Companions], book: Path, root: Path) -> Iterator[Recording]:
     """Recordings that are each a part of one text."""
-    whole = next(_from_text(book, audio_files[0], root))
-    for audio in audio_files:
-        yield replace(whole, id=_name(audio, root), audio=Audio(str(audio)), shares_text=True)
+    whole = next(_from_text(book, groups[0].audio[0], root))
+    for group in groups:
+        yield from _repeats(group, root)
+        yield replace(whole, id=_name(group.audio[0], root), audio=Audio(str(group.audio[0])), shares_text=True)
 
 
 def _from_text(path: Path, audio: Path, root: Path) -> Iterator[Recording]:
     recording = Recording(_name(audio, root), _relative(path, root), Audio(str(audio)))
     try:
-        if path.suffix.lower() in _UNTIMED:
+        if path.suffix.lower() in TEXT_SUFFIXES:
             words, was_timed = read_transcript(path)
             yield replace(recording, text=words if was_timed else read_text(path).strip())  # with its paragraphs
             return

@@ -4,13 +4,15 @@ import functools
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, ManifestError, RowError, warn
 from hfspeech.files import PathLike, absolute
-from hfspeech.manifests import split_names, trees
+from hfspeech.manifests import companions, split_names, trees
+from hfspeech.manifests.companions import TEXT_SUFFIXES, Companions
 from hfspeech.manifests.discover import find_splits
 from hfspeech.manifests.reading import read_options
 from hfspeech.manifests.split_column import UNASSIGNED
@@ -56,8 +58,8 @@ class _Finder:
             (source, _path(source)) for source in (inputs if isinstance(inputs, list | tuple) else [inputs])
         ]
         self._named = {path for _, path in self._inputs}
-        self._listing = functools.cache(lambda folder: sorted(folder.iterdir()))
-        self._taken: set[tuple[Path, str]] = set()  # `talk.*` names a recording several times
+        self._groups_in = functools.cache(_groups_by_file)
+        self._taken: set[Path] = set()  # `talk.*` names a recording several times
 
     def recordings(self) -> Iterator[Recording]:
         loose: list[Recording] = []
@@ -70,49 +72,57 @@ class _Finder:
             else:
                 loose += found
                 tops += [path.name if path.is_dir() else ""] * (len(loose) - len(tops))
-        yield from folders.without_described(_with_splits(loose, tops, "train") if len(self._inputs) > 1 else loose)
+        yield from folders.best_described(_with_splits(loose, tops, "train") if len(self._inputs) > 1 else loose)
         if manifests:  # together, as their names then tell their splits
             yield from _in_manifests(manifests)
 
     def _of_file(self, path: Path) -> Iterable[Recording] | None:
         """None for a manifest."""
         is_timed = timed.is_timed(path)
-        if not (path.is_file() and (is_timed or folders.is_audio(path) or folders.is_untimed(path))):
+        if not (is_timed or (path.is_file() and path.suffix.lower() in (*AUDIO_SUFFIXES, *TEXT_SUFFIXES))):
             return None
-        stem = timed.recording_stems(path)[-1]
-        texts, _ = folders.pair([other for other in self._listing(path.parent) if other.name.startswith(stem)])
-        audio = path if folders.is_audio(path) else next((key for key in texts if path in texts[key]), None)
-        if audio is None:
-            return folders.from_files({}, [path], path.parent, None) if is_timed else None
-        if (audio.parent, audio.stem) in self._taken:
+        group = self._groups_in(path.parent).get(path)
+        if group is None or not group.audio:
+            return folders.from_group(Companions(timed=[path]), path.parent, None) if is_timed else None
+        if group.audio[0] in self._taken:
             return []
-        self._taken.add((audio.parent, audio.stem))
-        twins = [other for other in texts if other.stem == audio.stem and other in self._named] or [audio]
+        self._taken.add(group.audio[0])
         language = self._options.language
-        chosen = [text for text in texts[audio] if text in self._named]
-        if twins[0] in self._named:
-            chosen = folders.without_translations(chosen, audio, language) or texts[audio]
-        return folders.from_files(dict.fromkeys(twins, chosen), [], path.parent, language)
+        named = Companions(*([file for file in files if file in self._named] for files in astuple(group)))
+        if not named.audio:
+            named = replace(named, audio=group.audio[:1])
+        elif not folders.has_text(named.without_translations(language)):
+            named = replace(group, audio=named.audio)
+        return folders.from_group(named, path.parent, language)
 
     def _in_folder(self, folder: Path) -> Iterable[Recording]:
-        files = _without_earlier_results([parent / name for parent, names in trees.walk(folder) for name in names])
-        texts, unpaired = folders.pair(files)
-        has_own_texts = any(texts.values()) or any(map(timed.is_timed, unpaired))
+        listings = list(trees.walk(folder))
+        files = _without_earlier_results([parent / name for parent, names in listings for name in names])
+        groups = [group for listing in listings for group in companions.by_stem(*listing).values()]
+        with_audio = [group for group in groups if group.audio]
+        has_own_texts = any((group.audio and group.texts) or group.timed_texts() for group in groups)
         if not has_own_texts and any(path.suffix.lower() in _LISTS for path in files):
             try:
                 return _in_manifests(folder, allowed=files)
             except ManifestError as error:
-                if not texts:
+                if not with_audio:
                     raise
-                if len(unpaired) == 1 and not self._options.transcribe:
-                    warn(f"Taking {unpaired[0].name} as the text of all the audio in {folder}.")
-                    return folders.chapters([*texts], unpaired[0], folder)
+                books = [path for group in groups for path in group.texts]
+                if len(books) == 1 and not self._options.transcribe:
+                    warn(f"Taking {books[0].name} as the text of all the audio in {folder}.")
+                    return folders.chapters(with_audio, books[0], folder)
                 warn(f"Taking the audio in {folder} as having no text. {error}")
-        if not texts and not has_own_texts:
+        if not with_audio and not has_own_texts:
             raise ManifestError(f"Found no audio in {folder}. Check the path.")
-        found = list(folders.from_files(texts, unpaired, folder, self._options.language))
+        found = [one for group in groups for one in folders.from_group(group, folder, self._options.language)]
         tops = [recording.id.partition("/")[0] if "/" in recording.id else "" for recording in found]
         return _with_splits(found, tops, UNASSIGNED)
+
+
+def _groups_by_file(folder: Path) -> dict[Path, Companions]:
+    """With hidden files, as the user may name one."""
+    groups = companions.by_stem(folder, sorted(path.name for path in folder.iterdir())).values()
+    return {file: group for group in groups for file in group.files}
 
 
 def _path(source: object) -> Path | None:

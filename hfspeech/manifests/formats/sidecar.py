@@ -7,12 +7,10 @@ from typing import Any
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests import alignments, companions, paths, trees
-from hfspeech.manifests.companions import Group
+from hfspeech.manifests.companions import Companions
 from hfspeech.manifests.manifest import Manifest, Record
 from hfspeech.manifests.timed import reading as timed
-from hfspeech.manifests.transcripts import read_transcript
-
-_NOT_TRANSCRIPTS = ("readme", "license", "licence", "copying")
+from hfspeech.manifests.transcripts import best_transcript, read_transcript
 
 
 def matches(manifest: Manifest) -> bool:
@@ -20,7 +18,7 @@ def matches(manifest: Manifest) -> bool:
         return manifest.path.suffix.lower() in (*AUDIO_SUFFIXES, *companions.GRID_SUFFIXES, ".lab")
     needs_text = manifest.options.expects_text
     return any(
-        group.audio and (not needs_text or group.texts or group.grids or timed.first_timed(group.timed))
+        group.audio and (not needs_text or group.texts or group.grids or any(map(timed.is_timed, group.timed)))
         for group in companions.groups(manifest.path)
     ) or any(recordings for _, recordings in _loose_timed_text(manifest))
 
@@ -34,14 +32,17 @@ def read(manifest: Manifest) -> Iterator[Record]:
         audio, described = group.audio[:1], group.texts or group.grids
         doubled += group.audio[1:]
         if not audio:
-            if described and not manifest.options.alignments and described[0].stem.lower() not in _NOT_TRANSCRIPTS:
+            if described and not manifest.options.alignments:
                 unheard.append(described[0])
                 yield _whole_file(manifest, group)
         elif audio[0] in cued and not described:
             continue
-        elif timed_text := _timed_text(manifest, group):
+        elif timed_texts := _timed_texts(manifest, group):
             cued.discard(audio[0])
-            yield from _one_of_several(manifest, timed_text, group) or _cues(manifest, timed_text)
+            if len(timed_texts) > 1:
+                yield _first_line(manifest, timed_texts[0]), companions.several_texts(timed_texts)
+            else:
+                yield from _cues(manifest, timed_texts[0])
         else:
             cued.discard(audio[0])
             untranscribed += audio if not described and manifest.options.expects_text else []
@@ -73,21 +74,14 @@ def _recording(manifest: Manifest, record: dict[str, Any] | RowError) -> Path | 
     return manifest.folder / record["@audio_path"] if isinstance(record, dict) else None
 
 
-def _timed_text(manifest: Manifest, group: Group) -> Path | None:
-    """A plain transcript comes first, and so does a TextGrid of words or phones."""
-    if group.texts or manifest.options.alignments:
-        return None
-    return timed.first_timed(group.grids or group.timed)
+def _timed_texts(manifest: Manifest, group: Companions) -> list[Path]:
+    """A plain transcript comes first, as the recording then needs no cutting. So does a TextGrid of words or phones."""
+    found = [] if group.texts or manifest.options.alignments else group.timed_texts()
+    return [path for path in found if path in group.grids] if group.grids else found
 
 
-def _one_of_several(manifest: Manifest, path: Path, group: Group) -> list[Record]:
-    """A reject, if the recording has timed text in several languages and none without one."""
-    if path.stem == group.audio[0].stem or not timed.language_of(path):
-        return []
-    if len({timed.language_of(other) for other in group.timed if timed.is_timed(other)}) < 2:
-        return []
-    detail = "the recording has timed text in several languages. Name one file, or use `hfspeech segment --language`"
-    return [(f"{trees.printable(path.relative_to(manifest.folder).as_posix())}:1", RowError("bad_record", detail))]
+def _first_line(manifest: Manifest, path: Path) -> str:
+    return f"{trees.printable(path.relative_to(manifest.folder).as_posix())}:1"
 
 
 def _cues(manifest: Manifest, path: Path) -> list[Record]:
@@ -97,7 +91,7 @@ def _cues(manifest: Manifest, path: Path) -> list[Record]:
         return list(timed.records(path, manifest.folder))
     except HfspeechError as error:
         detail = str(error).replace(str(path), path.name)  # it is saved
-        return [(f"{path.relative_to(manifest.folder).as_posix()}:1", RowError("bad_record", detail))]
+        return [(_first_line(manifest, path), RowError("bad_record", detail))]
 
 
 def _misnamed(relative: Path) -> Record | None:
@@ -107,7 +101,7 @@ def _misnamed(relative: Path) -> Record | None:
     return f"{shown}:1", RowError("bad_record", "the file's name is not UTF-8. Rename it")
 
 
-def _whole_file(manifest: Manifest, group: Group) -> Record:
+def _whole_file(manifest: Manifest, group: Companions) -> Record:
     named = (group.texts or group.grids or group.audio)[0]
     relative = named.relative_to(manifest.folder)
     if misnamed := _misnamed(relative):
@@ -117,16 +111,15 @@ def _whole_file(manifest: Manifest, group: Group) -> Record:
     if not group.grids and manifest.options.aligned:
         record["@alignment_error"] = f"found no TextGrid of its own for {named.name}"
     record["@audio_path"] = relative.with_suffix(group.audio[0].suffix if group.audio else ".wav").as_posix()
-    if relative.parent.name.lower() not in paths.AUDIO_FOLDERS:
-        record["@speaker"] = relative.parent.name  # Montreal Forced Aligner's convention
-    for path in group.texts:
+    if (speaker := companions.speaker_of(relative)) is not None:
+        record["@speaker"] = speaker
+    if group.texts:
+        path = best_transcript(group.texts)
         source = f"{relative.with_name(path.name).as_posix()}:1"
         try:
             text, was_timed = read_transcript(path)
         except HfspeechError:
             return source, RowError("bad_record", f"{path.name} cannot be read as UTF-8. Save it as UTF-8")
-        # A `.lab` with times labels phones or stretches of speech, so any other transcript is better.
-        is_labels = was_timed and path.suffix.lower() == ".lab"
-        if not is_labels or (path == group.texts[-1] and not record.get("@text")):
+        if not (was_timed and path.suffix.lower() == ".lab" and record.get("@text")):  # a TextGrid's words are better
             return source, record | {"@text": text}
     return f"{relative.as_posix()}:1", record

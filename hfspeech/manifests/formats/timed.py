@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from hfspeech.errors import ManifestError
+from hfspeech.manifests.companions import TEXT_SUFFIXES
 from hfspeech.manifests.manifest import Manifest, Record
 from hfspeech.manifests.timed import reading
 
@@ -11,7 +12,7 @@ def matches(manifest: Manifest) -> bool:
     path = manifest.path
     # A TextGrid stands for its recording, whose plain transcript comes first.
     has_transcript = path.suffix.lower() == ".textgrid" and any(
-        path.with_suffix(suffix).is_file() for suffix in (".lab", ".txt")
+        path.with_suffix(suffix).is_file() for suffix in TEXT_SUFFIXES
     )
     return not has_transcript and reading.is_timed(path)
 

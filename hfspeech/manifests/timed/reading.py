@@ -2,13 +2,12 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import RowError
-from hfspeech.languages import language_in_name
 from hfspeech.manifests.timed import stm, subtitles, textgrid, whisper
 from hfspeech.manifests.timed.cues import Entry
 
@@ -25,18 +24,6 @@ def is_timed(path: Path) -> bool:
     if suffix not in _READERS or not path.is_file():
         return False
     return suffix in (".stm", ".vtt", ".srt") or _READERS[suffix].matches(path)
-
-
-def first_timed(paths: Iterable[Path]) -> Path | None:
-    """The one to read, among the files that share a recording's name."""
-    candidates = sorted(path for path in paths if path.suffix.lower() in _READERS)
-    candidates.sort(key=lambda path: (bool(language_of(path)), SUFFIXES.index(path.suffix.lower())))
-    return next(filter(is_timed, candidates), None)
-
-
-def language_of(path: Path) -> str | None:
-    """`talk.de.vtt` is in German, and so may be a translation."""
-    return language_in_name(Path(path.stem).suffix[1:])
 
 
 def read_cues(path: Path) -> list[Entry]:
