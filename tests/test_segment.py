@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -281,6 +282,7 @@ def test_another_run_redoes_only_what_is_unfinished_or_has_changed(talks, manife
     write_vtt(talks / "a.vtt", (0, 1, "New."))
     os.utime(talks / "b.wav", (1, 1))
     assert hfspeech.segment(talks, out=manifest)[0]["text"] == "New."
+    hfspeech.segment(talks, out=manifest, workers=2, device="cpu")
     assert len(hfspeech.segment(talks, out=manifest, max_duration=2)) == 5
     assert "".join(done) == "abc" + "c" + "ab" + "abc"
 
@@ -319,6 +321,38 @@ def test_bad_options_are_refused_with_their_remedy(tmp_path, manifest, arguments
     write_noise(tmp_path / "a.wav").with_suffix(".txt").write_text("Hallo.")
     result = cli("segment", tmp_path / "a.wav", "--out", manifest, *arguments)
     assert (result.status, message in result.stderr, manifest.exists()) == (2, True, False)
+
+
+def lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def table(header, *rows):
+    return "\n".join([header, *rows]) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("named", "content", "advice"),
+    [
+        ("m.jsonl", lines({"foo": "bar"}), "Rename them `audio` and `text`"),
+        ("m.jsonl", lines({"audio": "a.wav", "start_of_it": 0, "end": 1}), "rename `start_of_it` to `offset`"),
+        ("m.txt", "neither a table nor a list\n", "a header that names the columns `audio`"),
+        ("m.txt", "a.wav|one of these|ann|x1\nb.wav|more of that|bob|x2\n", "a header line"),
+        ("m.csv", table("audio,text", *(f"{n}.wav,{n}" for n in range(30))), "rename the right field `text`"),
+        ("m.csv", table("audio,split", *(f"{n}.wav,test{n}" for n in range(300))), "Rename that field"),
+        ("m.csv", table("audio,text", "train/a.wav,one", "test/b.wav,two"), "a `split` column that says `train`"),
+        ("m.csv", table("audio,text", "a.wav,one", "b.wav,two", "test/c.wav,three"), "give the table a `split` column"),
+        ("train=m.csv", table("audio,split", "a.wav,train", "b.wav,test"), "or rename that field"),
+        ("m.list", "lost.tar\n", "correct its path in the list"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_advice_about_a_manifest_names_no_flag_that_segment_lacks(named, content, advice, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path(named.removeprefix("train=")).write_text(content)
+    said = cli("segment", named, "--out", "rows.jsonl").stderr
+    assert advice in said
+    assert set(re.findall(r"--[a-z-]+", said)) <= set(re.findall(r"--[a-z-]+", cli("segment", "--help").stdout))
 
 
 # With models. The sample's clips are joined into one recording, with a second of silence around each.

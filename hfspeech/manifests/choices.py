@@ -70,13 +70,13 @@ class Choices:
         return found
 
     def _check_evidence(self, unused: Collection[str]) -> None:
-        place = self._source.place
+        place, advice = self._source.place, self._source.manifest.options.advice
         has_only_shapes = self._source.format == "paddlespeech" and "duration" in self.taken  # as its filters read
         if not _SPEECH & self.taken.keys() and not self._names_speech() and not has_only_shapes:
             self.check_chosen()
             raise ManifestError(
                 f"{place}: no field is known to hold the audio or the transcript. It has {self._listed()}. "
-                "Name them with --column audio=NAME --column text=NAME."
+                + advice("Name them with --column audio=NAME --column text=NAME.", "Rename them `audio` and `text`.")
             )
         if (
             "end" in self.taken
@@ -85,8 +85,11 @@ class Choices:
         ):
             for key in (key for key in unused if fields.canonical(key).startswith(_OTHER_STARTS)):
                 raise ManifestError(
-                    f"{place} has `{key}` and `{self.taken['end']}`. To cut the audio at those times, pass "
-                    f"--column offset={key}. If the clips are cut already, pass --column end=."
+                    f"{place} has `{key}` and `{self.taken['end']}`. To cut the audio at those times, "
+                    + advice(
+                        f"pass --column offset={key}. If the clips are cut already, pass --column end=.",
+                        f"rename `{key}` to `offset`. If the clips are cut already, remove both fields.",
+                    )
                 )
 
     def _names_speech(self) -> bool:

@@ -42,12 +42,13 @@ def find_header(manifest: Manifest) -> Header | None:
 def read(manifest: Manifest) -> Iterator[Record]:
     header = find_header(manifest)
     if header is None:
-        raise ManifestError(f"{manifest.path} has no header that names its audio. Pass --column audio=NAME.")
+        remedy = manifest.options.advice("Pass --column audio=NAME.", "Head that column `audio`.")
+        raise ManifestError(f"{manifest.path} has no header that names its audio. {remedy}")
     chosen = manifest.options.columns
     if not fields.keys_for("text", header.names, chosen) and manifest.options.expects_text:
         raise ManifestError(
             f"{manifest.path}: no column is known to hold the transcript. It has {', '.join(header.names)}. "
-            "Name the right one with --column text=NAME."
+            + manifest.options.advice("Name the right one with --column text=NAME.", "Rename the right one `text`.")
         )
     lines = numbered_lines(manifest.path, keep_blank=True)
     _, header_line = next(islice((entry for entry in lines if entry[1].strip()), header.position, None))

@@ -117,8 +117,8 @@ def _refuse_held_out_rows(found: Splits, options: ReadOptions, source: object) -
     parts = _divided(_with_split_fields({"train": sources}, options), options)
     if len(parts) > 1 and any(map(is_held_out, parts)):
         raise HfspeechError(
-            f"{source} divides its own rows into {', '.join(parts)}. Drop `{name}=` to keep those splits, or pass "
-            "--column split= to train on all its rows."
+            f"{source} divides its own rows into {', '.join(parts)}. Drop `{name}=` to keep those splits, or "
+            f"{options.advice('pass --column split=', 'rename that field')} to train on all its rows."
         )
 
 

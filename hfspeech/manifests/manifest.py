@@ -31,11 +31,16 @@ class ReadOptions:
     alignments: Path | None = None
     aligned: bool = False  # look for a TextGrid beside each audio file
     needs_text: bool = True  # False admits a table or a folder that has only audio
+    has_flags: bool = True  # False under `segment`, which lacks --column, --format and --audio-root
 
     @property
     def expects_text(self) -> bool:
         """Whether the transcripts must come from the manifest itself."""
         return self.needs_text and not self.alignments and self.columns.get("text") != ""
+
+    def advice(self, with_flags: str, without: str) -> str:
+        """The remedy that the user can follow."""
+        return with_flags if self.has_flags else without
 
 
 @dataclass(frozen=True)

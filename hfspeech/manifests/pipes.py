@@ -52,8 +52,12 @@ def find_layout(manifest: Manifest) -> Layout:
     except pipe_layout.AmbiguousError as doubt:
         raise ManifestError(
             f"{manifest.path}: in lines such as {'|'.join(rows[0])[:80]!r}, {doubt}. To say which is which, give it a "
-            "header line with a name for each field, among them `audio` and `text`. Or pass --format vits for "
-            "audio|speaker|text, or --format ljspeech for audio|raw text|normalised text."
+            "header line with a name for each field, among them `audio` and `text`."
+            + manifest.options.advice(
+                " Or pass --format vits for audio|speaker|text, or --format ljspeech for "
+                "audio|raw text|normalised text.",
+                "",
+            )
         ) from None
 
 

@@ -105,8 +105,10 @@ def _reading(source: Source, choices: Choices, row: pa.Table | None) -> Reading:
 
 def _warn_of_doubt(source: Source, sample: TranscriptSample) -> bool:
     if doubt := sample.doubt():
+        advice = source.manifest.options.advice
+        remedy = advice("name the right field with --column text=NAME", "rename the right field `text`")
         warn(
-            f"Most transcripts in {source.name} are {doubt}. If that is not what is said, name the right field with "
-            "--column text=NAME, or give the file a header line."
+            f"Most transcripts in {source.name} are {doubt}. If that is not what is said, {remedy}, or give the file "
+            "a header line."
         )
     return bool(doubt)

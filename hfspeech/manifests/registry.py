@@ -52,6 +52,9 @@ def choose(manifest: Manifest) -> ModuleType:
     if module is None:
         raise ManifestError(
             f"Cannot tell the format of {manifest.path}, which begins {manifest.head[0][:80]!r}. For a table, give it "
-            "a header and pass --column audio=NAME --column text=NAME; otherwise pass --format."
+            + manifest.options.advice(
+                "a header and pass --column audio=NAME --column text=NAME; otherwise pass --format.",
+                "a header that names the columns `audio` and, if it has transcripts, `text`.",
+            )
         )
     return module

@@ -30,7 +30,8 @@ def divide(source: Source) -> Mapping[str, Source]:
     if all(map(is_training, values)) or (is_guess and not any(map(_names_a_split, values))):
         return {}  # in the second case, the word means something else here
     if len(values) > _MOST_SPLITS:
-        raise ManifestError(f"{source.place}: `{field}` names over {_MOST_SPLITS} splits. Pass --column split=.")
+        remedy = source.manifest.options.advice("Pass --column split=.", "Rename that field.")
+        raise ManifestError(f"{source.place}: `{field}` names over {_MOST_SPLITS} splits. {remedy}")
     # Where only the held-out rows are marked, the others are the training set.
     unmarked = "train" if all(map(is_held_out, filter(None, values))) else UNASSIGNED
     splits = {value: value or unmarked for value in values}
@@ -64,10 +65,13 @@ def _tidied(value: str) -> str:
     return "" if name in ("none", "nan", "null", "na", "n_a") else name
 
 
-def _too_late(place: str, field: str, value: str, source: str) -> ManifestError:
+def _too_late(whole: Source, field: str, value: str, source: str) -> ManifestError:
     return ManifestError(
-        f"{place}: `{field}` is {value!r} at {source}, unlike in the first rows, which settled the splits. "
-        f"To divide the rows by it, pass --column split={field}. To ignore it, pass --column split=."
+        f"{whole.place}: `{field}` is {value!r} at {source}, unlike in the first rows, which settled the splits. "
+        + whole.manifest.options.advice(
+            f"To divide the rows by it, pass --column split={field}. To ignore it, pass --column split=.",
+            "Give each split as an input of its own, without that field.",
+        )
     )
 
 
@@ -85,7 +89,7 @@ class Part(View):
             # --column asks that each part have the field.
             value = _tidied(str(record.setdefault(self._field, None))) if isinstance(record, dict) else first
             if value not in self._splits:
-                raise _too_late(self.place, self._field, value, source)
+                raise _too_late(self, self._field, value, source)
             if self._splits[value] == self._split:
                 yield source, record
 
@@ -103,5 +107,5 @@ class _Watched(View):
             if isinstance(record, dict):
                 for field in keys_for(tuple(record)):
                     if is_held_out(value := _tidied(str(record[field]))):
-                        raise _too_late(self.place, field, value, source)
+                        raise _too_late(self, field, value, source)
             yield source, record

@@ -32,17 +32,20 @@ def with_split_field(source: Source) -> Source:
     named = [split for split in sizes if split_names.begins_as_split(split)]
     if not (held_out := list(filter(is_held_out, named))):
         return source
+    advice = source.manifest.options.advice
     if len(named) < 2 or 2 * sum(sizes[split] for split in named) < sizes.total():
         warn(
             f"{source.place}: {sum(sizes[split] for split in held_out):,} row(s) lie in folders named as "
             f"{held_out[0]!r}, but too few lie in the folders of splits to divide by them, so all are trained on. "
-            "To hold them out, give the table a `split` column. If that is not meant, pass --column split=."
+            "To hold them out, give the table a `split` column."
+            + advice(" If that is not meant, pass --column split=.", "")
         )
         return source
     # Beside a training folder, nothing shows that the remaining rows are apart from the held-out ones.
     rest = split_column.UNASSIGNED if any(map(is_training, named)) else "train"
     listed = ", ".join(f"{split or rest} ({size:,})" for split, size in sizes.items())
-    tell(f"Dividing {source.name} by its audio's folders: {listed}. To keep it whole, pass --column split=.")
+    remedy = advice("pass --column split=", "give it a `split` column that says `train`")
+    tell(f"Dividing {source.name} by its audio's folders: {listed}. To keep it whole, {remedy}.")
     return _Labelled(source, keys, {folder: split or rest for folder, split in splits.items()})
 
 

@@ -1,7 +1,8 @@
 """`hfspeech segment`. What it needs to run is imported inside, so that --help stays fast."""
 
 import shlex
-from typing import TYPE_CHECKING
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich import box
@@ -9,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from hfspeech.errors import RunError
-from hfspeech.recordings.options import ENGLISH_ALIGNER, Options, check_workers
+from hfspeech.recordings.options import Options
 from hfspeech.terminal import plain
 
 if TYPE_CHECKING:
@@ -19,46 +20,17 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("--out", required=True, metavar="FILE.jsonl", help="The manifest to write.")
-@click.option(
-    "--aligner",
-    metavar="MODEL",
-    help=f"A CTC model for untimed text; for English, {ENGLISH_ALIGNER} by default. If given, it corrects subtitles.",
-)
-@click.option("--transcribe", metavar="MODEL", help="A recogniser, to label the audio that has no text.")
-@click.option("--language", metavar="CODE", help="The recordings' language, such as de.")
-@click.option("--min-duration", default=Options.min_duration, metavar="S", help="Fewest seconds in a row. Default: 0.")
-@click.option("--max-duration", default=Options.max_duration, metavar="S", help="Most seconds in a row. Default: 30.")
-@click.option(
-    "--min-confidence",
-    default=Options.min_confidence,
-    metavar="SHARE",
-    help="Leave out aligned sentences under this, from 0 to 1. Default: 0.3.",
-)
-@click.option("--device", metavar="NAME", help="Such as cpu or cuda:1. Default: a GPU, if there is one.")
-@click.option("--workers", default=1, metavar="N", help="Recordings at once. Default: 1, as a model uses every core.")
-def segment(
-    inputs: tuple[str, ...],
-    out: str,
-    aligner: str | None,
-    transcribe: str | None,
-    language: str | None,
-    min_duration: float,
-    max_duration: float,
-    min_confidence: float,
-    device: str | None,
-    workers: int,
-) -> None:
+def segment(inputs: tuple[str, ...], out: str, **flags: Any) -> None:
     """Cut long recordings into a manifest for `prepare`.
 
     An INPUT is an audio or subtitle file, a folder of them, or a manifest. If interrupted, run it again to go on.
     """
-    options = Options(aligner, transcribe, language, min_duration, max_duration, min_confidence)
-    check_workers(workers)
+    options = Options(**flags)
     from hfspeech.recordings.summary import Summary
     from hfspeech.recordings.writing import rejects_path, write_manifest
 
     summary = Summary()
-    write_manifest(inputs, out, options, device=device, workers=workers, on_outcome=summary.add)
+    write_manifest(inputs, out, options, on_outcome=summary.add)
     console = Console(soft_wrap=True)
     console.print(_table(summary))
     if summary.reasons:
@@ -70,6 +42,12 @@ def segment(
     if summary.unlabelled_rows:
         console.print(f"Rows without text: {summary.unlabelled_rows:,}. Write it in, or pass --transcribe MODEL.")
     console.print(plain(f"Next: hfspeech prepare {shlex.quote(out)} --out corpus"))
+
+
+segment.params += [
+    click.Option([f"--{option.name.replace('_', '-')}"], default=option.default, **option.metadata)
+    for option in fields(Options)
+]
 
 
 def _table(summary: "Summary") -> Table:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from hfspeech.audio.decode import AudioReader
 from hfspeech.errors import RowError
 from hfspeech.manifests.fields import LANGUAGE
-from hfspeech.manifests.reading import read_chunks, read_options
+from hfspeech.manifests.manifest import ReadOptions
+from hfspeech.manifests.reading import read_chunks
 from hfspeech.manifests.sources import Readable
 from hfspeech.recordings.recording import Recording
 from hfspeech.recordings.sound import Audio
@@ -15,24 +16,15 @@ from hfspeech.stages.segments import Segment, segments
 _LABELS = {"speaker": "speaker", LANGUAGE: "language", "transcribed_by": "transcribed_by", "manifest_split": "split"}
 _USED = {
     *_LABELS,
-    "language",
-    "id",
-    "source",
-    "text",
-    "audio",
-    "audio_path",
-    "offset",
-    "duration",
-    "channel",
-    "unsupported",
+    *("id", "source", "text", "language", "audio", "audio_path", "offset", "duration", "channel", "unsupported"),
+    *("start_sample", "stop_sample", "features_path", "alignment_error", "phone_ends", "marks_long_pauses"),
 }
-_USED |= {"start_sample", "stop_sample", "features_path", "alignment_error", "phone_ends", "marks_long_pauses"}
 
 
 def listed_recordings(manifests: Iterable[Readable]) -> Iterator[Recording]:
     """One for each row, broken or not."""
     with AudioReader() as reader:
-        for table, faults in read_chunks(manifests, read_options(None, None, None, None, needs_text=False)):
+        for table, faults in read_chunks(manifests, ReadOptions(needs_text=False, has_flags=False)):
             for position, (row, segment) in enumerate(zip(table.to_pylist(), segments(table), strict=True)):
                 name = row["id"] or row["source"]
                 try:

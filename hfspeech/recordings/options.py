@@ -1,7 +1,8 @@
-"""What `segment` was asked for, checked once."""
+"""The options of `segment`, each declared once: as a flag, as a keyword, and as the value that the work reads."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from hfspeech.errors import HfspeechError
 from hfspeech.languages import language_code
@@ -10,21 +11,33 @@ from hfspeech.limits import MAX_UTTERANCE_SECONDS
 ENGLISH_ALIGNER = "facebook/wav2vec2-base-960h"
 
 
-@dataclass(frozen=True)
-class Options:
-    """Those that decide the rows. The device and the workers do not."""
+def _option(default: object, metavar: str, help: str, *, decides_rows: bool = True) -> Any:
+    """Finished recordings are remembered by the options' `repr`, so that shows only those that decide the rows."""
+    return field(default=default, repr=decides_rows, metadata={"metavar": metavar, "help": help.format(default)})
 
-    aligner: str | None = None
-    transcribe: str | None = None
-    language: str | None = None
-    min_duration: float = 0.0
-    max_duration: float = 30.0
-    min_confidence: float = 0.3
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    aligner: str | None = _option(
+        None,
+        "MODEL",
+        f"A CTC model for untimed text; for English, {ENGLISH_ALIGNER} by default. If given, it corrects subtitles.",
+    )
+    transcribe: str | None = _option(None, "MODEL", "A recogniser, to label the audio that has no text.")
+    language: str | None = _option(None, "CODE", "The recordings' language, such as de.")
+    min_duration: float = _option(0.0, "S", "Fewest seconds in a row. Default: {:g}.")
+    max_duration: float = _option(30.0, "S", "Most seconds in a row. Default: {:g}.")
+    min_confidence: float = _option(0.3, "SHARE", "Leave out aligned sentences under this, from 0 to 1. Default: {}.")
+    device: str | None = _option(
+        None, "NAME", "Such as cpu or cuda:1. Default: a GPU, if there is one.", decides_rows=False
+    )
+    workers: int = _option(1, "N", "Recordings at once. Default: {}, as a model uses every core.", decides_rows=False)
 
     def __post_init__(self) -> None:
         _require_within("--max-duration", self.max_duration, 1, MAX_UTTERANCE_SECONDS)
         _require_within("--min-duration", self.min_duration, 0, self.max_duration)
         _require_within("--min-confidence", self.min_confidence, 0, 1)
+        _require_within("--workers", self.workers, 1, math.inf)
         check_language(self.language)
 
     def aligner_name(self) -> str:
@@ -41,10 +54,6 @@ class Options:
 def check_language(language: str | None) -> None:
     if language is not None and language_code(language) is None:
         raise HfspeechError(f"--language {language!r} names no language. Give one code, such as de.")
-
-
-def check_workers(workers: int) -> None:
-    _require_within("--workers", workers, 1, math.inf)
 
 
 def _require_within(flag: str, value: float, least: float, most: float) -> None:

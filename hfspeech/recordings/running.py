@@ -12,6 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from hfspeech.audio import locations
 from hfspeech.recordings.journal import Journal
+from hfspeech.recordings.options import Options
 from hfspeech.recordings.recording import Outcome, Recording
 from hfspeech.recordings.segmenter import Segmenter
 
@@ -21,9 +22,10 @@ _QUEUED_PER_WORKER = 8
 
 
 def outcomes(
-    recordings: Sequence[Recording], segmenter: Segmenter, workers: int, journal: Journal | None = None
+    recordings: Sequence[Recording], options: Options, journal: Journal | None = None
 ) -> Iterator[tuple[Recording, Outcome]]:
     """In the order of the recordings. Workers are threads: they share one model, whose work releases the GIL."""
+    segmenter, workers = Segmenter(options), options.workers
     hours = [_rough_seconds(recording) / HOUR for recording in recordings]
     bar = Progress(
         TextColumn("Segmenting"),

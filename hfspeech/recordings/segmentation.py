@@ -1,6 +1,9 @@
 """`hfspeech.segment`."""
 
+import inspect
+import os
 from collections.abc import Callable
+from typing import Any
 
 import datasets
 import pyarrow as pa
@@ -11,10 +14,9 @@ from hfspeech.audio.decode import AudioReader
 from hfspeech.columns import AUDIO_CELL
 from hfspeech.errors import warn
 from hfspeech.files import PathLike
-from hfspeech.recordings.options import Options, check_workers
+from hfspeech.recordings.options import Options
 from hfspeech.recordings.recording import Outcome, Recording, Reject, Row
 from hfspeech.recordings.running import outcomes
-from hfspeech.recordings.segmenter import Segmenter
 from hfspeech.recordings.sources import Inputs, find_recordings
 from hfspeech.recordings.summary import Summary
 from hfspeech.recordings.writing import write_manifest
@@ -34,15 +36,8 @@ def segment(
     source: Inputs,
     *,
     out: PathLike | None = None,
-    aligner: str | None = None,
-    transcribe: str | None = None,
-    language: str | None = None,
-    min_duration: float = Options.min_duration,
-    max_duration: float = Options.max_duration,
-    min_confidence: float = Options.min_confidence,
-    device: str | None = None,
-    workers: int = 1,
     on_reject: Callable[[Reject], object] | None = None,
+    **keywords: Any,
 ) -> datasets.Dataset:
     """Cut long recordings into rows: by their timed text, by aligning their untimed text, or at their pauses.
 
@@ -67,9 +62,9 @@ def segment(
     >>> rows = segment("audiobook/", max_duration=20)
     >>> prepare(rows, "corpus")
     """
-    names = [None if model is None else str(model) for model in (aligner, transcribe)]  # a model may be a folder
-    options = Options(names[0], names[1], language, min_duration, max_duration, min_confidence)
-    check_workers(workers)
+    # A model may be given as a folder.
+    keywords = {name: str(value) if isinstance(value, os.PathLike) else value for name, value in keywords.items()}
+    options = Options(**keywords)
     rows: list[Row] = []
     summary = Summary()
 
@@ -82,14 +77,24 @@ def segment(
                 on_reject(reject)
 
     if out is None:
-        for recording, outcome in outcomes(list(find_recordings(source, options)), Segmenter(options, device), workers):
+        for recording, outcome in outcomes(list(find_recordings(source, options)), options):
             collect(recording, outcome)
     else:
-        write_manifest(source, out, options, device=device, workers=workers, on_outcome=collect)
+        write_manifest(source, out, options, on_outcome=collect)
     if summary.reasons and out is None and on_reject is None:
         counts = ", ".join(f"{count} {reason}" for reason, count in summary.reasons.most_common())
         warn(f"Left out: {counts}. Pass on_reject= to receive each.")
     return _as_dataset(rows)
+
+
+def _signature_with_options() -> inspect.Signature:
+    """So that `help()` and the reference show each option as a keyword."""
+    signature = inspect.signature(segment)
+    source, out, on_reject, _ = signature.parameters.values()
+    return signature.replace(parameters=[source, out, *inspect.signature(Options).parameters.values(), on_reject])
+
+
+segment.__signature__ = _signature_with_options()  # type: ignore[attr-defined]
 
 
 def _with_audio(row: Row, recording: Recording, reader: AudioReader) -> Row:

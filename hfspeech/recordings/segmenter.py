@@ -30,13 +30,13 @@ _LOADED_ALIGNERS = 2  # a manifest may hold many languages
 class Segmenter:
     """Threads may share it. Each model is loaded when a recording first needs it."""
 
-    def __init__(self, options: Options, device: str | None = None) -> None:
+    def __init__(self, options: Options) -> None:
         self._options = options
         self._loading = threading.Lock()
         self._acoustic_model = functools.lru_cache(_LOADED_ALIGNERS)(
-            lambda name, language: AcousticModel(name, language, device)
+            lambda name, language: AcousticModel(name, language, options.device)
         )
-        self._recogniser = functools.cache(lambda name: Recogniser(name, device))
+        self._recogniser = functools.cache(lambda name: Recogniser(name, options.device))
         self._detector = functools.cache(pauses.SpeechDetector)
 
     def __call__(self, recording: Recording, heard: Heard) -> Outcome:

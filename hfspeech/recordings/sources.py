@@ -14,7 +14,7 @@ from hfspeech.files import PathLike, absolute
 from hfspeech.manifests import companions, split_names, trees
 from hfspeech.manifests.companions import TEXT_SUFFIXES, Companions
 from hfspeech.manifests.discover import find_splits
-from hfspeech.manifests.reading import read_options
+from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.split_column import UNASSIGNED
 from hfspeech.manifests.timed import reading as timed
 from hfspeech.recordings import folders
@@ -153,7 +153,7 @@ def _without_earlier_results(files: list[Path]) -> list[Path]:
 def _in_manifests(source: Inputs, allowed: Sequence[Path] | None = None) -> Iterator[Recording]:
     """Raises at once if there is no manifest; the rows are read later."""
     # Without the need for text, any folder of audio would count as a manifest.
-    splits = find_splits(source, read_options(None, None, None, None, needs_text=allowed is not None))
+    splits = find_splits(source, ReadOptions(needs_text=allowed is not None, has_flags=False))
     found = (manifest for manifests in splits.values() for manifest in manifests)
     paths = {manifest if isinstance(manifest, Path) else manifest.manifest.path for manifest in found}
     if allowed is not None and not set(filter(Path.is_file, paths)) <= set(allowed):

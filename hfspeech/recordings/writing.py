@@ -12,7 +12,6 @@ from hfspeech.recordings.journal import Journal
 from hfspeech.recordings.options import Options
 from hfspeech.recordings.recording import Outcome, Recording, Row
 from hfspeech.recordings.running import outcomes
-from hfspeech.recordings.segmenter import Segmenter
 from hfspeech.recordings.sources import REJECTS_SUFFIX, Inputs, find_recordings
 
 
@@ -24,9 +23,6 @@ def write_manifest(
     inputs: Inputs,
     out: PathLike,
     options: Options,
-    *,
-    device: str | None,
-    workers: int,
     on_outcome: Callable[[Recording, Outcome], None],
 ) -> None:
     """Neither file changes until every recording is done."""
@@ -40,7 +36,7 @@ def write_manifest(
         journal.require_ours(path, rejects_path(path))
         with replacing(path) as new_manifest, replacing(rejects_path(path)) as new_rejects:
             with _open(new_manifest) as manifest, _open(new_rejects) as rejects:
-                for recording, outcome in outcomes(recordings, Segmenter(options, device), workers, journal):
+                for recording, outcome in outcomes(recordings, options, journal):
                     for row in outcome.rows:
                         _write_line(manifest, {"audio_filepath": _relative(str(recording.audio.source), folder)} | row)
                     for reject in outcome.rejects:

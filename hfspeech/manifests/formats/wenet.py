@@ -37,7 +37,8 @@ def read(manifest: Manifest) -> Iterator[Record]:
             # How many rows it held cannot be known, so they could not be accounted for.
             raise ManifestError(
                 f"{manifest.path}:{number}: cannot read the shard ({error}). It must be a whole, uncompressed, local "
-                "tar file with UTF-8 transcripts; if it lies elsewhere, pass --audio-root."
+                "tar file with UTF-8 transcripts; if it lies elsewhere, "
+                + manifest.options.advice("pass --audio-root.", "correct its path in the list.")
             ) from None
 
 
