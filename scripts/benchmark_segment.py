@@ -33,10 +33,10 @@ from hfspeech.files import read_json
 from hfspeech.recordings.acoustic import AcousticModel
 from hfspeech.recordings.book import split_words
 from hfspeech.recordings.emissions import Alphabet, Emissions
-from hfspeech.recordings.options import ENGLISH_ALIGNER, Options
+from hfspeech.recordings.options import ENGLISH_ALIGNER, SegmentOptions
 from hfspeech.recordings.placing import spell
 from hfspeech.recordings.sentences import align_sentences
-from hfspeech.recordings.sound import Audio, Sound
+from hfspeech.recordings.sound import AudioLocation, BlockReader
 
 RATE, FRAME_SECONDS, FRAME_SAMPLES = 16000, 0.02, 320
 MINUTE = 3000  # frames
@@ -104,7 +104,7 @@ def load_speech(name: str, clips: list[tuple[str, str]], cache: Path) -> Speech:
         parts = [samples[: len(samples) // FRAME_SAMPLES * FRAME_SAMPLES] for samples in whole]
         samples, emissions, reference = np.concatenate(parts), cache / f"{name}.npy", cache / f"{name}.json"
         if not emissions.exists():
-            sound = Sound(Audio(waveform.encode(samples, RATE)), reader)
+            sound = BlockReader(AudioLocation(waveform.encode(samples, RATE)), reader)
             logits = np.concatenate(list(AcousticModel(ENGLISH_ALIGNER).windows(sound, lambda _: None)))
             np.save(emissions, logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
     if not reference.exists():
@@ -169,7 +169,7 @@ def ours(log_probabilities: np.ndarray, lines: list[Line], vocabulary: Vocabular
     # The number of its line is carried on each word as its speaker.
     words = [replace(word, speaker=str(at)) for at, line in enumerate(lines) for word in split_words(line.text)]
     emissions, seconds = alphabet.emissions(log_probabilities, FRAME_SECONDS), len(log_probabilities) * FRAME_SECONDS
-    pieces, _ = align_sentences(spell(words, alphabet), emissions, seconds, Options())
+    pieces, _ = align_sentences(spell(words, alphabet), emissions, seconds, SegmentOptions())
     found = []
     for at, line in enumerate(lines):
         if own := [piece for piece in pieces if piece.speaker == str(at)]:
@@ -232,7 +232,9 @@ def measure_words(sets: dict[str, Speech], vocabulary: Vocabulary) -> None:
     speech, random = sets["held-out"], np.random.default_rng(0)
     alphabet, seconds = Alphabet(vocabulary), len(speech.log_probabilities) * FRAME_SECONDS
     script = spell(split_words("\n\n".join(sentence.text for sentence in speech.sentences)), alphabet)
-    pieces, _ = align_sentences(script, alphabet.emissions(speech.log_probabilities, FRAME_SECONDS), seconds, Options())
+    pieces, _ = align_sentences(
+        script, alphabet.emissions(speech.log_probabilities, FRAME_SECONDS), seconds, SegmentOptions()
+    )
     errors = np.abs([(word.start, word.end) for piece in pieces for word in piece.words] - word_times(speech))
     print("Words' starts and ends are off by {:.0f} and {:.0f} ms on average".format(*errors.mean(axis=0) * 1000))
 
@@ -269,7 +271,7 @@ def align_hours(speech: Speech, vocabulary: Vocabulary, hours: float, book: str)
     began = time.process_time()
     emissions = Emissions.joined([alphabet.emissions(parts.pop(0), FRAME_SECONDS) for _ in range(len(parts))])
     try:
-        pieces, _ = align_sentences(spell(split_words(text), alphabet), emissions, seconds, Options())
+        pieces, _ = align_sentences(spell(split_words(text), alphabet), emissions, seconds, SegmentOptions())
         result = f"{sum(len(piece.words) for piece in pieces) / len(text.split()):.1%} of the words kept"
     except RowError as error:
         result = f"nothing kept: {error}"

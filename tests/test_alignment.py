@@ -13,7 +13,7 @@ from hfspeech.models.pauses import FRAME_SECONDS, partition, speech_units
 from hfspeech.recordings import viterbi
 from hfspeech.recordings.book import split_words
 from hfspeech.recordings.emissions import Alphabet
-from hfspeech.recordings.options import Options
+from hfspeech.recordings.options import SegmentOptions
 from hfspeech.recordings.pieces import Piece, pack
 from hfspeech.recordings.placing import spell
 from hfspeech.recordings.sentences import align_clip, align_sentences
@@ -31,7 +31,7 @@ def say(spoken):
 
 
 def align(text, spoken, **options):
-    return align_sentences(spell(split_words(text), ALPHABET), *say(spoken), Options(**options))
+    return align_sentences(spell(split_words(text), ALPHABET), *say(spoken), SegmentOptions(**options))
 
 
 def texts(found):
@@ -39,7 +39,7 @@ def texts(found):
 
 
 def rows(pieces):
-    return [" ".join(texts(row)) for row in pack(pieces, Options())]
+    return [" ".join(texts(row)) for row in pack(pieces, SegmentOptions())]
 
 
 def sentences(count, seed):
@@ -128,7 +128,7 @@ def test_a_faint_letter_after_a_pause_does_not_lengthen_the_word_before_it():
     logits = 12.0 * np.eye(len(VOCABULARY))[[VOCABULARY[letter] for letter in "WORDS|"] + [0] * 100]
     logits[70, VOCABULARY["H"]] = 12.5
     (piece,), _ = align_sentences(
-        spell(split_words("Words"), ALPHABET), ALPHABET.emissions(logits, FRAME), 2, Options()
+        spell(split_words("Words"), ALPHABET), ALPHABET.emissions(logits, FRAME), 2, SegmentOptions()
     )
     assert piece.words[0].end < 0.2 and piece.end < 0.5
 

@@ -33,8 +33,8 @@ from hfspeech.errors import HfspeechError, HfspeechWarning, RowError
 from hfspeech.models import recogniser
 from hfspeech.recordings import segmenter
 from hfspeech.recordings.acoustic import AcousticModel
-from hfspeech.recordings.options import ENGLISH_ALIGNER, Options
-from hfspeech.recordings.sound import Audio, Sound
+from hfspeech.recordings.options import ENGLISH_ALIGNER, SegmentOptions
+from hfspeech.recordings.sound import AudioLocation, BlockReader
 from hfspeech.recordings.sources import find_recordings
 from hfspeech.text.normalize import wording
 
@@ -164,7 +164,7 @@ def test_held_out_recordings_stay_held_out(talks, manifest, out):
 
 
 def found(inputs, **options):
-    return [(one.source, one.fault and one.fault.reason) for one in find_recordings(inputs, Options(**options))]
+    return [(one.source, one.fault and one.fault.reason) for one in find_recordings(inputs, SegmentOptions(**options))]
 
 
 def test_each_recording_is_taken_once(tmp_path):
@@ -204,7 +204,7 @@ def test_segment_and_prepare_take_the_same_text_and_speaker(names, expected, tmp
     by_prepare = [(row["audio_path"], row["text"], row["speaker"] or "") for row in prepared]
     by_segment = [
         (one.audio.source, text, speaker or one.labels.get("speaker", ""))
-        for one in find_recordings(tmp_path, Options())
+        for one in find_recordings(tmp_path, SegmentOptions())
         for text, speaker in [(cue.text, cue.speaker) for _, cue in one.cues] or [(one.text, None)]
     ]
     for rows in (by_prepare, by_segment):
@@ -224,7 +224,7 @@ def test_the_text_that_is_named_or_is_in_the_language_is_taken(tmp_path):
 
 def test_times_in_a_transcript_are_not_its_text(tmp_path):
     write_files(tmp_path, {"a.wav": "x", "a.txt": "0 46797 She had it.\n", "b.wav": "x", "b.txt": "One\n\nTwo\n"})
-    assert [one.text for one in find_recordings(tmp_path, Options())] == ["She had it.", "One\n\nTwo"]
+    assert [one.text for one in find_recordings(tmp_path, SegmentOptions())] == ["She had it.", "One\n\nTwo"]
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ def test_times_in_a_transcript_are_not_its_text(tmp_path):
 def test_splits_survive_however_they_are_given(inputs, expected, tmp_path):
     names = [f"{folder}/a.{suffix}" for folder in ("train", "test", "extra") for suffix in ("wav", "txt")]
     write_files(tmp_path, dict.fromkeys(names, "Words.") | {"m.csv": "audio,split\ntrain/a.wav,train\ntest/a.wav,test"})
-    recordings = find_recordings([tmp_path / name for name in inputs], Options())
+    recordings = find_recordings([tmp_path / name for name in inputs], SegmentOptions())
     assert [one.labels.get("split") for one in recordings] == expected
 
 
@@ -544,7 +544,10 @@ def test_an_aligner_with_adapters_takes_the_letters_of_the_language(tmp_path):
     aligner = AcousticModel(str(tmp_path), "ru")
     assert aligner.alphabet.spell("Да")[1] == 0
     with AudioReader() as reader:  # three windows give as many frames as the whole would
-        assert len(aligner.emissions(Sound(Audio(str(audio)), reader), lambda _: None).heard) == (496160 - 80) // 320
+        assert (
+            len(aligner.emissions(BlockReader(AudioLocation(str(audio)), reader), lambda _: None).heard)
+            == (496160 - 80) // 320
+        )
     audio.with_suffix(".txt").write_text("Да", "utf-8")
     result = cli("segment", audio, "--aligner", tmp_path, "--out", tmp_path / "rows.jsonl")
     assert (result.status, "lacks the script" in result.stderr) == (1, True)

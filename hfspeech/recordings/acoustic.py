@@ -9,7 +9,7 @@ from hfspeech.errors import HfspeechError, RowError
 from hfspeech.languages import language_code
 from hfspeech.recordings.emissions import Alphabet, Emissions
 from hfspeech.recordings.options import ENGLISH_ALIGNER
-from hfspeech.recordings.sound import Heard, Sound
+from hfspeech.recordings.sound import BlockReader, OnProgress
 
 _WINDOW_SECONDS = 15
 _CONTEXT_SECONDS = 1  # on each side of a window: heard, but its frames are dropped
@@ -37,17 +37,17 @@ class AcousticModel:
         self.vocabulary = {token: index for token, index in tokenizer.get_vocab().items() if index < long.shape[1]}
         self.alphabet = Alphabet(self.vocabulary, getattr(tokenizer, "word_delimiter_token", None))
 
-    def emissions(self, sound: Sound, heard: Heard) -> Emissions:
-        windows = self.windows(sound, heard)
+    def emissions(self, blocks: BlockReader, on_progress: OnProgress) -> Emissions:
+        windows = self.windows(blocks, on_progress)
         return Emissions.joined([self.alphabet.emissions(logits, self.frame_seconds) for logits in windows])
 
-    def windows(self, sound: Sound, heard: Heard) -> Iterator[np.ndarray]:
+    def windows(self, blocks: BlockReader, on_progress: OnProgress) -> Iterator[np.ndarray]:
         """`(frames, vocabulary)` logits. Windows begin on whole frames, so that times do not drift."""
         frames, context = round(_WINDOW_SECONDS / self.frame_seconds), round(_CONTEXT_SECONDS / self.frame_seconds)
-        for start in sound.starts(frames * self.frame_seconds, heard):
+        for start in blocks.starts(frames * self.frame_seconds, on_progress):
             before = context if start else 0
             end = start + (frames + context) * self.frame_seconds
-            logits = self._logits(sound.read(start - before * self.frame_seconds, end, self._rate))
+            logits = self._logits(blocks.read(start - before * self.frame_seconds, end, self._rate))
             if not np.isfinite(logits).all():
                 raise RowError("non_finite", f"the aligner's scores from {start:.0f} s are not numbers")
             yield logits[before : before + frames]

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS
 from hfspeech.errors import RowError
-from hfspeech.manifests.timed.cues import Cue, Entry, Span
+from hfspeech.manifests.timed.cues import Cue, Entry, TimedPhrase
 from hfspeech.models.pauses import partition
 from hfspeech.recordings.book import Word, split_words
-from hfspeech.recordings.options import Options
-from hfspeech.recordings.pieces import Cutting, Omission, Piece, cut_cost
+from hfspeech.recordings.options import SegmentOptions
+from hfspeech.recordings.pieces import Omission, Piece, PiecesAndOmissions, cut_cost
 from hfspeech.text.normalize import normalizer, wording
 
 _without_tags = normalizer(["tags"])
@@ -43,7 +43,7 @@ def cue_words(cues: Sequence[tuple[int, Cue]]) -> list[Word]:
     ]
 
 
-def cue_pieces(cues: Sequence[tuple[int, Cue]], seconds: float, options: Options) -> Cutting:
+def cue_pieces(cues: Sequence[tuple[int, Cue]], seconds: float, options: SegmentOptions) -> PiecesAndOmissions:
     pieces: list[Piece] = []
     omissions = []
     last_moment = math.floor(seconds * 1000) / 1000
@@ -53,14 +53,16 @@ def cue_pieces(cues: Sequence[tuple[int, Cue]], seconds: float, options: Options
             detail = f"the cue is not within the {seconds:.3f} s of the audio"
             omissions.append(Omission("bad_segment", detail, cue.text, cue.start, cue.end, line))
             continue
-        for index, (span, words) in enumerate(_within_bounds(Span(cue.text, start, end), cue.words, options)):
+        for index, (span, words) in enumerate(_within_bounds(TimedPhrase(cue.text, start, end), cue.words, options)):
             cost = cut_cost(span.start - pieces[-1].end, pieces[-1].text) if pieces else 0.0
             follows_on = index > 0 or not cue.starts_turn
             pieces.append(Piece(f"{span.text} ", span.start, span.end, cost, follows_on, cue.speaker, words))
     return sorted(pieces, key=lambda piece: piece.start), omissions
 
 
-def _within_bounds(cue: Span, words: tuple[Span, ...], options: Options) -> Iterator[tuple[Span, tuple[Span, ...]]]:
+def _within_bounds(
+    cue: TimedPhrase, words: tuple[TimedPhrase, ...], options: SegmentOptions
+) -> Iterator[tuple[TimedPhrase, tuple[TimedPhrase, ...]]]:
     """A long cue is cut between its words, if they have times of their own and make up its text."""
     joiner = " " if " " in cue.text else ""
     edges = [cue.start, *(time for word in words for time in (word.start, word.end)), cue.end]
@@ -72,4 +74,4 @@ def _within_bounds(cue: Span, words: tuple[Span, ...], options: Options) -> Iter
     units = [(word.start, word.end, cost) for word, cost in zip(words, costs, strict=True)]
     for part in partition(units, options.max_duration, options.min_duration):
         text = joiner.join(word.text for word in words[part])
-        yield Span(text, round(words[part][0].start, 3), round(words[part][-1].end, 3)), words[part]
+        yield TimedPhrase(text, round(words[part][0].start, 3), round(words[part][-1].end, 3)), words[part]

@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 
 from hfspeech.errors import RunError
-from hfspeech.recordings.options import Options
+from hfspeech.recordings.options import SegmentOptions
 from hfspeech.terminal import plain
 
 if TYPE_CHECKING:
-    from hfspeech.recordings.summary import Summary
+    from hfspeech.recordings.summary import SegmentSummary
 
 
 @click.command()
@@ -25,11 +25,11 @@ def segment(inputs: tuple[str, ...], out: str, **flags: Any) -> None:
 
     An INPUT is an audio or subtitle file, a folder of them, or a manifest. If interrupted, run it again to go on.
     """
-    options = Options(**flags)
-    from hfspeech.recordings.summary import Summary
+    options = SegmentOptions(**flags)
+    from hfspeech.recordings.summary import SegmentSummary
     from hfspeech.recordings.writing import rejects_path, write_manifest
 
-    summary = Summary()
+    summary = SegmentSummary()
     write_manifest(inputs, out, options, on_outcome=summary.add)
     console = Console(soft_wrap=True)
     console.print(_table(summary))
@@ -46,11 +46,11 @@ def segment(inputs: tuple[str, ...], out: str, **flags: Any) -> None:
 
 segment.params += [
     click.Option([f"--{option.name.replace('_', '-')}"], default=option.default, **option.metadata)
-    for option in fields(Options)
+    for option in fields(SegmentOptions)
 ]
 
 
-def _table(summary: "Summary") -> Table:
+def _table(summary: "SegmentSummary") -> Table:
     table = Table("Text", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for title in ("Recordings", "Rows", "Hours in", "Hours kept", "Text placed"):
         table.add_column(title, justify="right")

@@ -13,13 +13,13 @@ from hfspeech.manifests.companions import TEXT_SUFFIXES, Companions
 from hfspeech.manifests.timed import reading as timed
 from hfspeech.manifests.timed.cues import Cue, Entry
 from hfspeech.manifests.transcripts import best_transcript, read_transcript
-from hfspeech.recordings.recording import Recording
-from hfspeech.recordings.sound import Audio
+from hfspeech.recordings.recording import InputRecording
+from hfspeech.recordings.sound import AudioLocation
 
 _BEST_FIRST = (*timed.SUFFIXES, *TEXT_SUFFIXES, *AUDIO_SUFFIXES)  # cues spare us the aligner
 
 
-def from_group(group: Companions, root: Path, language: str | None) -> Iterator[Recording]:
+def from_group(group: Companions, root: Path, language: str | None) -> Iterator[InputRecording]:
     """Named relative to `root`. Pass them through `best_described`, as other files may describe the same audio."""
     if has_text(fitting := group.without_translations(language)):
         group = fitting
@@ -31,7 +31,7 @@ def from_group(group: Companions, root: Path, language: str | None) -> Iterator[
             yield from _from_text(path, path.with_suffix(".wav"), root)
         return
     audio = group.audio[0]
-    bare = Recording(_name(audio, root), _relative(audio, root), Audio(str(audio)))
+    bare = InputRecording(_name(audio, root), _relative(audio, root), AudioLocation(str(audio)))
     yield from _repeats(group, root)
     if len(timed_texts) > 1:
         yield replace(bare, fault=companions.several_texts(timed_texts))
@@ -47,10 +47,10 @@ def has_text(group: Companions) -> bool:
     return bool(group.texts or group.timed_texts())
 
 
-def best_described(recordings: Sequence[Recording]) -> list[Recording]:
+def best_described(recordings: Sequence[InputRecording]) -> list[InputRecording]:
     """Each audio file by the best kind of text that it has, and bare only if it has none."""
 
-    def rank(recording: Recording) -> int:
+    def rank(recording: InputRecording) -> int:
         return _BEST_FIRST.index(Path(recording.source).suffix.lower())
 
     best = {one.audio.source: rank(one) for one in sorted(recordings, key=rank, reverse=True)}
@@ -63,23 +63,23 @@ def _speaker(source: str) -> str | None:
     return companions.speaker_of(Path(*parts[below_split:]))
 
 
-def _repeats(group: Companions, root: Path) -> Iterator[Recording]:
+def _repeats(group: Companions, root: Path) -> Iterator[InputRecording]:
     """Named with their suffixes, so that the recording which is kept has the plain name."""
     for name in (_relative(path, root) for path in group.audio[1:]):
         detail = f"{trees.printable(group.audio[0].name)} has the same name, and is read instead"
-        yield Recording.broken(name, name, RowError("duplicate_id", detail))
+        yield InputRecording.broken(name, name, RowError("duplicate_id", detail))
 
 
-def chapters(groups: Sequence[Companions], book: Path, root: Path) -> Iterator[Recording]:
+def chapters(groups: Sequence[Companions], book: Path, root: Path) -> Iterator[InputRecording]:
     """Recordings that are each a part of one text."""
     whole = next(_from_text(book, groups[0].audio[0], root))
     for group in groups:
         yield from _repeats(group, root)
-        yield replace(whole, id=_name(group.audio[0], root), audio=Audio(str(group.audio[0])), shares_text=True)
+        yield replace(whole, id=_name(group.audio[0], root), audio=AudioLocation(str(group.audio[0])), shares_text=True)
 
 
-def _from_text(path: Path, audio: Path, root: Path) -> Iterator[Recording]:
-    recording = Recording(_name(audio, root), _relative(path, root), Audio(str(audio)))
+def _from_text(path: Path, audio: Path, root: Path) -> Iterator[InputRecording]:
+    recording = InputRecording(_name(audio, root), _relative(path, root), AudioLocation(str(audio)))
     try:
         if path.suffix.lower() in TEXT_SUFFIXES:
             words, was_timed = read_transcript(path)
@@ -94,7 +94,7 @@ def _from_text(path: Path, audio: Path, root: Path) -> Iterator[Recording]:
     for (stated, channel), cues in _by_channel(entries).items():
         named = timed.find_recording(path, stated) if stated else audio
         name = _name(named, root) + (f"-{channel}" if channel else "")
-        yield replace(recording, id=name, audio=Audio(str(named), channel=channel), cues=tuple(cues))
+        yield replace(recording, id=name, audio=AudioLocation(str(named), channel=channel), cues=tuple(cues))
 
 
 def _by_channel(entries: list[Entry]) -> dict[tuple[str | None, int | None], list[Entry]]:

@@ -11,13 +11,13 @@ import xxhash
 
 from hfspeech.audio import locations
 from hfspeech.errors import HfspeechError, RunError
-from hfspeech.recordings.options import Options
-from hfspeech.recordings.recording import Outcome, Recording
+from hfspeech.recordings.options import SegmentOptions
+from hfspeech.recordings.recording import InputRecording, Outcome
 from hfspeech.version import __version__
 
 
-class Journal(contextlib.AbstractContextManager["Journal"]):
-    def __init__(self, manifest: Path, options: Options) -> None:
+class ProgressFile(contextlib.AbstractContextManager["ProgressFile"]):
+    def __init__(self, manifest: Path, options: SegmentOptions) -> None:
         self._options, self._lock = options, threading.Lock()
         self._path = path = manifest.with_name(f".{manifest.name}.progress")
         try:
@@ -34,11 +34,11 @@ class Journal(contextlib.AbstractContextManager["Journal"]):
     def __exit__(self, *_: object) -> None:
         self._database.close()
 
-    def get(self, recording: Recording) -> Outcome | None:
+    def get(self, recording: InputRecording) -> Outcome | None:
         found = self._execute("SELECT outcome FROM finished WHERE key = ?", self._key(recording))
         return Outcome(**json.loads(found[0])) if found else None
 
-    def put(self, recording: Recording, outcome: Outcome) -> None:
+    def put(self, recording: InputRecording, outcome: Outcome) -> None:
         if not outcome.failure:  # its cause may be gone by the next run
             self._execute("REPLACE INTO finished VALUES (?, ?)", self._key(recording), json.dumps(vars(outcome)))
 
@@ -53,7 +53,7 @@ class Journal(contextlib.AbstractContextManager["Journal"]):
                 remedy = "Move it away, or choose another --out."
                 raise HfspeechError(f"{path} exists, and is not as `segment` left it. {remedy}")
 
-    def _key(self, recording: Recording) -> str:
+    def _key(self, recording: InputRecording) -> str:
         """It changes with the audio, the text, the options and our version."""
         stamp = locations.stamp(str(recording.audio.source))
         return xxhash.xxh3_128_hexdigest(ascii([recording, stamp, self._options, __version__]).encode())

@@ -9,8 +9,8 @@ from hfspeech.manifests.fields import LANGUAGE
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.reading import read_chunks
 from hfspeech.manifests.sources import Readable
-from hfspeech.recordings.recording import Recording
-from hfspeech.recordings.sound import Audio
+from hfspeech.recordings.recording import InputRecording
+from hfspeech.recordings.sound import AudioLocation
 from hfspeech.stages.segments import Segment, segments
 
 _LABELS = {"speaker": "speaker", LANGUAGE: "language", "transcribed_by": "transcribed_by", "manifest_split": "split"}
@@ -21,7 +21,7 @@ _USED = {
 }
 
 
-def listed_recordings(manifests: Iterable[Readable]) -> Iterator[Recording]:
+def listed_recordings(manifests: Iterable[Readable]) -> Iterator[InputRecording]:
     """One for each row, broken or not."""
     with AudioReader() as reader:
         for table, faults in read_chunks(manifests, ReadOptions(needs_text=False, has_flags=False)):
@@ -32,18 +32,20 @@ def listed_recordings(manifests: Iterable[Readable]) -> Iterator[Recording]:
                         raise faults[position]
                     audio = _audio(segment, reader)
                 except RowError as fault:
-                    yield Recording.broken(name, row["source"], fault)
+                    yield InputRecording.broken(name, row["source"], fault)
                     continue
                 labels = {label: row[key] for key, label in _LABELS.items() if row.get(key) is not None}
                 others = {key: value for key, value in row.items() if _is_worth_keeping(key, value)}
-                yield Recording(name, row["source"], audio, row["text"].strip(), labels=labels, other_fields=others)
+                yield InputRecording(
+                    name, row["source"], audio, row["text"].strip(), labels=labels, other_fields=others
+                )
 
 
-def _audio(segment: Segment, reader: AudioReader) -> Audio:
+def _audio(segment: Segment, reader: AudioReader) -> AudioLocation:
     if segment.source is None:
         segment.read(reader)  # raises, saying why there is no audio
     segment = segment.in_seconds(reader)
-    return Audio(segment.source or "", segment.offset, segment.duration, segment.channel)
+    return AudioLocation(segment.source or "", segment.offset, segment.duration, segment.channel)
 
 
 def _is_worth_keeping(name: str, value: object) -> bool:

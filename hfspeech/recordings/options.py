@@ -17,7 +17,7 @@ def _option(default: object, metavar: str, help: str, *, decides_rows: bool = Tr
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class SegmentOptions:
     aligner: str | None = _option(
         None,
         "MODEL",

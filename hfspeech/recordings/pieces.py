@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hfspeech.manifests.timed.cues import Span
+from hfspeech.manifests.timed.cues import TimedPhrase
 from hfspeech.models import pauses
 from hfspeech.recordings.book import ends_a_clause, ends_a_sentence
-from hfspeech.recordings.options import Options
+from hfspeech.recordings.options import SegmentOptions
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Piece:
     cut_cost: float = 0.0  # of beginning a row with this piece
     follows_on: bool = True  # it may share a row with the piece before
     speaker: str | None = None
-    words: tuple[Span, ...] = ()
+    words: tuple[TimedPhrase, ...] = ()
     confidence: float | None = None
 
 
@@ -34,7 +34,7 @@ class Omission:
     line: int | None = None
 
 
-Cutting = tuple[list[Piece], list[Omission]]
+PiecesAndOmissions = tuple[list[Piece], list[Omission]]
 
 
 def cut_cost(pause: float, text_before: str = "") -> float:
@@ -44,7 +44,7 @@ def cut_cost(pause: float, text_before: str = "") -> float:
     return grammar + pauses.pause_cost(pause)
 
 
-def pack(pieces: Sequence[Piece], options: Options) -> Iterator[Sequence[Piece]]:
+def pack(pieces: Sequence[Piece], options: SegmentOptions) -> Iterator[Sequence[Piece]]:
     """Each row's pieces. A piece that is too long is a row by itself."""
     units = [(piece.start, piece.end, piece.cut_cost) for piece in pieces]
     breaks = {

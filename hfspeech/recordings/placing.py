@@ -10,7 +10,7 @@ import numpy as np
 from hfspeech.errors import RowError
 from hfspeech.recordings.book import Word
 from hfspeech.recordings.emissions import BLANK, FIRST_LETTER, STEPS_PER_NAT, WILDCARD, Alphabet, Emissions
-from hfspeech.recordings.search import NO_WORD, Path, Spelling, find_path
+from hfspeech.recordings.search import NO_WORD, FramePath, Spelling, find_path
 
 _EARLIER = 0.04  # seconds; CTC marks a word's first letter this long after it begins
 _JOINED = 0.2  # a shorter gap before the next word is the end of this one
@@ -20,13 +20,13 @@ _LONGEST_PAUSE_IN_A_WILDCARD = 0.6
 _LETTERS_PER_SIGN = 12  # the most that each character of a wildcard may stand for
 
 
-class Script(NamedTuple):
+class SpelledText(NamedTuple):
     words: list[Word]
     spellings: list[Spelling]
 
 
 @dataclass(slots=True)
-class Place:
+class WordPlace:
     start: float  # seconds
     end: float
     cut_before: float  # where a row that begins with this word would begin
@@ -38,9 +38,9 @@ class Place:
     loss: float  # nats
 
 
-def spell(words: Sequence[Word], alphabet: Alphabet) -> Script:
+def spell(words: Sequence[Word], alphabet: Alphabet) -> SpelledText:
     """Neighbouring wildcards become one word, as nothing tells where one ends and the next begins."""
-    script = Script([], [])
+    spelled = SpelledText([], [])
     spell_once = functools.cache(alphabet.spell)
     known, unknown, example = 0, 0, ""
     for word in words:
@@ -48,35 +48,35 @@ def spell(words: Sequence[Word], alphabet: Alphabet) -> Script:
         known, unknown = known + len(columns), unknown + lacking
         if lacking and len(example) < 20:
             example += word.text
-        previous = script.words[-1] if script.words else None
+        previous = spelled.words[-1] if spelled.words else None
         if len(columns) > lacking:
-            script.words.append(word)
-            script.spellings.append(columns)
+            spelled.words.append(word)
+            spelled.spellings.append(columns)
         elif previous and previous.is_wildcard and previous.speaker == word.speaker and not word.starts_turn:
-            script.words[-1] = replace(previous, text=previous.text + word.text, ends_sentence=word.ends_sentence)
+            spelled.words[-1] = replace(previous, text=previous.text + word.text, ends_sentence=word.ends_sentence)
         else:
-            script.words.append(replace(word, is_wildcard=True))
-            script.spellings.append([WILDCARD])
+            spelled.words.append(replace(word, is_wildcard=True))
+            spelled.spellings.append([WILDCARD])
     if unknown > known:
         detail = (
             f"the aligner lacks the script of the text ({example[:40].strip()}); name one that has it with --aligner"
         )
         raise RowError("unknown_token", detail)
-    return script
+    return spelled
 
 
-def place(script: Script, emissions: Emissions, seconds: float) -> list[Place | None]:
+def place(spelled: SpelledText, emissions: Emissions, seconds: float) -> list[WordPlace | None]:
     """None for a word that nobody spoke."""
-    starts_sentence = np.array([True] + [word.ends_sentence for word in script.words[:-1]])
-    path = find_path(emissions, script.spellings, starts_sentence)
+    starts_sentence = np.array([True] + [word.ends_sentence for word in spelled.words[:-1]])
+    path = find_path(emissions, spelled.spellings, starts_sentence)
     in_words = np.flatnonzero(path.words != NO_WORD)
     costs = emissions.costs[in_words, path.columns[in_words]] * (path.columns[in_words] != WILDCARD)
-    losses = np.bincount(path.words[in_words], costs / STEPS_PER_NAT, len(script.words))
+    losses = np.bincount(path.words[in_words], costs / STEPS_PER_NAT, len(spelled.words))
 
     # From here on only frames that hold a letter count, whether the model heard it or the path put it there.
     frames = np.flatnonzero((emissions.heard != BLANK) | (path.columns >= FIRST_LETTER))
     owners = path.words[frames]
-    _disown_doubtful_wildcards(script, emissions, path, frames, owners)
+    _disown_doubtful_wildcards(spelled, emissions, path, frames, owners)
     is_stray = (owners == NO_WORD) & np.isin(frames, emissions.letter_frames(), kind="table")
     _disown_trailing_letters(path, frames, owners)
     _adopt_remnants(emissions, frames, owners)
@@ -94,30 +94,30 @@ def place(script: Script, emissions: Emissions, seconds: float) -> list[Place | 
     strays_before = np.cumsum(np.append(0, is_stray))
     strays = strays_before[np.append(first, len(frames))] - strays_before[np.append(0, last + 1)]
 
-    places: list[Place | None] = [None] * len(script.words)
+    places: list[WordPlace | None] = [None] * len(spelled.words)
     columns = *moments, pause_before, pause_after, strays[:-1], strays[1:], losses[placed]
     for word, *values in zip(placed.tolist(), *(column.tolist() for column in columns), strict=True):
-        places[word] = Place(*values)
+        places[word] = WordPlace(*values)
     return places
 
 
 def _disown_doubtful_wildcards(
-    script: Script, emissions: Emissions, path: Path, frames: np.ndarray, owners: np.ndarray
+    spelled: SpelledText, emissions: Emissions, path: FramePath, frames: np.ndarray, owners: np.ndarray
 ) -> None:
     """A wildcard fits anything, so next to speech that the text lacks it takes that in as well."""
     for run in _runs(np.flatnonzero(path.columns[frames] == WILDCARD), owners):
         letters = 1 + np.count_nonzero(np.diff(emissions.heard[frames[run]]))
         longest_pause = np.diff(frames[run]).max(initial=0) * emissions.frame_seconds
-        parts = script.words[owners[run[0]]].text.split()
+        parts = spelled.words[owners[run[0]]].text.split()
         most_pause = _LONGEST_PAUSE_IN_A_WILDCARD * len(parts)
         if letters > _LETTERS_PER_SIGN * sum(map(len, parts)) or longest_pause > most_pause:
             owners[run] = NO_WORD
 
 
-def _disown_trailing_letters(path: Path, frames: np.ndarray, owners: np.ndarray) -> None:
+def _disown_trailing_letters(path: FramePath, frames: np.ndarray, owners: np.ndarray) -> None:
     """The blank after a word's last letter may pass over a faint letter, which can be a whole pause away."""
-    spelled = np.flatnonzero(path.columns[frames] != BLANK)
-    next_owners = np.append(owners[spelled], NO_WORD)[np.searchsorted(spelled, np.arange(len(frames)))]
+    letters = np.flatnonzero(path.columns[frames] != BLANK)
+    next_owners = np.append(owners[letters], NO_WORD)[np.searchsorted(letters, np.arange(len(frames)))]
     owners[owners != next_owners] = NO_WORD
 
 

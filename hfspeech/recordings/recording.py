@@ -6,17 +6,17 @@ from typing import Any
 
 from hfspeech.errors import RowError
 from hfspeech.manifests.timed.cues import Entry
-from hfspeech.recordings.sound import Audio
+from hfspeech.recordings.sound import AudioLocation
 
-Row = dict[str, Any]  # a line of the manifest, without the path of its audio
-Reject = dict[str, Any]
+ManifestRow = dict[str, Any]  # a line of the manifest, without the path of its audio
+RejectLine = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Recording:
+class InputRecording:
     id: str
     source: str  # the file that gave its text, or the manifest and line; for messages
-    audio: Audio
+    audio: AudioLocation
     text: str = ""
     cues: tuple[Entry, ...] = ()
     shares_text: bool = False  # it is one chapter, and the text is the whole book
@@ -25,13 +25,13 @@ class Recording:
     fault: RowError | None = None  # why it cannot be used
 
     @classmethod
-    def broken(cls, name: str, source: str, fault: RowError) -> "Recording":
-        return cls(name, source, Audio(""), fault=fault)
+    def broken(cls, name: str, source: str, fault: RowError) -> "InputRecording":
+        return cls(name, source, AudioLocation(""), fault=fault)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    rows: list[Row]
-    rejects: list[Reject]
+    rows: list[ManifestRow]
+    rejects: list[RejectLine]
     seconds: float  # of audio in
     failure: str | None = None  # why the whole recording was lost

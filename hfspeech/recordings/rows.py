@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from hfspeech.languages import language_code
-from hfspeech.manifests.timed.cues import Cue, Span
-from hfspeech.recordings.options import Options
+from hfspeech.manifests.timed.cues import Cue, TimedPhrase
+from hfspeech.recordings.options import SegmentOptions
 from hfspeech.recordings.pieces import Omission, Piece
-from hfspeech.recordings.recording import Recording, Reject, Row
+from hfspeech.recordings.recording import InputRecording, ManifestRow, RejectLine
 
 _LONGEST_QUOTE = 2000  # characters of a reject's text; it may be the rest of a book
 
@@ -21,7 +21,7 @@ def text_of(pieces: Sequence[Piece]) -> str:
     return "".join(piece.text for piece in pieces).strip()
 
 
-def outside_bounds(pieces: Sequence[Piece], options: Options) -> Omission | None:
+def outside_bounds(pieces: Sequence[Piece], options: SegmentOptions) -> Omission | None:
     start, end = bounds_of(pieces)
     duration = round(end - start, 6)
     if duration > options.max_duration:
@@ -33,12 +33,12 @@ def outside_bounds(pieces: Sequence[Piece], options: Options) -> Omission | None
     return None
 
 
-def as_row(name: str, pieces: Sequence[Piece], recording: Recording, options: Options) -> Row:
+def as_row(name: str, pieces: Sequence[Piece], recording: InputRecording, options: SegmentOptions) -> ManifestRow:
     start, end = bounds_of(pieces)
     confidences = [piece.confidence for piece in pieces if piece.confidence is not None]
     # Whisper's timestamps cannot overlap, though cues may.
     ends = [*(min(piece.end, following.start) for piece, following in itertools.pairwise(pieces)), end]
-    sentences = [Span(piece.text.strip(), piece.start, stop) for piece, stop in zip(pieces, ends, strict=True)]
+    sentences = [TimedPhrase(piece.text.strip(), piece.start, stop) for piece, stop in zip(pieces, ends, strict=True)]
     cue = next((cue for _, cue in recording.cues if isinstance(cue, Cue)), None)
     known = {
         "channel": recording.audio.channel,
@@ -53,14 +53,14 @@ def as_row(name: str, pieces: Sequence[Piece], recording: Recording, options: Op
     return row | {key: value for key, value in known.items() if value is not None}
 
 
-def with_fields(row: Row, fields: Mapping[str, Any]) -> Row:
+def with_fields(row: ManifestRow, fields: Mapping[str, Any]) -> ManifestRow:
     """A clip keeps its manifest's other fields. Its own segments say more than our one for the whole."""
     return row | {key: value for key, value in fields.items() if key not in row or key == "segments"}
 
 
-def as_reject(omission: Omission, recording: Recording) -> Reject:
+def as_reject(omission: Omission, recording: InputRecording) -> RejectLine:
     source = recording.source if omission.line is None else f"{recording.source}:{omission.line}"
-    reject: Reject = {"id": recording.id, "source": source, "reason": omission.reason, "detail": omission.detail}
+    reject: RejectLine = {"id": recording.id, "source": source, "reason": omission.reason, "detail": omission.detail}
     if omission.start is not None and omission.end is not None:
         reject |= _placement(recording, omission.start, omission.end)
     if text := omission.text.strip():
@@ -69,11 +69,11 @@ def as_reject(omission: Omission, recording: Recording) -> Reject:
     return reject
 
 
-def _placement(recording: Recording, start: float, end: float) -> dict[str, float]:
+def _placement(recording: InputRecording, start: float, end: float) -> dict[str, float]:
     return {"offset": round((recording.audio.offset or 0.0) + start, 6), "duration": round(end - start, 6)}
 
 
-def _relative(spans: Iterable[Span], start: float, end: float) -> list[dict[str, str | float]]:
+def _relative(spans: Iterable[TimedPhrase], start: float, end: float) -> list[dict[str, str | float]]:
     def within(time: float) -> float:
         return min(round(max(time - start, 0.0), 3), round(end - start, 6))
 

@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from hfspeech.audio import locations
-from hfspeech.recordings.journal import Journal
-from hfspeech.recordings.options import Options
-from hfspeech.recordings.recording import Outcome, Recording
+from hfspeech.recordings.journal import ProgressFile
+from hfspeech.recordings.options import SegmentOptions
+from hfspeech.recordings.recording import InputRecording, Outcome
 from hfspeech.recordings.segmenter import Segmenter
 
 HOUR = 3600
@@ -22,8 +22,8 @@ _QUEUED_PER_WORKER = 8
 
 
 def outcomes(
-    recordings: Sequence[Recording], options: Options, journal: Journal | None = None
-) -> Iterator[tuple[Recording, Outcome]]:
+    recordings: Sequence[InputRecording], options: SegmentOptions, progress_file: ProgressFile | None = None
+) -> Iterator[tuple[InputRecording, Outcome]]:
     """In the order of the recordings. Workers are threads: they share one model, whose work releases the GIL."""
     segmenter, workers = Segmenter(options), options.workers
     hours = [_rough_seconds(recording) / HOUR for recording in recordings]
@@ -38,7 +38,7 @@ def outcomes(
     task, stopping = bar.add_task("", total=sum(hours)), threading.Event()
     shares = [0.0] * len(recordings)
 
-    def heard(index: int, share: float) -> None:
+    def on_progress(index: int, share: float) -> None:
         if stopping.is_set():
             raise CancelledError
         bar.advance(task, (share - shares[index]) * hours[index])
@@ -46,12 +46,12 @@ def outcomes(
 
     def work(index: int) -> Outcome:
         recording = recordings[index]
-        outcome = journal.get(recording) if journal else None
+        outcome = progress_file.get(recording) if progress_file else None
         if outcome is None:
-            outcome = segmenter(recording, functools.partial(heard, index))
-            if journal:
-                journal.put(recording, outcome)
-        heard(index, 1.0)
+            outcome = segmenter(recording, functools.partial(on_progress, index))
+            if progress_file:
+                progress_file.put(recording, outcome)
+        on_progress(index, 1.0)
         return outcome
 
     running = deque[Future[Outcome]]()
@@ -66,7 +66,7 @@ def outcomes(
             pool.shutdown(cancel_futures=True)
 
 
-def _rough_seconds(recording: Recording) -> float:
+def _rough_seconds(recording: InputRecording) -> float:
     """Without decoding anything, as it is only for the progress bar."""
     source = recording.audio.source
     if recording.audio.duration is not None:

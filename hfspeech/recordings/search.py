@@ -24,16 +24,16 @@ _BAND_SECONDS, _BAND_WORDS = 1.0, 4  # a frame may be in any word between the an
 _REACH_SECONDS, _REACH_LETTERS = 30.0, 400  # speech and text further than this from every anchor are not searched
 
 
-class Path(NamedTuple):
+class FramePath(NamedTuple):
     """For each frame."""
 
     words: np.ndarray  # the index of its word, or NO_WORD
     columns: np.ndarray  # what it is taken for: a letter, BLANK, WILDCARD or OTHER_SPEECH
 
 
-def find_path(emissions: Emissions, spellings: Sequence[Spelling], starts_sentence: np.ndarray) -> Path:
+def find_path(emissions: Emissions, spellings: Sequence[Spelling], starts_sentence: np.ndarray) -> FramePath:
     count = len(emissions.heard)
-    path = Path(np.full(count, NO_WORD), np.full(count, OTHER_SPEECH))
+    path = FramePath(np.full(count, NO_WORD), np.full(count, OTHER_SPEECH))
     if count * 2 * sum(map(len, spellings)) <= _WHOLE_SEARCH_CELLS:
         words = np.arange(len(spellings))
         band = Band(np.arange(count), np.zeros(count, np.int64), np.full(count, len(words) + 1))

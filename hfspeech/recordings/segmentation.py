@@ -14,11 +14,11 @@ from hfspeech.audio.decode import AudioReader
 from hfspeech.columns import AUDIO_CELL
 from hfspeech.errors import warn
 from hfspeech.files import PathLike
-from hfspeech.recordings.options import Options
-from hfspeech.recordings.recording import Outcome, Recording, Reject, Row
+from hfspeech.recordings.options import SegmentOptions
+from hfspeech.recordings.recording import InputRecording, ManifestRow, Outcome, RejectLine
 from hfspeech.recordings.running import outcomes
-from hfspeech.recordings.sources import Inputs, find_recordings
-from hfspeech.recordings.summary import Summary
+from hfspeech.recordings.sources import SegmentInputs, find_recordings
+from hfspeech.recordings.summary import SegmentSummary
 from hfspeech.recordings.writing import write_manifest
 
 _COLUMNS = {
@@ -33,10 +33,10 @@ _COLUMNS = {
 
 
 def segment(
-    source: Inputs,
+    source: SegmentInputs,
     *,
     out: PathLike | None = None,
-    on_reject: Callable[[Reject], object] | None = None,
+    on_reject: Callable[[RejectLine], object] | None = None,
     **keywords: Any,
 ) -> datasets.Dataset:
     """Cut long recordings into rows: by their timed text, by aligning their untimed text, or at their pauses.
@@ -64,11 +64,11 @@ def segment(
     """
     # A model may be given as a folder.
     keywords = {name: str(value) if isinstance(value, os.PathLike) else value for name, value in keywords.items()}
-    options = Options(**keywords)
-    rows: list[Row] = []
-    summary = Summary()
+    options = SegmentOptions(**keywords)
+    rows: list[ManifestRow] = []
+    summary = SegmentSummary()
 
-    def collect(recording: Recording, outcome: Outcome) -> None:
+    def collect(recording: InputRecording, outcome: Outcome) -> None:
         summary.add(recording, outcome)
         with AudioReader() as reader:
             rows.extend(_with_audio(row, recording, reader) for row in outcome.rows)
@@ -91,13 +91,15 @@ def _signature_with_options() -> inspect.Signature:
     """So that `help()` and the reference show each option as a keyword."""
     signature = inspect.signature(segment)
     source, out, on_reject, _ = signature.parameters.values()
-    return signature.replace(parameters=[source, out, *inspect.signature(Options).parameters.values(), on_reject])
+    return signature.replace(
+        parameters=[source, out, *inspect.signature(SegmentOptions).parameters.values(), on_reject]
+    )
 
 
 segment.__signature__ = _signature_with_options()  # type: ignore[attr-defined]
 
 
-def _with_audio(row: Row, recording: Recording, reader: AudioReader) -> Row:
+def _with_audio(row: ManifestRow, recording: InputRecording, reader: AudioReader) -> ManifestRow:
     audio = recording.audio
     if isinstance(audio.source, str):
         return row | {"audio_path": audio.source}
@@ -108,7 +110,7 @@ def _with_audio(row: Row, recording: Recording, reader: AudioReader) -> Row:
     return row | {"audio": {"bytes": content, "path": None}, "offset": None, "channel": None}
 
 
-def _as_dataset(rows: list[Row]) -> datasets.Dataset:
+def _as_dataset(rows: list[ManifestRow]) -> datasets.Dataset:
     columns = {name: pa.array([row.get(name) for row in rows], kind) for name, kind in _COLUMNS.items()}
     for name in dict.fromkeys(name for row in rows for name in row if name not in columns):
         values = [row.get(name) for row in rows]

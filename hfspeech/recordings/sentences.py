@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hfspeech.errors import RowError
-from hfspeech.manifests.timed.cues import Span
+from hfspeech.manifests.timed.cues import TimedPhrase
 from hfspeech.models.pauses import partition
 from hfspeech.recordings.book import Word
 from hfspeech.recordings.emissions import WRONG_LETTER, Emissions
-from hfspeech.recordings.options import Options
-from hfspeech.recordings.pieces import Cutting, Omission, Piece, cut_cost
-from hfspeech.recordings.placing import Place, Script, place
+from hfspeech.recordings.options import SegmentOptions
+from hfspeech.recordings.pieces import Omission, Piece, PiecesAndOmissions, cut_cost
+from hfspeech.recordings.placing import SpelledText, WordPlace, place
 
 # A few words of any sentence can be found in any speech. So a part counts only if it is long, or most was found.
 _LONG_PART_LETTERS = 40
@@ -25,19 +25,21 @@ _STRAY_LETTERS = 5  # fewer are a breath or a noise, and are not reported
 class _Placed(NamedTuple):
     word: Word
     letters: int  # none in a wildcard
-    place: Place
+    place: WordPlace
 
 
-def align_sentences(script: Script, emissions: Emissions, seconds: float, options: Options) -> Cutting:
-    letters = _letter_counts(script)
-    places = place(script, emissions, seconds)
+def align_sentences(
+    spelled: SpelledText, emissions: Emissions, seconds: float, options: SegmentOptions
+) -> PiecesAndOmissions:
+    letters = _letter_counts(spelled)
+    places = place(spelled, emissions, seconds)
     pieces: list[Piece] = []
     omissions: list[Omission] = []
     spoken = [False] * len(places)
     kept_letters, previous_stop = 0, None
-    for part in _parts(script, letters, places):
+    for part in _parts(spelled, letters, places):
         spoken[part.start : part.stop] = [True] * len(part)
-        words = [_Placed(script.words[index], letters[index], found) for index in part if (found := places[index])]
+        words = [_Placed(spelled.words[index], letters[index], found) for index in part if (found := places[index])]
         for cut in _within_bounds(words, options):
             first = part.start + cut.start
             is_next = previous_stop is not None and not any(places[previous_stop:first])
@@ -53,28 +55,28 @@ def align_sentences(script: Script, emissions: Emissions, seconds: float, option
     if not pieces or kept_letters < _MATCHING_SHARE * min(sum(letters), len(emissions.letter_frames())):
         detail = "the text does not match the speech; check that it is this recording's, in the aligner's language"
         raise RowError("not_spoken", detail)
-    return pieces, [*omissions, *_unspoken(script, spoken), *_unwritten([*pieces, *omissions], emissions, seconds)]
+    return pieces, [*omissions, *_unspoken(spelled, spoken), *_unwritten([*pieces, *omissions], emissions, seconds)]
 
 
-def align_clip(script: Script, emissions: Emissions, seconds: float) -> tuple[tuple[Span, ...], float]:
+def align_clip(spelled: SpelledText, emissions: Emissions, seconds: float) -> tuple[tuple[TimedPhrase, ...], float]:
     """Every word's times, and the confidence in the whole. A word that nobody spoke takes no time."""
-    letters, places = _letter_counts(script), place(script, emissions, seconds)
+    letters, places = _letter_counts(spelled), place(spelled, emissions, seconds)
     found = [where for where in places if where]
     wrong = sum(count or 1 for count, where in zip(letters, places, strict=True) if not where)
     wrong += sum(where.stray_before for where in found) + (found[-1].stray_after if found else 0)
     spans, now = [], 0.0
-    for word, where in zip(script.words, places, strict=True):
-        spans.append(Span(word.text.strip(), where.start if where else now, now := where.end if where else now))
+    for word, where in zip(spelled.words, places, strict=True):
+        spans.append(TimedPhrase(word.text.strip(), where.start if where else now, now := where.end if where else now))
     return tuple(spans), _confidence(sum(where.loss for where in found) + WRONG_LETTER * wrong, sum(letters))
 
 
-def _letter_counts(script: Script) -> list[int]:
-    return [0 if word.is_wildcard else len(spelling) for word, spelling in zip(*script, strict=True)]
+def _letter_counts(spelled: SpelledText) -> list[int]:
+    return [0 if word.is_wildcard else len(spelling) for word, spelling in zip(*spelled, strict=True)]
 
 
-def _parts(script: Script, letters: list[int], places: list[Place | None]) -> Iterator[range]:
+def _parts(spelled: SpelledText, letters: list[int], places: list[WordPlace | None]) -> Iterator[range]:
     """Each sentence that was spoken or, where text and speech differ within one, its parts in which they agree."""
-    stops = [index for index, word in enumerate(script.words, 1) if word.ends_sentence]
+    stops = [index for index, word in enumerate(spelled.words, 1) if word.ends_sentence]
     for first, stop in itertools.pairwise([0, *stops]):
         parts: list[range] = []
         for index in range(first, stop):
@@ -88,7 +90,7 @@ def _parts(script: Script, letters: list[int], places: list[Place | None]) -> It
         )
 
 
-def _within_bounds(words: Sequence[_Placed], options: Options) -> list[slice]:
+def _within_bounds(words: Sequence[_Placed], options: SegmentOptions) -> list[slice]:
     """A long sentence is cut at its best pauses."""
     if words[-1].place.cut_after - words[0].place.cut_before <= options.max_duration:
         return [slice(0, len(words))]
@@ -113,7 +115,9 @@ def _piece(words: Sequence[_Placed], text_before: str, is_next: bool) -> Piece:
         cut_cost(first.pause_before, text_before),
         follows_on=is_next and not first.stray_before and not opening.starts_turn,
         speaker=opening.speaker,
-        words=tuple(Span(word.text.strip(), max(where.start, start), min(where.end, end)) for word, _, where in words),
+        words=tuple(
+            TimedPhrase(word.text.strip(), max(where.start, start), min(where.end, end)) for word, _, where in words
+        ),
         confidence=_confidence(loss, sum(placed.letters for placed in words)),
     )
 
@@ -123,8 +127,8 @@ def _confidence(loss: float, letters: int) -> float:
     return round(math.exp(-loss / letters), 3) if letters else 0.0
 
 
-def _unspoken(script: Script, spoken: list[bool]) -> Iterator[Omission]:
-    for is_spoken, run in itertools.groupby(zip(script.words, spoken, strict=True), lambda pair: pair[1]):
+def _unspoken(spelled: SpelledText, spoken: list[bool]) -> Iterator[Omission]:
+    for is_spoken, run in itertools.groupby(zip(spelled.words, spoken, strict=True), lambda pair: pair[1]):
         if not is_spoken:
             yield Omission("not_spoken", "this text was not found in the speech", "".join(word.text for word, _ in run))
 

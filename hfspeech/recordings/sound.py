@@ -10,11 +10,11 @@ from hfspeech.audio import waveform
 from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS, AudioReader, Clip, Source
 from hfspeech.errors import RowError
 
-Heard = Callable[[float], None]  # is told, as work goes on, what share of a recording is done
+OnProgress = Callable[[float], None]  # is told, as work goes on, what share of a recording is done
 
 
 @dataclass(frozen=True)
-class Audio:
+class AudioLocation:
     """Where a recording is: a file or its content, or a part of one."""
 
     source: Source
@@ -23,10 +23,10 @@ class Audio:
     channel: int | None = None
 
 
-class Sound:
+class BlockReader:
     """Times are in seconds from the start of `audio`."""
 
-    def __init__(self, audio: Audio, reader: AudioReader) -> None:
+    def __init__(self, audio: AudioLocation, reader: AudioReader) -> None:
         self._audio, self._reader = audio, reader
         samples, rate = reader.header(audio.source)
         self.offset = audio.offset or 0.0
@@ -50,9 +50,9 @@ class Sound:
         clip = self.clip(start, end)
         return waveform.resample(clip.samples, clip.rate, rate)
 
-    def starts(self, block_seconds: float, heard: Heard) -> Iterator[float]:
+    def starts(self, block_seconds: float, on_progress: OnProgress) -> Iterator[float]:
         """Where each block begins. A last one of under a millisecond is left out."""
         count = max(1, math.ceil((self.seconds - 0.001) / block_seconds))
         for index in range(count):
             yield index * block_seconds
-            heard((index + 1) / count)
+            on_progress((index + 1) / count)

@@ -19,40 +19,42 @@ from hfspeech.manifests.split_column import UNASSIGNED
 from hfspeech.manifests.timed import reading as timed
 from hfspeech.recordings import folders
 from hfspeech.recordings.listed import listed_recordings
-from hfspeech.recordings.options import Options
-from hfspeech.recordings.recording import Recording
+from hfspeech.recordings.options import SegmentOptions
+from hfspeech.recordings.recording import InputRecording
 from hfspeech.splits import is_held_out
 
 if TYPE_CHECKING:
     from datasets import Dataset, IterableDataset
 
-Input: TypeAlias = "PathLike | Dataset | IterableDataset"
-Inputs: TypeAlias = "Input | Sequence[Input] | Mapping[str, Input]"
+SegmentInput: TypeAlias = "PathLike | Dataset | IterableDataset"
+SegmentInputs: TypeAlias = "SegmentInput | Sequence[SegmentInput] | Mapping[str, SegmentInput]"
 
 REJECTS_SUFFIX = ".rejects.jsonl"
 _LISTS = (".jsonl", ".json", ".gz", ".csv", ".tsv", ".psv", ".txt", ".list", ".parquet", ".scp")
 
 
-def find_recordings(inputs: Inputs, options: Options) -> Iterator[Recording]:
+def find_recordings(inputs: SegmentInputs, options: SegmentOptions) -> Iterator[InputRecording]:
     """Loose recordings, then the rows of manifests. Each has an id of its own."""
     if isinstance(inputs, list | tuple) and not inputs:
         raise HfspeechError("No recording was given. Pass at least one file or folder.")
     copies = Counter[str]()
-    found = list(_in_manifests(inputs) if isinstance(inputs, Mapping) else _Finder(inputs, options).recordings())
+    found = list(
+        _in_manifests(inputs) if isinstance(inputs, Mapping) else _RecordingFinder(inputs, options).recordings()
+    )
     has_splits = any("split" in recording.labels for recording in found)
     for recording in found:
         if has_splits and "split" not in recording.labels:  # `prepare` looks for the field in the first rows only
             recording = replace(recording, labels={**recording.labels, "split": "train"})
         if isinstance(audio := recording.audio.source, str) and trees.printable(audio) != audio:
             fault = RowError("bad_record", "the audio's path is not UTF-8. Rename it")
-            recording = Recording.broken(recording.id, recording.source, fault)
+            recording = InputRecording.broken(recording.id, recording.source, fault)
         copies[recording.id] += 1
         count = copies[recording.id]
         yield recording if count == 1 else replace(recording, id=f"{recording.id}#{count}")
 
 
-class _Finder:
-    def __init__(self, inputs: Inputs, options: Options) -> None:
+class _RecordingFinder:
+    def __init__(self, inputs: SegmentInputs, options: SegmentOptions) -> None:
         self._options = options
         self._inputs = [
             (source, _path(source)) for source in (inputs if isinstance(inputs, list | tuple) else [inputs])
@@ -61,8 +63,8 @@ class _Finder:
         self._groups_in = functools.cache(_groups_by_file)
         self._taken: set[Path] = set()  # `talk.*` names a recording several times
 
-    def recordings(self) -> Iterator[Recording]:
-        loose: list[Recording] = []
+    def recordings(self) -> Iterator[InputRecording]:
+        loose: list[InputRecording] = []
         tops: list[str] = []
         manifests = []
         for source, path in self._inputs:
@@ -76,7 +78,7 @@ class _Finder:
         if manifests:  # together, as their names then tell their splits
             yield from _in_manifests(manifests)
 
-    def _of_file(self, path: Path) -> Iterable[Recording] | None:
+    def _of_file(self, path: Path) -> Iterable[InputRecording] | None:
         """None for a manifest."""
         is_timed = timed.is_timed(path)
         if not (is_timed or (path.is_file() and path.suffix.lower() in (*AUDIO_SUFFIXES, *TEXT_SUFFIXES))):
@@ -95,7 +97,7 @@ class _Finder:
             named = replace(group, audio=named.audio)
         return folders.from_group(named, path.parent, language)
 
-    def _in_folder(self, folder: Path) -> Iterable[Recording]:
+    def _in_folder(self, folder: Path) -> Iterable[InputRecording]:
         listings = list(trees.walk(folder))
         files = _without_earlier_results([parent / name for parent, names in listings for name in names])
         groups = [group for listing in listings for group in companions.by_stem(*listing).values()]
@@ -131,7 +133,7 @@ def _path(source: object) -> Path | None:
     return absolute(source)
 
 
-def _with_splits(recordings: list[Recording], tops: list[str], other: str) -> list[Recording]:
+def _with_splits(recordings: list[InputRecording], tops: list[str], other: str) -> list[InputRecording]:
     """Recordings whose top folders are such as `train` and `test` keep their split. Any beside those get `other`."""
     splits = {top: split_names.split_in(top) for top in tops if split_names.begins_as_split(top)}
     has_both_kinds = len(set(map(is_held_out, splits))) == 2
@@ -150,7 +152,7 @@ def _without_earlier_results(files: list[Path]) -> list[Path]:
     return [path for path in files if path not in ours]
 
 
-def _in_manifests(source: Inputs, allowed: Sequence[Path] | None = None) -> Iterator[Recording]:
+def _in_manifests(source: SegmentInputs, allowed: Sequence[Path] | None = None) -> Iterator[InputRecording]:
     """Raises at once if there is no manifest; the rows are read later."""
     # Without the need for text, any folder of audio would count as a manifest.
     splits = find_splits(source, ReadOptions(needs_text=allowed is not None, has_flags=False))

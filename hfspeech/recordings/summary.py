@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from hfspeech.errors import warn
 from hfspeech.manifests.timed.cues import Cue
-from hfspeech.recordings.recording import Outcome, Recording
+from hfspeech.recordings.recording import InputRecording, Outcome
 from hfspeech.text.normalize import wording
 
 _WARNINGS = 10  # recordings lost whole that are named as it happens
@@ -22,7 +22,7 @@ class Totals:
 
 
 @dataclass
-class Summary:
+class SegmentSummary:
     totals: dict[str, Totals] = field(default_factory=dict)  # by the kind of text that came with the audio
     reasons: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)  # each reason's first case
@@ -34,7 +34,7 @@ class Summary:
     def rows(self) -> int:
         return sum(totals.rows for totals in self.totals.values())
 
-    def add(self, recording: Recording, outcome: Outcome) -> None:
+    def add(self, recording: InputRecording, outcome: Outcome) -> None:
         kind = "unusable" if recording.fault else "timed" if recording.cues else "untimed" if recording.text else "none"
         totals = self.totals.setdefault(kind, Totals())
         totals.recordings += 1

@@ -8,11 +8,11 @@ from typing import IO
 
 from hfspeech.errors import HfspeechError
 from hfspeech.files import PathLike, expanded, replacing
-from hfspeech.recordings.journal import Journal
-from hfspeech.recordings.options import Options
-from hfspeech.recordings.recording import Outcome, Recording, Row
+from hfspeech.recordings.journal import ProgressFile
+from hfspeech.recordings.options import SegmentOptions
+from hfspeech.recordings.recording import InputRecording, ManifestRow, Outcome
 from hfspeech.recordings.running import outcomes
-from hfspeech.recordings.sources import REJECTS_SUFFIX, Inputs, find_recordings
+from hfspeech.recordings.sources import REJECTS_SUFFIX, SegmentInputs, find_recordings
 
 
 def rejects_path(manifest: PathLike) -> Path:
@@ -20,10 +20,10 @@ def rejects_path(manifest: PathLike) -> Path:
 
 
 def write_manifest(
-    inputs: Inputs,
+    inputs: SegmentInputs,
     out: PathLike,
-    options: Options,
-    on_outcome: Callable[[Recording, Outcome], None],
+    options: SegmentOptions,
+    on_outcome: Callable[[InputRecording, Outcome], None],
 ) -> None:
     """Neither file changes until every recording is done."""
     path = expanded(out).absolute()
@@ -32,21 +32,21 @@ def write_manifest(
     recordings = list(map(_require_a_file, find_recordings(inputs, options)))
     path.parent.mkdir(parents=True, exist_ok=True)
     folder = path.parent.resolve()  # `..` in a path is followed from where the folder really is
-    with Journal(path, options) as journal:
-        journal.require_ours(path, rejects_path(path))
+    with ProgressFile(path, options) as progress_file:
+        progress_file.require_ours(path, rejects_path(path))
         with replacing(path) as new_manifest, replacing(rejects_path(path)) as new_rejects:
             with _open(new_manifest) as manifest, _open(new_rejects) as rejects:
-                for recording, outcome in outcomes(recordings, options, journal):
+                for recording, outcome in outcomes(recordings, options, progress_file):
                     for row in outcome.rows:
                         _write_line(manifest, {"audio_filepath": _relative(str(recording.audio.source), folder)} | row)
                     for reject in outcome.rejects:
                         _write_line(rejects, reject)
                     on_outcome(recording, outcome)
-            journal.require_ours(path, rejects_path(path))  # they may have been corrected meanwhile
-            journal.note_written(new_manifest, new_rejects)
+            progress_file.require_ours(path, rejects_path(path))  # they may have been corrected meanwhile
+            progress_file.note_written(new_manifest, new_rejects)
 
 
-def _require_a_file(recording: Recording) -> Recording:
+def _require_a_file(recording: InputRecording) -> InputRecording:
     if isinstance(recording.audio.source, bytes):
         raise HfspeechError(
             f"{recording.source} has its audio embedded, and a manifest can only point to files. "
@@ -67,5 +67,5 @@ def _open(path: Path) -> IO[str]:
     return path.open("w", encoding="utf-8", errors="replace", newline="\n")
 
 
-def _write_line(file: IO[str], record: Row) -> None:
+def _write_line(file: IO[str], record: ManifestRow) -> None:
     file.write(json.dumps(record, ensure_ascii=False) + "\n")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hfspeech.errors import RowError
 
 
-class Span(NamedTuple):
+class TimedPhrase(NamedTuple):
     """A word or a sentence, and its times in seconds."""
 
     text: str
@@ -24,7 +24,7 @@ class Cue:
     starts_turn: bool = False  # someone else begins to speak, who may have no name
     channel: int | None = None
     recording: str | None = None  # the audio's name, in a format that states it
-    words: tuple[Span, ...] = ()
+    words: tuple[TimedPhrase, ...] = ()
     language: str | None = None
     transcribed_by: str | None = None
 

@@ -9,7 +9,7 @@ import msgspec
 from hfspeech.errors import HfspeechError, ManifestError, RowError
 from hfspeech.files import read_json, read_text
 from hfspeech.languages import language_code
-from hfspeech.manifests.timed.cues import Cue, Entry, Span, checked
+from hfspeech.manifests.timed.cues import Cue, Entry, TimedPhrase, checked
 
 _OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:text|segments|word_segments|language|task|duration)"')
 
@@ -66,7 +66,7 @@ def read(path: Path) -> list[Entry]:
     return entries
 
 
-def _timed_words(segment: _Segment) -> tuple[Span, ...]:
+def _timed_words(segment: _Segment) -> tuple[TimedPhrase, ...]:
     """A word with no times fills the gap between its neighbours."""
     words, spans = segment.words or [], []
     following = segment.end
@@ -75,6 +75,6 @@ def _timed_words(segment: _Segment) -> tuple[Span, ...]:
         previous_end = words[index - 1].end if index else segment.start
         end = following if word.end is None else word.end
         start = word.start if word.start is not None else min(end, end if previous_end is None else previous_end)
-        spans.append(Span(word.word.strip(), start, end))
+        spans.append(TimedPhrase(word.word.strip(), start, end))
         following = start
     return tuple(reversed(spans))
