@@ -10,13 +10,11 @@ from hypothesis import strategies as st
 
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.models.pauses import FRAME_SECONDS, partition, speech_units
-from hfspeech.recordings import viterbi
-from hfspeech.recordings.book import split_words
+from hfspeech.recordings import search
+from hfspeech.recordings.aligner import align_clip, align_sentences, spell
 from hfspeech.recordings.emissions import Alphabet
-from hfspeech.recordings.options import SegmentOptions
-from hfspeech.recordings.pieces import Piece, pack
-from hfspeech.recordings.placing import spell
-from hfspeech.recordings.sentences import align_clip, align_sentences
+from hfspeech.recordings.pieces import Piece, pack, split_words
+from hfspeech.recordings.segment_options import SegmentOptions
 
 VOCABULARY = {token: index for index, token in enumerate(["<pad>", "|", "'", *string.ascii_uppercase])}
 ALPHABET = Alphabet(VOCABULARY)
@@ -203,13 +201,13 @@ def cheapest_cost(costs, graph, allowed):
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("cells", [50, 10**6], ids=["in stretches", "at once"])
 def test_the_path_is_the_cheapest_however_little_memory_it_has(seed, cells, monkeypatch):
-    monkeypatch.setattr(viterbi, "_STRETCH_CELLS", cells)
+    monkeypatch.setattr(search, "_STRETCH_CELLS", cells)
     random = np.random.default_rng(seed)
     words = [[1, *itertools.chain(*((letter, 0) for letter in random.integers(3, 6, 2)))] for _ in range(6)]
     gaps = np.cumsum([0, *map(len, words), 1])
-    graph = viterbi.Graph(np.concatenate([*words, [1]]), gaps, random.integers(0, 40, 7), random.integers(0, 60, 6))
+    graph = search.Graph(np.concatenate([*words, [1]]), gaps, random.integers(0, 40, 7), random.integers(0, 60, 6))
     costs = random.integers(0, 100, (30, 6)).astype(np.uint8)
-    path = viterbi.best_path(costs, graph, viterbi.Band(np.arange(30), np.zeros(30, int), np.full(30, 7)))
+    path = search.best_path(costs, graph, search.Band(np.arange(30), np.zeros(30, int), np.full(30, 7)))
     costs, anywhere = costs[[*range(30), -1]].astype(float), range(gaps[-1])
     best = cheapest_cost(costs, graph, [anywhere] * 31)
     # A frame in a gap may have come into an earlier gap, and hopped.

@@ -32,10 +32,10 @@ from hfspeech.audio.decode import AudioReader, Clip
 from hfspeech.errors import HfspeechError, HfspeechWarning, RowError
 from hfspeech.models import recogniser
 from hfspeech.recordings import segmenter
-from hfspeech.recordings.acoustic import AcousticModel
-from hfspeech.recordings.options import ENGLISH_ALIGNER, SegmentOptions
-from hfspeech.recordings.sound import AudioLocation, BlockReader
-from hfspeech.recordings.sources import find_recordings
+from hfspeech.recordings.emissions import AcousticModel
+from hfspeech.recordings.find_recordings import find_recordings
+from hfspeech.recordings.long_audio import AudioLocation, BlockReader
+from hfspeech.recordings.segment_options import ENGLISH_ALIGNER, SegmentOptions
 from hfspeech.text.normalize import wording
 
 pytestmark = pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")

@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 
 from hfspeech.errors import RunError
-from hfspeech.recordings.options import SegmentOptions
+from hfspeech.recordings.segment_options import SegmentOptions
 from hfspeech.terminal import plain
 
 if TYPE_CHECKING:
-    from hfspeech.recordings.summary import SegmentSummary
+    from hfspeech.recordings.segment_run import SegmentSummary
 
 
 @click.command()
@@ -26,8 +26,7 @@ def segment(inputs: tuple[str, ...], out: str, **flags: Any) -> None:
     An INPUT is an audio or subtitle file, a folder of them, or a manifest. If interrupted, run it again to go on.
     """
     options = SegmentOptions(**flags)
-    from hfspeech.recordings.summary import SegmentSummary
-    from hfspeech.recordings.writing import rejects_path, write_manifest
+    from hfspeech.recordings.segment_run import SegmentSummary, rejects_path, write_manifest
 
     summary = SegmentSummary()
     write_manifest(inputs, out, options, on_outcome=summary.add)

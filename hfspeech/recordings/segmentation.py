@@ -14,12 +14,10 @@ from hfspeech.audio.decode import AudioReader
 from hfspeech.columns import AUDIO_CELL
 from hfspeech.errors import warn
 from hfspeech.files import PathLike
-from hfspeech.recordings.options import SegmentOptions
-from hfspeech.recordings.recording import InputRecording, ManifestRow, Outcome, RejectLine
-from hfspeech.recordings.running import outcomes
-from hfspeech.recordings.sources import SegmentInputs, find_recordings
-from hfspeech.recordings.summary import SegmentSummary
-from hfspeech.recordings.writing import write_manifest
+from hfspeech.recordings.find_recordings import SegmentInputs, find_recordings
+from hfspeech.recordings.long_audio import InputRecording, ManifestRow, Outcome, RejectLine
+from hfspeech.recordings.segment_options import SegmentOptions
+from hfspeech.recordings.segment_run import SegmentSummary, outcomes, write_manifest
 
 _COLUMNS = {
     "id": pa.string(),

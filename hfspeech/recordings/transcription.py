@@ -14,7 +14,7 @@ from hfspeech.audio.decode import Clip
 from hfspeech.columns import TEXT, Column
 from hfspeech.errors import RowError, warn
 from hfspeech.models.recogniser import Recogniser
-from hfspeech.recordings.options import check_language
+from hfspeech.recordings.segment_options import check_language
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.segments import Segment, segments
 from hfspeech.steps.functions import file_stamps

@@ -1,16 +1,21 @@
-"""A recording's audio, read a block at a time so that its length does not matter."""
+"""One recording: its audio, read a block at a time, the text that came with it, and what became of it."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS, AudioReader, Clip, Source
 from hfspeech.errors import RowError
+from hfspeech.manifests.timed.cues import Entry
 
 OnProgress = Callable[[float], None]  # is told, as work goes on, what share of a recording is done
+
+ManifestRow = dict[str, Any]  # a line of the manifest, without the path of its audio
+RejectLine = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -56,3 +61,28 @@ class BlockReader:
         for index in range(count):
             yield index * block_seconds
             on_progress((index + 1) / count)
+
+
+@dataclass(frozen=True)
+class InputRecording:
+    id: str
+    source: str  # the file that gave its text, or the manifest and line; for messages
+    audio: AudioLocation
+    text: str = ""
+    cues: tuple[Entry, ...] = ()
+    shares_text: bool = False  # it is one chapter, and the text is the whole book
+    labels: Mapping[str, Any] = field(default_factory=dict)  # true of any part of it, such as the speaker
+    other_fields: Mapping[str, Any] = field(default_factory=dict)  # true only of the whole
+    fault: RowError | None = None  # why it cannot be used
+
+    @classmethod
+    def broken(cls, name: str, source: str, fault: RowError) -> "InputRecording":
+        return cls(name, source, AudioLocation(""), fault=fault)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: list[ManifestRow]
+    rejects: list[RejectLine]
+    seconds: float  # of audio in
+    failure: str | None = None  # why the whole recording was lost
