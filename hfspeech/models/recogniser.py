@@ -46,9 +46,7 @@ class Recogniser:
             parts = [self._checked(next(texts), window, language) for window in own]
             text = " ".join(part for part in parts if part)
             if None in parts:
-                results.append(
-                    RowError("low_confidence", "the recogniser repeats itself, or writes more than was said")
-                )
+                results.append(RowError("low_confidence", "the recogniser loops, or writes more than was said"))
             elif not own:
                 results.append(RowError("silent", "no speech was found"))
             else:
@@ -57,9 +55,8 @@ class Recogniser:
 
     def _windows(self, clip: Clip, longest: float) -> list[Clip]:
         """The parts that hold speech, cut at pauses. Silence is never shown to the model, which would find words."""
-        seconds = len(clip.samples) / clip.rate
         probabilities = self._detector.probabilities([waveform.resample(clip.samples, clip.rate, pauses.RATE)])
-        units = pauses.speech_units(probabilities, seconds, longest)
+        units = pauses.speech_units(probabilities, _seconds(clip), longest)
         spans = [(units[row][0][0], units[row][-1][1]) for row in pauses.pack_units(units, longest)]
         return [
             clip._replace(samples=clip.samples[round(start * clip.rate) : round(end * clip.rate)])

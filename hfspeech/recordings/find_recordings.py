@@ -53,9 +53,7 @@ def find_recordings(inputs: SegmentInputs, options: SegmentOptions) -> Iterator[
     if isinstance(inputs, list | tuple) and not inputs:
         raise HfspeechError("No recording was given. Pass at least one file or folder.")
     copies = Counter[str]()
-    found = list(
-        _in_manifests(inputs) if isinstance(inputs, Mapping) else _RecordingFinder(inputs, options).recordings()
-    )
+    found = list(_in_manifests(inputs) if isinstance(inputs, Mapping) else _FileFinder(inputs, options).recordings())
     has_splits = any("split" in recording.labels for recording in found)
     for recording in found:
         if has_splits and "split" not in recording.labels:  # `prepare` looks for the field in the first rows only
@@ -68,12 +66,11 @@ def find_recordings(inputs: SegmentInputs, options: SegmentOptions) -> Iterator[
         yield recording if count == 1 else replace(recording, id=f"{recording.id}#{count}")
 
 
-class _RecordingFinder:
+class _FileFinder:
     def __init__(self, inputs: SegmentInputs, options: SegmentOptions) -> None:
         self._options = options
-        self._inputs = [
-            (source, _path(source)) for source in (inputs if isinstance(inputs, list | tuple) else [inputs])
-        ]
+        sources = inputs if isinstance(inputs, list | tuple) else [inputs]
+        self._inputs = [(one, absolute(one) if isinstance(one, str | os.PathLike) else None) for one in sources]
         self._named = {path for _, path in self._inputs}
         self._groups_in = functools.cache(_groups_by_file)
         self._taken: set[Path] = set()  # `talk.*` names a recording several times
@@ -89,7 +86,7 @@ class _RecordingFinder:
             else:
                 loose += found
                 tops += [path.name if path.is_dir() else ""] * (len(loose) - len(tops))
-        yield from best_described(_with_splits(loose, tops, "train") if len(self._inputs) > 1 else loose)
+        yield from _best_described(_with_splits(loose, tops, "train") if len(self._inputs) > 1 else loose)
         if manifests:  # together, as their names then tell their splits
             yield from _in_manifests(manifests)
 
@@ -100,7 +97,7 @@ class _RecordingFinder:
             return None
         group = self._groups_in(path.parent).get(path)
         if group is None or not group.audio:
-            return from_group(Companions(timed=[path]), path.parent, None) if is_timed else None
+            return _from_group(Companions(timed=[path]), path.parent, None) if is_timed else None
         if group.audio[0] in self._taken:
             return []
         self._taken.add(group.audio[0])
@@ -108,9 +105,9 @@ class _RecordingFinder:
         named = Companions(*([file for file in files if file in self._named] for files in astuple(group)))
         if not named.audio:
             named = replace(named, audio=group.audio[:1])
-        elif not has_text(named.without_translations(language)):
+        elif not _has_text(named.without_translations(language)):
             named = replace(group, audio=named.audio)
-        return from_group(named, path.parent, language)
+        return _from_group(named, path.parent, language)
 
     def _in_folder(self, folder: Path) -> Iterable[InputRecording]:
         listings = list(trees.walk(folder))
@@ -127,11 +124,11 @@ class _RecordingFinder:
                 books = [path for group in groups for path in group.texts]
                 if len(books) == 1 and not self._options.transcribe:
                     warn(f"Taking {books[0].name} as the text of all the audio in {folder}.")
-                    return chapters(with_audio, books[0], folder)
+                    return _chapters(with_audio, books[0], folder)
                 warn(f"Taking the audio in {folder} as having no text. {error}")
         if not with_audio and not has_own_texts:
             raise ManifestError(f"Found no audio in {folder}. Check the path.")
-        found = [one for group in groups for one in from_group(group, folder, self._options.language)]
+        found = [one for group in groups for one in _from_group(group, folder, self._options.language)]
         tops = [recording.id.partition("/")[0] if "/" in recording.id else "" for recording in found]
         return _with_splits(found, tops, UNASSIGNED)
 
@@ -140,12 +137,6 @@ def _groups_by_file(folder: Path) -> dict[Path, Companions]:
     """With hidden files, as the user may name one."""
     groups = companions.by_stem(folder, sorted(path.name for path in folder.iterdir())).values()
     return {file: group for group in groups for file in group.files}
-
-
-def _path(source: object) -> Path | None:
-    if not isinstance(source, str | os.PathLike):
-        return None
-    return absolute(source)
 
 
 def _with_splits(recordings: list[InputRecording], tops: list[str], other: str) -> list[InputRecording]:
@@ -178,16 +169,16 @@ def _in_manifests(source: SegmentInputs, allowed: Sequence[Path] | None = None) 
     return (
         replace(recording, labels={**recording.labels, "split": split}) if [*splits] != ["train"] else recording
         for split, manifests in splits.items()
-        for recording in listed_recordings(manifests)
+        for recording in _listed_recordings(manifests)
     )
 
 
 # Recordings as loose files: each audio file with the timed or untimed text of the same name.
 
 
-def from_group(group: Companions, root: Path, language: str | None) -> Iterator[InputRecording]:
-    """Named relative to `root`. Pass them through `best_described`, as other files may describe the same audio."""
-    if has_text(fitting := group.without_translations(language)):
+def _from_group(group: Companions, root: Path, language: str | None) -> Iterator[InputRecording]:
+    """Named relative to `root`. Pass them through `_best_described`, as other files may describe the same audio."""
+    if _has_text(fitting := group.without_translations(language)):
         group = fitting
     timed_texts = group.timed_texts(language)
     if not group.audio:
@@ -209,11 +200,11 @@ def from_group(group: Companions, root: Path, language: str | None) -> Iterator[
     yield replace(whole, labels={"speaker": speaker}) if (speaker := _speaker(whole.source)) else whole
 
 
-def has_text(group: Companions) -> bool:
+def _has_text(group: Companions) -> bool:
     return bool(group.texts or group.timed_texts())
 
 
-def best_described(recordings: Sequence[InputRecording]) -> list[InputRecording]:
+def _best_described(recordings: Sequence[InputRecording]) -> list[InputRecording]:
     """Each audio file by the best kind of text that it has, and bare only if it has none."""
 
     def rank(recording: InputRecording) -> int:
@@ -236,7 +227,7 @@ def _repeats(group: Companions, root: Path) -> Iterator[InputRecording]:
         yield InputRecording.broken(name, name, RowError("duplicate_id", detail))
 
 
-def chapters(groups: Sequence[Companions], book: Path, root: Path) -> Iterator[InputRecording]:
+def _chapters(groups: Sequence[Companions], book: Path, root: Path) -> Iterator[InputRecording]:
     """Recordings that are each a part of one text."""
     whole = next(_from_text(book, groups[0].audio[0], root))
     for group in groups:
@@ -285,7 +276,7 @@ def _name(audio: Path, root: Path) -> str:
 # The rows of manifests and datasets, as recordings.
 
 
-def listed_recordings(manifests: Iterable[Readable]) -> Iterator[InputRecording]:
+def _listed_recordings(manifests: Iterable[Readable]) -> Iterator[InputRecording]:
     """One for each row, broken or not."""
     with AudioReader() as reader:
         for table, faults in read_chunks(manifests, ReadOptions(needs_text=False, has_flags=False)):
@@ -300,9 +291,8 @@ def listed_recordings(manifests: Iterable[Readable]) -> Iterator[InputRecording]
                     continue
                 labels = {label: row[key] for key, label in _LABELS.items() if row.get(key) is not None}
                 others = {key: value for key, value in row.items() if _is_worth_keeping(key, value)}
-                yield InputRecording(
-                    name, row["source"], audio, row["text"].strip(), labels=labels, other_fields=others
-                )
+                text = row["text"].strip()
+                yield InputRecording(name, row["source"], audio, text, labels=labels, other_fields=others)
 
 
 def _audio(segment: Segment, reader: AudioReader) -> AudioLocation:

@@ -159,11 +159,10 @@ class Segmenter:
             spans = [bounds_of(row) for row in packed[first : first + _TRANSCRIBED_AT_ONCE]]
             texts = recogniser.transcribe([blocks.clip(start, end) for start, end in spans], language)
             for (start, end), text in zip(spans, texts, strict=True):
-                yield (
-                    Piece(text, start, end)
-                    if isinstance(text, str)
-                    else Omission(text.reason, text.detail, "", start, end)
-                )
+                if isinstance(text, str):
+                    yield Piece(text, start, end)
+                else:
+                    yield Omission(text.reason, text.detail, "", start, end)
             on_progress(spans[-1][1] / blocks.seconds)
 
 

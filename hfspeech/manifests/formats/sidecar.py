@@ -85,7 +85,7 @@ def _first_line(manifest: Manifest, path: Path) -> str:
 
 
 def _cues(manifest: Manifest, path: Path) -> list[Record]:
-    if misnamed := _misnamed(path.relative_to(manifest.folder)):
+    if misnamed := _misnamed(manifest, path):
         return [misnamed]
     try:
         return list(timed.records(path, manifest.folder))
@@ -94,17 +94,17 @@ def _cues(manifest: Manifest, path: Path) -> list[Record]:
         return [(_first_line(manifest, path), RowError("bad_record", detail))]
 
 
-def _misnamed(relative: Path) -> Record | None:
-    shown = trees.printable(relative.as_posix())
-    if shown == relative.as_posix():
+def _misnamed(manifest: Manifest, path: Path) -> Record | None:
+    name = path.relative_to(manifest.folder).as_posix()
+    if trees.printable(name) == name:
         return None
-    return f"{shown}:1", RowError("bad_record", "the file's name is not UTF-8. Rename it")
+    return _first_line(manifest, path), RowError("bad_record", "the file's name is not UTF-8. Rename it")
 
 
 def _whole_file(manifest: Manifest, group: Companions) -> Record:
     named = (group.texts or group.grids or group.audio)[0]
     relative = named.relative_to(manifest.folder)
-    if misnamed := _misnamed(relative):
+    if misnamed := _misnamed(manifest, named):
         return misnamed
     aligned = alignments.read_alignment(group.grids[0]) if group.grids else {}
     record: dict[str, Any] = {f"@{name}": value for name, value in aligned.items()}
@@ -115,7 +115,7 @@ def _whole_file(manifest: Manifest, group: Companions) -> Record:
         record["@speaker"] = speaker
     if group.texts:
         path = best_transcript(group.texts)
-        source = f"{relative.with_name(path.name).as_posix()}:1"
+        source = _first_line(manifest, path)
         try:
             text, was_timed = read_transcript(path)
         except HfspeechError:
