@@ -97,7 +97,7 @@ def test_a_corpus_of_the_last_release_is_sent_without_its_conditions_and_report(
         card.write("\nCite us.\n")
     with pytest.warns(UserWarning, match="report.html is not pushed"):
         push(out)
-    assert sent(hub, ["example.org", *(reject["id"] for reject in StoredCorpus.open(out).rejects]) == []
+    assert sent(hub, ["example.org", *(reject["id"] for reject in StoredCorpus.open(out).rejects)]) == []
     assert b"Cite us." in hub.files("dataset", NAME)["README.md"]
     assert "report.html" not in StoredCorpus.open(hub.download(NAME, tmp_path / "copy")).summary["files"]
 

@@ -130,7 +130,7 @@ def test_a_copy_with_shards_of_two_corpora_is_not_taken_for_a_corpus(hub, push, 
     other = add(add(tmp_path / "other", 2), 4)
     cut_off(hub, push, other, monkeypatch, commits=1)
     with pytest.raises(HfspeechError, match="downloaded during a push"):
-        StoredCorpus.open(hub.download(NAME, tmp_path / "mixed")).summary
+        StoredCorpus.open(hub.download(NAME, tmp_path / "mixed"))
     push(other)
     assert (
         StoredCorpus.open(hub.download(NAME, tmp_path / "whole")).summary["build"]

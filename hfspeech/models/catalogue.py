@@ -32,12 +32,15 @@ class Implied:
     lines: tuple[str, ...]
 
 
+def family_of_type(model_type: object) -> type[Family] | None:
+    return next((family for family in FAMILIES if model_type in family.model_types), None)
+
+
 def load_family(model: PathLike | LoadedModel) -> Family:
     checkpoint = load_checkpoint(model)
     model_type = checkpoint.config.get("model_type")
-    for family in FAMILIES:
-        if model_type in family.model_types:
-            return family(checkpoint)
+    if family := family_of_type(model_type):
+        return family(checkpoint)
     known = ", ".join(name for family in FAMILIES for name in family.model_types)
     raise HfspeechError(
         f"{checkpoint.name} is a model of the type {model_type!r}; the known types are {known}. Instead of --model, "

@@ -133,6 +133,11 @@ class Family(ABC):
         """How aligned rows must be rewritten for that tokenizer."""
         return None
 
+    @staticmethod
+    def generation_settings(generation_config: Any, language: str | None, most_tokens: int) -> Json:
+        """The keywords of `generate` for a transcript in that language."""
+        return {"max_new_tokens": most_tokens}
+
     def default_extractor(self) -> Json:
         """The feature extractor's class, and the settings that follow from the model's configuration."""
         return {}

@@ -2,7 +2,7 @@
 
 import threading
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,15 @@ import regex
 from hfspeech import hub
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import Clip
-from hfspeech.errors import HfspeechError, RowError
-from hfspeech.languages import language_code
+from hfspeech.errors import RowError
 from hfspeech.models import pauses
+from hfspeech.models.catalogue import family_of_type
+from hfspeech.models.family import Family
 from hfspeech.text.normalize import wording
 
 _WINDOW_SECONDS = 30.0  # Whisper's limit; it also bounds the memory of other models
 _GPU_BATCH = 8
-_TOKENS_PER_SECOND, _SPARE_TOKENS = 30, 20
+_TOKENS_PER_SECOND, _SPARE_TOKENS, _MOST_TOKENS = 30, 20, 440  # the smallest decoder has 448, less its prompt
 _LETTERS_PER_SECOND, _SPARE_LETTERS = 30, 15  # more than anyone says
 _LOOP_COMPRESSION = 2.4  # Whisper's own test for a loop
 _LOOP = regex.compile(r"(\D{2,}?)\1{7}")
@@ -87,27 +88,9 @@ class Recogniser:
         if not model.config.is_encoder_decoder:
             return {}
         most_tokens = _SPARE_TOKENS + round(_TOKENS_PER_SECOND * seconds)
-        return {"generate_kwargs": {"num_beams": 1, **whisper_settings(model.generation_config, language, most_tokens)}}
-
-
-def whisper_settings(generation_config: Any, language: str | None, most_tokens: int) -> dict[str, Any]:
-    """The keywords of `generate` that bound the transcript and, for a multilingual model, make its prompt."""
-    settings: dict[str, Any] = {"max_new_tokens": min(most_tokens, 440)}  # it has 448 positions, less its prompt
-    if getattr(generation_config, "is_multilingual", False):
-        settings["task"] = "transcribe"
-        if language:
-            settings["language"] = whisper_language_token(language, generation_config.lang_to_id)
-    return settings
-
-
-def whisper_language_token(language: str, tokens: Collection[str]) -> str:
-    """`<|no|>` for Norwegian Bokmål, however that is spelled."""
-    own_codes = {"jv": "jw", "nb": "no", "fil": "tl"}
-    code = language_code(language) or language
-    token = f"<|{own_codes.get(code, code)}|>"
-    if token not in tokens:
-        raise HfspeechError(f"The recogniser does not know the language {language!r}. Choose another model.")
-    return token
+        family = family_of_type(model.config.model_type) or Family
+        settings = family.generation_settings(model.generation_config, language, min(most_tokens, _MOST_TOKENS))
+        return {"generate_kwargs": {"num_beams": 1, **settings}}
 
 
 def is_made_up(text: str, seconds: float) -> bool:

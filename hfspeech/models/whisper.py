@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _POSITIONS_A_SECOND = 50
 
 _MULTILINGUAL_END = 50257  # English-only models list the language tokens too, but end one id lower
-OWN_CODES = {"jv": "jw", "nb": "no", "fil": "tl", "cmn": "zh"}  # where Whisper's code is not the usual one
+_OWN_CODES = {"jv": "jw", "nb": "no", "fil": "tl", "cmn": "zh"}  # where Whisper's code is not the usual one
 _UNSPACED = {"zh", "yue", "ja", "th", "lo", "my"}
 
 TIMESTAMP = re.compile(r"<\|(\d+\.\d+)\|>")
@@ -127,6 +127,20 @@ class Whisper(RecognitionFamily):
     def start_token(self) -> int | None:
         return self.config.get("decoder_start_token_id")
 
+    @staticmethod
+    def generation_settings(generation_config: Any, language: str | None, most_tokens: int) -> Json:
+        settings: Json = {"max_new_tokens": most_tokens}
+        if getattr(generation_config, "is_multilingual", False):
+            settings["task"] = "transcribe"
+            if language:
+                code = language_code(language) or language
+                settings["language"] = f"<|{_OWN_CODES.get(code, code)}|>"
+                if settings["language"] not in generation_config.lang_to_id:
+                    raise HfspeechError(
+                        f"The recogniser does not know the language {language!r}. Choose another model."
+                    )
+        return settings
+
     def default_extractor(self) -> Json:
         return {
             "feature_extractor_type": "WhisperFeatureExtractor",
@@ -155,7 +169,7 @@ def whisper_language(tokenizer: "WhisperTokenizer", language: str) -> str:
 
     name = language.strip().lower()
     code = name if name in LANGUAGES else TO_LANGUAGE_CODE.get(name) or language_code(language) or name
-    code = OWN_CODES.get(code, code)
+    code = _OWN_CODES.get(code, code)
     if not is_multilingual(tokenizer):
         if code != "en":
             raise RowError(
