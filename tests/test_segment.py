@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import datasets
 import numpy as np
@@ -31,6 +32,7 @@ from hfspeech.audio import waveform
 from hfspeech.audio.decode import AudioReader, Clip
 from hfspeech.errors import HfspeechError, HfspeechWarning, RowError
 from hfspeech.models import recogniser
+from hfspeech.models.whisper import Whisper
 from hfspeech.recordings import segmenter
 from hfspeech.recordings.emissions import AcousticModel
 from hfspeech.recordings.find_recordings import find_recordings
@@ -489,7 +491,8 @@ def test_loops_and_impossible_speed_are_told_from_real_repetition(text, seconds,
 
 @pytest.mark.parametrize(("language", "token"), [("German", "<|de|>"), ("nb-NO", "<|no|>"), ("jv", "<|jw|>")])
 def test_whisper_is_told_the_language_by_its_own_code(language, token):
-    assert recogniser.whisper_language_token(language, ["<|en|>", "<|de|>", "<|no|>", "<|jw|>"]) == token
+    config = SimpleNamespace(is_multilingual=True, lang_to_id=["<|en|>", "<|de|>", "<|no|>", "<|jw|>"])
+    assert Whisper.generation_settings(config, language, 40)["language"] == token
 
 
 def test_a_loop_is_tried_again_in_shorter_windows(reading, answers):

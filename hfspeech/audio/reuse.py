@@ -2,6 +2,7 @@
 
 import contextlib
 
+import fastcrc
 import numpy as np
 
 from hfspeech.audio.containers import flac
@@ -11,7 +12,6 @@ from hfspeech.audio.opening import Source, open_span
 from hfspeech.audio.span import Span
 
 _LAST_BLOCK = 0x80  # a flag in a metadata block's first byte
-_CRC16_PERIOD = 32767
 
 
 def own_flac(source: Source, clip: Clip, samples: np.ndarray, rate: int) -> bytes | None:
@@ -44,20 +44,5 @@ def _first_frame(span: Span) -> int:
 
 
 def _holds_only_frames(data: bytes) -> bool:
-    """Each frame ends with a CRC-16 that makes its own zero, and so that of any run of sound frames is zero.
-
-    That is, the bits are a multiple of x^16 + x^15 + x^2 + 1, which is (x + 1)(x^15 + x + 1). A loop over the bytes
-    would take longer than decoding them, so the number is folded on to itself.
-    """
-    folded = np.zeros(_CRC16_PERIOD, np.uint8)  # x^32767 leaves the remainder 1, so rows of this length can be added
-    for position in range(0, len(data), _CRC16_PERIOD):
-        row = np.frombuffer(data, np.uint8)[position:][:_CRC16_PERIOD]
-        folded[: len(row)] ^= row
-    bits = int.from_bytes(folded.tobytes(), "big")
-    if bits.bit_count() % 2 or not data.startswith(b"\xff"):
-        return False
-    while bits >> 15:  # x^15 leaves x + 1, and so x^(15 n) leaves x^n + 1 where n is a power of two
-        n = 1 << ((bits.bit_length() - 1) // 15).bit_length() - 1
-        high = bits >> 15 * n
-        bits ^= high << 15 * n ^ high << n ^ high
-    return not bits
+    """Each frame ends with a CRC-16 that makes its own zero, and so that of any run of sound frames is zero."""
+    return data.startswith(b"\xff") and fastcrc.crc16.umts(data) == 0

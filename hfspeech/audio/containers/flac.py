@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import fastcrc
+
 from hfspeech.audio.containers.layout import Layout
 from hfspeech.audio.span import Span
 
@@ -123,24 +125,8 @@ def _parse(header: bytes, info: StreamInfo) -> tuple[int, int] | None:
     if size_bytes := {6: 1, 7: 2}.get(size_code, 0):
         size = int.from_bytes(header[end : end + size_bytes], "big") + 1
     end += size_bytes + {12: 1, 13: 2, 14: 2}.get(rate_code, 0)
-    if not size or _crc8(header[: end + 1]):
+    if not size or fastcrc.crc8.smbus(header[: end + 1]):
         return None
     counts_samples = header[1] & 1
     first = number if counts_samples else number * info.block_size
     return first, first + size
-
-
-def _crc8(data: bytes) -> int:
-    remainder = 0
-    for byte in data:
-        remainder = _CRC8_OF_BYTE[remainder ^ byte]
-    return remainder
-
-
-def _crc8_of_byte(remainder: int) -> int:
-    for _ in range(8):
-        remainder = remainder << 1 ^ (0x107 if remainder & 0x80 else 0)
-    return remainder
-
-
-_CRC8_OF_BYTE = bytes(map(_crc8_of_byte, range(256)))
