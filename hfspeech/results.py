@@ -12,7 +12,7 @@ from rich.table import Table
 from hfspeech.audit import phrases
 from hfspeech.audit.breakdowns import breakdowns
 from hfspeech.audit.kinds import DROPPABLE, REMEDIES, severity
-from hfspeech.audit.verdict import SAME_ARGUMENTS, Splits, Verdict, verdict_of
+from hfspeech.audit.verdict import SAME_ARGUMENTS, SplitFigures, Verdict, verdict_of
 from hfspeech.terminal import plain, say, show_loading
 
 _EXAMPLES, _NAMES, _LINE = 3, 8, 300
@@ -58,7 +58,7 @@ def show_findings(result: dict[str, Any]) -> None:
     _show_verdict(result["name"], result["verdict"], result["scope"])
 
 
-def _show_splits(splits: Splits) -> None:
+def _show_splits(splits: SplitFigures) -> None:
     table = Table("Split", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for title in ("Rows", "Length", "Speakers", "Rejected", "Unknown tokens"):
         table.add_column(title, justify="right")

@@ -12,7 +12,7 @@ from support import needs, noise, python
 
 from hfspeech import HfspeechError
 from hfspeech.models.catalogue import implied_by, load_family, load_tokenizer
-from hfspeech.models.framing import NAMED_FRAMINGS, Framing, parse_framing
+from hfspeech.models.framing import NAMED_FRAMINGS, Subsampling, parse_framing
 from hfspeech.text.wav2vec2 import learn_ctc_tokenizer
 
 AUDIO = {"features": "none", "sampling_rate": 16000}
@@ -103,7 +103,7 @@ def test_the_ctc_rule_gives_the_models_own_output_length(model_type, changes, ru
     assert framing.frames(lengths).tolist() == found
 
 
-@given(st.builds(Framing, st.integers(0, 9999), st.integers(1, 9999), st.sampled_from([8000, 16000])))
+@given(st.builds(Subsampling, st.integers(0, 9999), st.integers(1, 9999), st.sampled_from([8000, 16000])))
 def test_a_framing_is_read_as_it_is_written(framing):
     assert parse_framing(str(framing)) == framing
     assert all(parse_framing(name) == named for name, named in NAMED_FRAMINGS.items())

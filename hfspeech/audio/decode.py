@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
-from hfspeech.audio.opening import Source, name_of, open_recording, open_span
+from hfspeech.audio.opening import AudioSource, name_of, open_recording, open_span
 from hfspeech.audio.plain import read_plain
 from hfspeech.audio.recording import Recording
-from hfspeech.audio.shelf import decoded_cache, key_of
+from hfspeech.audio.shelf import cache_key, decoded_cache
 from hfspeech.audio.waveform import to_mono_float
 from hfspeech.errors import RowError
 from hfspeech.limits import MAX_UTTERANCE_SAMPLES, MAX_UTTERANCE_SECONDS
@@ -29,21 +29,25 @@ class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
     """Decodes clips. Recordings that segments come from stay open, so each further segment costs one seek."""
 
     def __init__(self) -> None:
-        self._recordings: dict[Source, tuple[Hashable, Recording]] = {}
-        self._segmented: set[Hashable] = set()  # those worth shelving: a header alone is seldom asked for twice
+        self._recordings: dict[AudioSource, tuple[Hashable, Recording]] = {}
+        self._segmented: set[Hashable] = set()  # those worth caching: a header alone is seldom asked for twice
 
     def __exit__(self, *_: object) -> None:
         while self._recordings:
             self._release_oldest()
 
-    def header(self, source: Source) -> tuple[int, int]:
+    def header(self, source: AudioSource) -> tuple[int, int]:
         """The number of samples and the sampling rate, found without decoding where the format allows."""
         with self._reporting_damage(source):
             _, recording = self._recording(source)
         return recording.length, recording.rate
 
     def read(
-        self, source: Source, offset: float | None = None, duration: float | None = None, channel: int | None = None
+        self,
+        source: AudioSource,
+        offset: float | None = None,
+        duration: float | None = None,
+        channel: int | None = None,
     ) -> Clip:
         """The whole file or, given `offset`, `duration` seconds of it (None: to the end). No channel: their mean."""
         if offset is None and channel is None and (clip := _read_if_plain(source)):
@@ -57,7 +61,7 @@ class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
             return _read_segment(recording, name_of(source), offset, duration, channel)
 
     @contextlib.contextmanager
-    def _reporting_damage(self, source: Source) -> Iterator[None]:
+    def _reporting_damage(self, source: AudioSource) -> Iterator[None]:
         try:
             yield
         except soundfile.LibsndfileError as error:
@@ -65,14 +69,14 @@ class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
                 self._recordings.pop(source)[1].close()
             raise RowError("unreadable_audio", f"{name_of(source)} is damaged: {error.error_string}") from None
 
-    def _recording(self, source: Source) -> tuple[Hashable, Recording]:
+    def _recording(self, source: AudioSource) -> tuple[Hashable, Recording]:
         if source in self._recordings:
             entry = self._recordings.pop(source)
         else:
-            key = key_of(source)
-            if shelved := decoded_cache.take(key):
+            key = cache_key(source)
+            if cached := decoded_cache.take(key):
                 self._segmented.add(key)
-            entry = key, shelved or open_recording(source, for_segments=True)
+            entry = key, cached or open_recording(source, for_segments=True)
         if len(self._recordings) >= _OPEN_RECORDINGS:
             self._release_oldest()
         self._recordings[source] = entry
@@ -87,7 +91,7 @@ class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
         self._segmented.discard(key)
 
 
-def _read_if_plain(source: Source) -> Clip | None:
+def _read_if_plain(source: AudioSource) -> Clip | None:
     span = open_span(source)
     with span.file:
         plain = read_plain(span)

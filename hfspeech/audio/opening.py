@@ -20,17 +20,17 @@ from hfspeech.audio.waveform import check_rate, to_float
 from hfspeech.errors import RowError
 from hfspeech.limits import MAX_CHANNELS
 
-Source = str | bytes  # a location, or a file's content
+AudioSource = str | bytes  # a location, or a file's content
 
 _UNKNOWN_LENGTH = 1 << 62
 _BARE_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 
 
-def name_of(source: Source) -> str:
+def name_of(source: AudioSource) -> str:
     return locations.name_of(source) if isinstance(source, str) else "the embedded audio"
 
 
-def open_span(source: Source) -> Span:
+def open_span(source: AudioSource) -> Span:
     if isinstance(source, bytes):
         return Span(io.BytesIO(source), 0, len(source))
     locations.require_file(source)
@@ -40,7 +40,7 @@ def open_span(source: Source) -> Span:
         raise RowError("unreadable_audio", f"cannot open {name_of(source)}: {error.strerror}") from None
 
 
-def open_recording(source: Source, *, for_segments: bool) -> Recording:
+def open_recording(source: AudioSource, *, for_segments: bool) -> Recording:
     """Files that were joined, and files in which libsndfile cannot seek, are decoded into a temporary copy."""
     span = open_span(source)
     with contextlib.ExitStack() as stack:
@@ -56,7 +56,7 @@ def open_recording(source: Source, *, for_segments: bool) -> Recording:
         return first
 
 
-def _parts(span: Span, source: Source, search_all: bool) -> Iterator[Recording]:
+def _parts(span: Span, source: AudioSource, search_all: bool) -> Iterator[Recording]:
     """Each of the files that were joined to make `span`. As a rule there is one."""
     file = _plain_file(source) or SpanReader(span)
     while True:
@@ -77,7 +77,7 @@ def _parts(span: Span, source: Source, search_all: bool) -> Iterator[Recording]:
         file = SpanReader(span)
 
 
-def _plain_file(source: Source) -> str | io.BytesIO | None:
+def _plain_file(source: AudioSource) -> str | io.BytesIO | None:
     """What libsndfile reads faster than a span."""
     if isinstance(source, bytes):
         return BytesReader(source)

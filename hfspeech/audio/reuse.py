@@ -8,13 +8,13 @@ import numpy as np
 from hfspeech.audio.containers import flac
 from hfspeech.audio.containers.layout import after_id3
 from hfspeech.audio.decode import Clip
-from hfspeech.audio.opening import Source, open_span
+from hfspeech.audio.opening import AudioSource, open_span
 from hfspeech.audio.span import Span
 
 _LAST_BLOCK = 0x80  # a flag in a metadata block's first byte
 
 
-def own_flac(source: Source, clip: Clip, samples: np.ndarray, rate: int) -> bytes | None:
+def own_flac(source: AudioSource, clip: Clip, samples: np.ndarray, rate: int) -> bytes | None:
     """`source`'s bytes without its metadata, if they can stand for `waveform.encode(samples, rate)`; else None.
 
     `clip` is what `AudioReader.read` gave from `source`, which shows that it is undamaged. They can if it is the whole

@@ -9,15 +9,15 @@ from collections.abc import Hashable
 import xxhash
 
 from hfspeech.audio import locations
-from hfspeech.audio.opening import Source
+from hfspeech.audio.opening import AudioSource
 from hfspeech.audio.recording import Recording
 
 MAX_COPIES = 200  # each is an open file, and some systems allow a process only 256
 MAX_BYTES = 4 << 30
 
 
-class Shelf:
-    """A reader takes a copy off the shelf and puts it back, so no two share one. The longest unused go first."""
+class DecodedCache:
+    """A reader takes a copy out and puts it back, so no two share one. The longest unused go first."""
 
     def __init__(self) -> None:
         self._copies: dict[Hashable, Recording] = {}
@@ -47,7 +47,7 @@ class Shelf:
             copy.close()
 
 
-def key_of(source: Source) -> Hashable:
+def cache_key(source: AudioSource) -> Hashable:
     """Changes when the file does."""
     return (source, locations.stamp(source)) if isinstance(source, str) else xxhash.xxh3_128_digest(source)
 
@@ -56,6 +56,6 @@ def _size(copy: Recording) -> int:
     return 4 * copy.length * copy.channels
 
 
-decoded_cache = Shelf()
+decoded_cache = DecodedCache()
 if hasattr(os, "register_at_fork"):  # a forked process would share each file's position with its parent
     os.register_at_fork(after_in_child=decoded_cache.clear)

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from hfspeech.audit.verdict import Splits
+from hfspeech.audit.verdict import SplitFigures
 
 NOT_STATED = "(not stated)"
 _ROUNDING_HOURS = 1e-6
 
 
-def breakdowns(splits: Splits) -> dict[str, dict[str, float]]:
+def breakdowns(splits: SplitFigures) -> dict[str, dict[str, float]]:
     """For each of those that has several names, the hours under each name over all the splits, most first."""
     total = sum(split["hours"] for split in splits.values())
     found = {}

@@ -19,7 +19,7 @@ Point = tuple[float, float]
 Words = Callable[[float], str]
 
 
-class Label(NamedTuple):
+class ChartLabel(NamedTuple):
     x: float
     y: float  # of the baseline
     text: str
@@ -39,7 +39,7 @@ class Chart:
     caption: str = ""
     shapes: list[Shape] = field(default_factory=list)
     rules: list[tuple[Point, Point]] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
+    labels: list[ChartLabel] = field(default_factory=list)
 
 
 class _Scale(NamedTuple):
@@ -91,9 +91,11 @@ def histogram(title: str, by_split: Mapping[str, np.ndarray], words: Words, widt
             if top < _BOTTOM:
                 chart.shapes.append(_steps(index, [middle - _OUTLIER_WIDTH / 2, middle + _OUTLIER_WIDTH / 2], [top]))
     if below:
-        chart.labels.append(Label(lower_bar, HEIGHT - 6, words(least), "middle"))
+        chart.labels.append(ChartLabel(lower_bar, HEIGHT - 6, words(least), "middle"))
     if above:
-        chart.labels.append(Label(upper_bar, HEIGHT - 6, f"{'to ' if above > 1 else ''}{words(greatest)}", "middle"))
+        chart.labels.append(
+            ChartLabel(upper_bar, HEIGHT - 6, f"{'to ' if above > 1 else ''}{words(greatest)}", "middle")
+        )
     return chart
 
 
@@ -127,11 +129,11 @@ def _draw_axes(chart: Chart, across: _Scale, upwards: _Scale, unit: str) -> None
     for tick in upwards.ticks(4):
         y = upwards(tick)
         chart.rules.append(((_LEFT, y), (chart.width - 4, y)))
-        chart.labels.append(Label(_LEFT - 5, y + 4, f"{tick:g}{unit}", "end"))
+        chart.labels.append(ChartLabel(_LEFT - 5, y + 4, f"{tick:g}{unit}", "end"))
     for tick in across.ticks(6):
         x = across(tick)
         chart.rules.append(((x, _BOTTOM), (x, _BOTTOM + 4)))
-        chart.labels.append(Label(x, HEIGHT - 6, f"{tick:g}", "middle"))
+        chart.labels.append(ChartLabel(x, HEIGHT - 6, f"{tick:g}", "middle"))
 
 
 def _steps(series: int, edges: list[float], tops: list[float]) -> Shape:

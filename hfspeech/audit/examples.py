@@ -15,7 +15,7 @@ from hfspeech.columns import SPEED
 from hfspeech.features.cmvn import Cmvn, cmvn_of
 from hfspeech.features.front_end import make_front_end
 from hfspeech.scan.result import Scan
-from hfspeech.stages.audio import Condition, Decode
+from hfspeech.stages.audio import ConditionAudio, Decode
 from hfspeech.stages.batch import Batch, Stage, run_stages
 from hfspeech.stages.features import Features, LoadFeatures
 
@@ -98,7 +98,7 @@ def _features(scan: Scan, row: pa.Table, reader: AudioReader) -> np.ndarray | No
     front_end = scan.job.front_end
     if not front_end.has_features:
         front_end = make_front_end("fbank", front_end.sampling_rate)
-    stages: list[Stage] = [Decode(front_end.reads_stored_features), Condition(front_end)]
+    stages: list[Stage] = [Decode(front_end.reads_stored_features), ConditionAudio(front_end)]
     stages += [LoadFeatures(front_end), Features(front_end)]
     kept = run_stages(stages, Batch(tables.without(row, SPEED), reader)).table
     return tables.column_to_matrices(kept["input_features"])[0] if len(kept) else None

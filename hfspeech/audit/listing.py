@@ -26,7 +26,7 @@ _EXAMPLES = 5  # of a kind that a remark stands for
 
 
 @dataclass
-class Entry:
+class ListedFinding:
     kind: str
     shard: Shard
     row: int  # in its shard
@@ -43,7 +43,7 @@ def counts_by_kind(reviewed: Review) -> Counter[str]:
     return sum(reviewed.scan.reasons.values(), found)
 
 
-def listed(reviewed: Review, *, with_audio: bool) -> list[Entry]:
+def listed(reviewed: Review, *, with_audio: bool) -> list[ListedFinding]:
     """As many findings as fit: the worst of each kind, then the second worst, and so on."""
     by_kind = _candidates(reviewed)
     in_turns = [entry for turn in zip_longest(*by_kind.values()) for entry in turn if entry]
@@ -84,13 +84,13 @@ def _quotas(reviewed: Review) -> dict[str, int]:
     return quotas
 
 
-def _candidates(reviewed: Review) -> dict[str, list[Entry]]:
+def _candidates(reviewed: Review) -> dict[str, list[ListedFinding]]:
     scan, quotas = reviewed.scan, _quotas(reviewed)
-    by_kind: dict[str, list[Entry]] = defaultdict(list)
+    by_kind: dict[str, list[ListedFinding]] = defaultdict(list)
 
     def add(kind: str, shard: Shard, row: int, position: int | None, told: findings.Finding) -> None:
         name, source, detail = (shortened(told[key]) for key in ("id", "source", "detail"))
-        by_kind[kind].append(Entry(kind, shard, row, position, name, source, detail))
+        by_kind[kind].append(ListedFinding(kind, shard, row, position, name, source, detail))
 
     for shard, reject in scan.rejects():
         if len(by_kind[reject["reason"]]) < quotas.get(reject["reason"], 0):
@@ -102,9 +102,9 @@ def _candidates(reviewed: Review) -> dict[str, list[Entry]]:
     return by_kind
 
 
-def _add_transcripts(entries: list[Entry]) -> None:
+def _add_transcripts(entries: list[ListedFinding]) -> None:
     """From the plan, which has the rejected rows too."""
-    by_shard: dict[Shard, list[Entry]] = defaultdict(list)
+    by_shard: dict[Shard, list[ListedFinding]] = defaultdict(list)
     for entry in entries:
         by_shard[entry.shard].append(entry)
     for shard, here in by_shard.items():
@@ -117,7 +117,7 @@ def _add_transcripts(entries: list[Entry]) -> None:
             entry.text = transcript(texts[entry.row])
 
 
-def _fitting(entries: list[Entry]) -> Iterator[Entry]:
+def _fitting(entries: list[ListedFinding]) -> Iterator[ListedFinding]:
     size = 0
     for entry in entries:
         size += _MARKUP_BYTES + _size(entry.shard.split + entry.id + entry.source + entry.detail + entry.text)
@@ -126,7 +126,7 @@ def _fitting(entries: list[Entry]) -> Iterator[Entry]:
         yield entry
 
 
-def _add_players(scan: Scan, entries: list[Entry]) -> None:
+def _add_players(scan: Scan, entries: list[ListedFinding]) -> None:
     kept = ((entry.position, entry) for entry in entries if entry.position is not None)
     chosen = list(islice(kept, MAX_PLAYERS))
     rows: dict[int, pa.Table] = dict(scan.originals(np.unique([position for position, _ in chosen]).astype(int)))

@@ -11,7 +11,7 @@ from hfspeech.audit.kinds import NOTES, REMEDIES, is_fault, severity
 from hfspeech.errors import HfspeechWarning
 from hfspeech.splits import Role, learned_from, roles_in, with_role
 
-Splits = Mapping[str, Mapping[str, Any]]  # as `findings.summarize` gives them
+SplitFigures = Mapping[str, Mapping[str, Any]]  # as `findings.summarize` gives them
 
 HEAVY_LOSS = 0.05
 MAX_UNKNOWN_RATE = 0.05
@@ -80,7 +80,7 @@ class _Advice(NamedTuple):
     command: str | None
 
 
-def judge(splits: Splits, found: Sequence[Found], situation: Situation, unchecked_rows: int = 0) -> Verdict:
+def judge(splits: SplitFigures, found: Sequence[Found], situation: Situation, unchecked_rows: int = 0) -> Verdict:
     reasons = _reasons(splits.values())
     faults, leaks = _faults(reasons), Counter(audio_leak=reasons["audio_leak"])
     obstacle = _obstacle(splits, faults, found, situation)
@@ -103,7 +103,7 @@ def judge(splits: Splits, found: Sequence[Found], situation: Situation, unchecke
     )
 
 
-def heavy_loss(splits: Splits) -> str | None:
+def heavy_loss(splits: SplitFigures) -> str | None:
     """What to say if faults cost any split over 5% of the rows that were wanted."""
     losses = []
     for name, split in splits.items():
@@ -139,7 +139,9 @@ def _faults(reasons: Counter[str]) -> Counter[str]:
     return Counter({reason: rows for reason, rows in reasons.items() if is_fault(reason)})
 
 
-def _obstacle(splits: Splits, faults: Counter[str], found: Sequence[Found], situation: Situation) -> _Advice | None:
+def _obstacle(
+    splits: SplitFigures, faults: Counter[str], found: Sequence[Found], situation: Situation
+) -> _Advice | None:
     """The first thing that stands in the way of training."""
     again = situation.check or situation.prepare
     if heavy_loss(splits):
@@ -196,7 +198,7 @@ def _drop(finding: Found, situation: Situation) -> _Advice:
     return _Advice(text, situation.prepare and f"{situation.prepare} --drop {kinds}")
 
 
-def _loss(splits: Splits, to_faults: int, to_leaks: int, on_request: int, situation: Situation) -> str:
+def _loss(splits: SplitFigures, to_faults: int, to_leaks: int, on_request: int, situation: Situation) -> str:
     kept = sum(split["written"] for split in splits.values())
     length = phrases.length(3600 * sum(split["hours"] for split in splits.values()))
     causes = {"to faults": to_faults, "as leaks": to_leaks, "to the options": on_request}

@@ -24,7 +24,7 @@ class Generated(TypedDict):
     lines: str  # the hash of each line of the body, with spaces between
 
 
-class _Entry(NamedTuple):
+class _HeaderEntry(NamedTuple):
     value: Any
     text: str
 
@@ -37,7 +37,7 @@ def _hash(text: str) -> str:
     return xxhash.xxh32_hexdigest(text.rstrip().encode())
 
 
-def _parts(card: str) -> tuple[dict[str, _Entry], list[str]]:
+def _parts(card: str) -> tuple[dict[str, _HeaderEntry], list[str]]:
     """The header by key, and the body's lines. A part of the header that does not parse is its own key."""
     card = card.replace("\r\n", "\n")
     match, header = _HEADER.match(card), {}
@@ -46,7 +46,7 @@ def _parts(card: str) -> tuple[dict[str, _Entry], list[str]]:
             [(key, value)] = yaml.safe_load(text).items()
         except (yaml.YAMLError, AttributeError, ValueError, RecursionError):
             key, value = text, None
-        header[str(key)] = _Entry(value, text)
+        header[str(key)] = _HeaderEntry(value, text)
     return header, card[match.end() if match else 0 :].split("\n")
 
 
@@ -87,7 +87,7 @@ def merged(edited: str, base: Generated, new: str) -> str:
     return f"---\n{header}---\n" + "\n".join(_merged_body(their_lines, base["lines"].split(), our_lines))
 
 
-def _merged_header(theirs: dict[str, _Entry], base: dict[str, str], ours: dict[str, _Entry]) -> list[str]:
+def _merged_header(theirs: dict[str, _HeaderEntry], base: dict[str, str], ours: dict[str, _HeaderEntry]) -> list[str]:
     texts = {}
     for key in theirs | ours:
         their, our, was = theirs.get(key), ours.get(key), base.get(key)

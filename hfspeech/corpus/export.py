@@ -5,13 +5,13 @@ from pathlib import Path
 
 from hfspeech.corpus.staging import staged
 from hfspeech.corpus.toolkits import kaldi, lhotse, nemo, paddlespeech, parakeet, piper
-from hfspeech.corpus.toolkits.corpus import Corpus
+from hfspeech.corpus.toolkits.corpus import LoadedCorpus
 from hfspeech.corpus.toolkits.output import Output
 from hfspeech.errors import HfspeechError, RunError
 from hfspeech.files import PathLike, expanded
 from hfspeech.stored.corpus import StoredCorpus
 
-TOOLKITS: dict[str, Callable[[Corpus, Output], None]] = {
+TOOLKITS: dict[str, Callable[[LoadedCorpus, Output], None]] = {
     "kaldi": kaldi.write,
     "nemo": nemo.write,
     "lhotse": lhotse.write,
@@ -36,7 +36,7 @@ def export(corpus: PathLike, to: str, out: PathLike) -> Path:
     """
     if to.lower() not in TOOLKITS:
         raise HfspeechError(f"Cannot export to {to!r}. Choose from: {', '.join(TOOLKITS)}.")
-    source, target = Corpus(StoredCorpus.open(corpus)), expanded(out).absolute()
+    source, target = LoadedCorpus(StoredCorpus.open(corpus)), expanded(out).absolute()
     try:
         with staged(target) as folder:
             TOOLKITS[to.lower()](source, Output(folder, target))

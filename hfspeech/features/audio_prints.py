@@ -72,7 +72,7 @@ def audio_print(samples: np.ndarray, rate: int) -> np.ndarray:
 
 
 @functools.cache
-def _plan(rate: int) -> kernel.Plan:
+def _plan(rate: int) -> kernel.KernelTables:
     hop, length = rate // _FRAMES_A_SECOND, int(rate * _WINDOW_SECONDS)
     # Its squares add up to 1 from hop to hop, so that it matters little where a copy begins.
     slope = np.minimum(np.arange(length) + 0.5, np.arange(length)[::-1] + 0.5) / (length - hop)

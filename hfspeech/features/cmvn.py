@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hfspeech.errors import HfspeechError
-from hfspeech.features.cmvn_writers import Statistics, writer_for
+from hfspeech.features.cmvn_writers import CmvnArrays, writer_for
 from hfspeech.files import PathLike
 
 VARIANCE_FLOOR = 1e-20
@@ -107,7 +107,7 @@ def cmvn_to_dict(cmvn: Cmvn) -> dict[str, Any]:
 
 
 def serialize_cmvn(cmvn: Cmvn, filetype: str) -> bytes:
-    return writer_for(filetype)(Statistics(cmvn.mean, cmvn.istd, cmvn_to_dict(cmvn)))
+    return writer_for(filetype)(CmvnArrays(cmvn.mean, cmvn.istd, cmvn_to_dict(cmvn)))
 
 
 def check_width(cmvn: Cmvn, width: int) -> None:

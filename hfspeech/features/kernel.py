@@ -143,7 +143,7 @@ _POINT = 2 * LANES  # a complex point in the work area: a vector of real parts, 
 _inline = numba.njit(inline="always", error_model="numpy")
 
 
-class Plan(NamedTuple):
+class KernelTables(NamedTuple):
     """One kind of spectrogram, as the tables that the kernel reads."""
 
     hop: int
@@ -168,7 +168,7 @@ def make_plan(
     preemphasis: float = 0.0,
     magnitude_epsilon: float = -1.0,
     log_scale: float = 1.0,
-) -> Plan:
+) -> KernelTables:
     """`filters` is `(bins, fft_size / 2 + 1)`, where `fft_size` is a power of two."""
     half = filters.shape[1] - 1
     angles = -np.pi * np.arange(2 * half) / half
@@ -180,7 +180,7 @@ def make_plan(
         positions += rest % radix * span
         rest //= radix
     supports = [np.flatnonzero(row) for row in filters]
-    return Plan(
+    return KernelTables(
         hop,
         window.astype(np.float32),
         float(preemphasis),
@@ -195,7 +195,7 @@ def make_plan(
     )
 
 
-def log_mel(samples: np.ndarray, plan: Plan, *, with_energy: bool = False) -> np.ndarray:
+def log_mel(samples: np.ndarray, plan: KernelTables, *, with_energy: bool = False) -> np.ndarray:
     """`(samples,)` float32, at least one window long, to `(frames, bins)`. Nothing is padded.
 
     `with_energy` adds a last column: the log of each frame's sum of squares about its mean.

@@ -10,7 +10,7 @@ import numpy as np
 from hfspeech.features.framing import Framing
 
 if TYPE_CHECKING:
-    from hfspeech.features.kernel import Plan
+    from hfspeech.features.kernel import KernelTables
 
 NUM_CEPSTRA = 13
 _LIFTER = 22
@@ -126,7 +126,7 @@ def _triangles(edges: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def _kaldi_plan(settings: KaldiFeatures) -> "Plan":
+def _kaldi_plan(settings: KaldiFeatures) -> "KernelTables":
     from hfspeech.features.kernel import make_plan
 
     length, nyquist = settings.min_samples, settings.sampling_rate / 2
@@ -163,7 +163,7 @@ def slaney_filters(preset: MelPreset) -> np.ndarray:
 
 
 @functools.cache
-def _preset_plan(preset: MelPreset) -> "Plan":
+def _preset_plan(preset: MelPreset) -> "KernelTables":
     from hfspeech.features.kernel import make_plan
 
     return make_plan(

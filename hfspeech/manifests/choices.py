@@ -19,7 +19,7 @@ _SPEECH = {"text", "audio_path", "audio", "features_path", "unsupported"}
 _OTHER_STARTS = ("begin", "start_", "onset")
 
 
-class Choices:
+class FieldChoices:
     """`no_keys` are fields that have an id's name but not its values."""
 
     def __init__(self, source: Source, no_keys: Collection[str]) -> None:

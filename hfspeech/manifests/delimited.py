@@ -13,7 +13,7 @@ from hfspeech.manifests.manifest import Manifest, Record
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     position: int  # among the lines that are not blank
     delimiter: str
     names: list[str]
@@ -23,7 +23,7 @@ class Header(NamedTuple):
         return set(names) <= set(map(fields.canonical, self.names))
 
 
-def find_header(manifest: Manifest) -> Header | None:
+def find_header(manifest: Manifest) -> TableHeader | None:
     """The first line that names an audio column among others. What stands above it is a title."""
     for position, line in enumerate(() if manifest.is_json else manifest.head):
         for delimiter in (delimiter for delimiter in "\t,;|" if delimiter in line):
@@ -35,7 +35,7 @@ def find_header(manifest: Manifest) -> Header | None:
             # Further down, a lone "file" or "audio" is more likely a word in a transcript.
             if not position or sum(map(bool, named)) > 1:
                 # Common Voice and fairseq leave quotes bare; a writer that quotes its header quotes properly.
-                return Header(position, delimiter, names, delimiter in ",;" or line.startswith('"'))
+                return TableHeader(position, delimiter, names, delimiter in ",;" or line.startswith('"'))
     return None
 
 
@@ -60,7 +60,7 @@ def read(manifest: Manifest) -> Iterator[Record]:
         raise ManifestError(f"{manifest.path}: the header has {repeated[0]!r} twice. Rename one of the columns.")
     numeric = [key for column in ("duration", "offset", "end") for key in fields.keys_for(column, names, chosen)]
     text = next((names.index(key) for key in fields.keys_for("text", names, chosen)), len(names))
-    shape = mending.Shape(full_width, text, is_common_voice=header.has("client_id", "path", "sentence"))
+    shape = mending.TableShape(full_width, text, is_common_voice=header.has("client_id", "path", "sentence"))
     for number, cells in mending.mended(table_rows.split(lines, header.delimiter, header.quoting, len(names)), shape):
         source = f"{manifest.path.name}:{number}"
         if isinstance(cells, RowError):

@@ -14,7 +14,7 @@ from hfspeech.manifests.sources import Readable, open_source
 from hfspeech.manifests.split_names import split_name
 from hfspeech.splits import Role, is_held_out, is_training
 
-Splits = dict[str, list[Readable]]
+SourcesBySplit = dict[str, list[Readable]]
 
 
 class Named(NamedTuple):
@@ -25,7 +25,7 @@ class Named(NamedTuple):
     options: ReadOptions
 
 
-def find_splits(manifests: Any, options: ReadOptions, *, divide: bool = True) -> Splits:
+def find_splits(manifests: Any, options: ReadOptions, *, divide: bool = True) -> SourcesBySplit:
     """The sources of each split, of all the inputs together. Without `divide`, each manifest stays in one piece."""
     found = find_inputs(name_inputs(manifests, options), divide=divide)
     return {split: list(chain.from_iterable(by_input.values())) for split, by_input in found.items()}
@@ -104,14 +104,14 @@ def _usual_splits(named: Sequence[Named]) -> list[str | None]:
     ]
 
 
-def _take_one(found: Splits, name: str, source: object) -> list[Readable]:
+def _take_one(found: SourcesBySplit, name: str, source: object) -> list[Readable]:
     by_usable_name = {split.replace("-", "_"): sources for split, sources in found.items()}
     if len(found) > 1 and name.replace("-", "_") not in by_usable_name:
         raise HfspeechError(f"{source} holds the splits {', '.join(found)}. Name one of them, or drop `{name}=`.")
     return by_usable_name.get(name.replace("-", "_")) or next(iter(found.values()))
 
 
-def _refuse_held_out_rows(found: Splits, options: ReadOptions, source: object) -> None:
+def _refuse_held_out_rows(found: SourcesBySplit, options: ReadOptions, source: object) -> None:
     """A name may turn a whole test set into training rows, but not the test rows of a table that has both."""
     ((name, sources),) = found.items()
     parts = _divided(_with_split_fields({"train": sources}, options), options)
@@ -122,7 +122,7 @@ def _refuse_held_out_rows(found: Splits, options: ReadOptions, source: object) -
         )
 
 
-def _splits_of(source: Any, options: ReadOptions) -> Splits:
+def _splits_of(source: Any, options: ReadOptions) -> SourcesBySplit:
     if isinstance(source, str) and source.startswith("hf://datasets/"):
         from hfspeech.manifests.hub import hub_splits  # it imports datasets, which takes a second
 
@@ -143,7 +143,7 @@ def _splits_of(source: Any, options: ReadOptions) -> Splits:
     return {name: list(paths) for name, paths in found.items()}
 
 
-def _with_split_fields(found: Splits, options: ReadOptions) -> Splits:
+def _with_split_fields(found: SourcesBySplit, options: ReadOptions) -> SourcesBySplit:
     """An input's only table gets a `split` field, if its audio lies in the folders of several splits."""
     if [*found] != ["train"] or len(found["train"]) > 1:
         return found
@@ -152,9 +152,9 @@ def _with_split_fields(found: Splits, options: ReadOptions) -> Splits:
     return found if labelled is source else {"train": [labelled]}
 
 
-def _divided(found: Splits, options: ReadOptions) -> Splits:
+def _divided(found: SourcesBySplit, options: ReadOptions) -> SourcesBySplit:
     """Move the rows that would be trained on to where their `split` column puts them. Held-out rows never move."""
-    splits: Splits = {}
+    splits: SourcesBySplit = {}
     for name, sources in found.items():
         for source in sources:
             parts = split_column.divide(open_source(source, options)) if is_training(name) else {}

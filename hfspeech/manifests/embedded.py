@@ -17,7 +17,7 @@ from hfspeech.manifests.manifest import Record
 BATCH_ROWS = 64
 BINARY = (pa.binary(), pa.large_binary())
 
-Batch: TypeAlias = pa.Table | pa.RecordBatch
+ArrowRows: TypeAlias = pa.Table | pa.RecordBatch
 Fields = dict[str, Any]
 Labels = Mapping[str, Sequence[str]]  # the names of each `ClassLabel` column
 
@@ -65,7 +65,7 @@ def named_labels(records: list[Fields], labels: Labels) -> list[Fields]:
     return records
 
 
-def skimmed(batch: Batch, labels: Labels) -> list[Fields]:
+def skimmed(batch: ArrowRows, labels: Labels) -> list[Fields]:
     """Its rows, with each audio cell's path in place of the cell."""
     columns = {}
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
@@ -77,7 +77,7 @@ def skimmed(batch: Batch, labels: Labels) -> list[Fields]:
 
 
 def records(
-    name: str, batches: Iterable[Batch], labels: Labels, chosen: Mapping[str, str], *, may_be_ours: bool = False
+    name: str, batches: Iterable[ArrowRows], labels: Labels, chosen: Mapping[str, str], *, may_be_ours: bool = False
 ) -> Iterator[Record]:
     """`name:N` is the source of the Nth row. `chosen` are the fields that --column names."""
     count, schema = 0, None

@@ -22,14 +22,14 @@ from hfspeech.manifests.manifest import Manifest, ReadOptions
 from hfspeech.manifests.split_names import MANIFEST_SUFFIXES, split_in
 from hfspeech.splits import is_training
 
-Found = dict[str, list[Path]]  # each split's manifests
+ManifestsBySplit = dict[str, list[Path]]  # each split's manifests
 
 _MAX_DEPTH = 4
 _SHARDS_TRIED = 4
 _MAX_TEXT_FILES = 50  # more than this in a folder are transcripts, not manifests
 
 
-def search(folder: Path, options: ReadOptions) -> Found:
+def search(folder: Path, options: ReadOptions) -> ManifestsBySplit:
     """The training splits come first, and the test splits last."""
     if stored := trees.stored_splits(folder):
         return {name: shards for name, (shards, _) in stored.items()}
@@ -69,7 +69,7 @@ def _is_manifest(manifest: Manifest) -> bool:
         return bool(split_in(manifest.path.name)) or manifest.path.stem.lower() in ("metadata", "manifest")
 
 
-def _in_folder(folder: Path, options: ReadOptions) -> Found:
+def _in_folder(folder: Path, options: ReadOptions) -> ManifestsBySplit:
     wanted = options.format and registry.by_name(options.format)
     if wanted in (librispeech, sidecar, webdataset):
         return {}
@@ -82,7 +82,7 @@ def _in_folder(folder: Path, options: ReadOptions) -> Found:
     if len(paths) == 1:
         stated = split_names.held_out_split_in(paths[0].name) if split_names.is_shard(paths[0].name) else None
         return {stated or "train": paths}
-    splits: Found = {}
+    splits: ManifestsBySplit = {}
     names = split_names.splits_of_files([path.name for path in paths], named_by_user=False)
     for path, name in zip(paths, names, strict=True):
         splits.setdefault(name or "", []).append(path)
@@ -100,11 +100,11 @@ def _warn_of_unknown_split(paths: list[Path], folder: Path, kind: str) -> None:
         )
 
 
-def _in_split_folders(folder: Path, options: ReadOptions) -> Found:
-    def held_in(subfolder: Path) -> Found:
+def _in_split_folders(folder: Path, options: ReadOptions) -> ManifestsBySplit:
+    def held_in(subfolder: Path) -> ManifestsBySplit:
         return _in_folder(subfolder, options) or _as_tree(subfolder, options)
 
-    splits: Found = {}
+    splits: ManifestsBySplit = {}
     others = []
     for subfolder in trees.subfolders(folder):
         name = split_in(subfolder.name) if split_names.begins_as_split(subfolder.name) else None
@@ -132,10 +132,10 @@ def _warn_of_stray_audio(folder: Path, subfolders: list[Path]) -> None:
         )
 
 
-def _further_down(folder: Path, options: ReadOptions) -> Found:
+def _further_down(folder: Path, options: ReadOptions) -> ManifestsBySplit:
     visited = {folder.resolve()}
 
-    def below(parent: Path, depth: int) -> Iterator[tuple[Path, Found]]:
+    def below(parent: Path, depth: int) -> Iterator[tuple[Path, ManifestsBySplit]]:
         for child in trees.subfolders(parent) if depth else ():
             if child.resolve() in visited:
                 continue
@@ -155,17 +155,17 @@ def _further_down(folder: Path, options: ReadOptions) -> Found:
     return next(iter(found.values()), {})
 
 
-def _as_tree(folder: Path, options: ReadOptions) -> Found:
+def _as_tree(folder: Path, options: ReadOptions) -> ManifestsBySplit:
     manifest = Manifest(folder, options)
     return {"train": [folder]} if librispeech.matches(manifest) or sidecar.matches(manifest) else {}
 
 
-def _as_tar_shards(folder: Path, options: ReadOptions) -> Found:
+def _as_tar_shards(folder: Path, options: ReadOptions) -> ManifestsBySplit:
     """A shard is in the split that its name or a folder's gives. Those that name none are train, if no others are."""
     shards = [parent / name for parent, names in trees.walk(folder) for name in names if name.lower().endswith(".tar")]
     if not any(webdataset.has_speech(Manifest(path, options)) for path in shards[:_SHARDS_TRIED]):
         return {}
-    splits: Found = {}
+    splits: ManifestsBySplit = {}
     for path in shards:
         name = next(filter(None, map(split_names.split_of_tar, path.relative_to(folder).parts)), "")
         splits.setdefault(name, []).append(path)

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from hfspeech.errors import RowError
-from hfspeech.manifests.table_rows import NAMES_AUDIO, Row
+from hfspeech.manifests.table_rows import NAMES_AUDIO, TableLine
 
 _ROWS_COMPARED = 100
 _MOST_PIECES = 50
@@ -13,13 +13,13 @@ _MOST_PIECES = 50
 _Pieces = list[tuple[int, list[str]]]
 
 
-class Shape(NamedTuple):
+class TableShape(NamedTuple):
     width: int  # of the header
     text: int  # the transcript's position
     is_common_voice: bool  # whose rows are all of full width, with no notes between them
 
 
-def mended(rows: Iterator[Row], shape: Shape) -> Iterator[Row]:
+def mended(rows: Iterator[TableLine], shape: TableShape) -> Iterator[TableLine]:
     first_rows = list(islice(rows, _ROWS_COMPARED))
     may_be_pushed = _overflow_can_hide(first_rows, shape)
     # Even a row of full width may have been cut, if its transcript comes last.
@@ -49,11 +49,11 @@ def _names_audio(cells: list[str]) -> bool:
     return bool(NAMES_AUDIO.search("\t".join(cells)))
 
 
-def _overflows_unseen(cells: list[str], shape: Shape) -> bool:
+def _overflows_unseen(cells: list[str], shape: TableShape) -> bool:
     return len(cells) > shape.width and any(cells[shape.text + 1 :]) and not any(cells[shape.width :])
 
 
-def _overflow_can_hide(rows: list[Row], shape: Shape) -> bool:
+def _overflow_can_hide(rows: list[TableLine], shape: TableShape) -> bool:
     """Whether a delimiter inside a cell could push the later cells along, and only an empty one off the end."""
     sound = [cells for _, cells in rows if isinstance(cells, list) and any(cells)]
     regular = [cells for cells in sound if len(cells) == shape.width]
@@ -62,7 +62,7 @@ def _overflow_can_hide(rows: list[Row], shape: Shape) -> bool:
     return any(not cells[-1] for cells in regular)
 
 
-def _joined(pieces: _Pieces, shape: Shape) -> Iterator[Row]:
+def _joined(pieces: _Pieces, shape: TableShape) -> Iterator[TableLine]:
     """`pieces` are a line that names audio, and the short lines under it that name none."""
     number, cells = pieces[0]
     rest = [piece for _, piece in pieces[1:] if piece != [""]]

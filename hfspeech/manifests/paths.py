@@ -19,7 +19,7 @@ _SAMPLE = 32
 _USUAL_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".sph", ".WAV")
 
 
-class _Rule(NamedTuple):
+class _Placement(NamedTuple):
     prefix: str
     cut: int  # how many leading folders to take off first
     completes: bool = False  # whether a name without an extension is given its file's
@@ -48,7 +48,7 @@ def exists(location: str) -> bool:
 class PathResolver:
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._rules: dict[bool, _Rule] = {}
+        self._rules: dict[bool, _Placement] = {}
 
     def resolve(self, written: pa.Array) -> pa.Array:
         is_absolute = pc.match_substring_regex(written, ABSOLUTE)
@@ -59,7 +59,7 @@ class PathResolver:
                 resolved = pc.if_else(mask, _apply(rule, written), resolved)
         return resolved
 
-    def _choose(self, written: pa.Array, absolute: bool) -> _Rule:
+    def _choose(self, written: pa.Array, absolute: bool) -> _Placement:
         sample = pc.unique(written.take(list(range(0, len(written), 1 + len(written) // _SAMPLE))))
         rules = self._candidates(absolute, max(path.count("/") for path in sample.to_pylist()))
         if any(map(_is_bare, sample.to_pylist())):
@@ -76,18 +76,18 @@ class PathResolver:
             self._rules[absolute] = best
         return best
 
-    def _candidates(self, absolute: bool, depth: int) -> list[_Rule]:
+    def _candidates(self, absolute: bool, depth: int) -> list[_Placement]:
         root, folder = self._manifest.options.audio_root, self._manifest.folder
         if root is None and absolute:
-            return [_Rule("", 0)]
+            return [_Placement("", 0)]
         bases = [root] if root else [folder, *folder.parents, Path.cwd()]
         bases += [bases[0] / name for name in (*AUDIO_FOLDERS, "audios")]
         cuts = range(absolute, min(depth, 32) + 1) if root else [0]
-        rules = [_Rule(f"{base.as_posix().rstrip('/')}/", cut) for cut in cuts for base in bases]
-        return [*rules, _Rule("", 0)] if absolute else rules
+        rules = [_Placement(f"{base.as_posix().rstrip('/')}/", cut) for cut in cuts for base in bases]
+        return [*rules, _Placement("", 0)] if absolute else rules
 
 
-def _apply(rule: _Rule, paths: pa.Array) -> pa.Array:
+def _apply(rule: _Placement, paths: pa.Array) -> pa.Array:
     if rule.cut:
         paths = pc.replace_substring_regex(paths, rf"^(?:[^/]*/){{{rule.cut}}}", "", max_replacements=1)
     if rule.prefix:

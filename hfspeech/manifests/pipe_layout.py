@@ -7,7 +7,7 @@ from typing import Any
 
 from hfspeech.languages import language_in_name
 from hfspeech.manifests.cell_kinds import (
-    Column,
+    Cells,
     are_files,
     are_locales,
     has_words,
@@ -22,7 +22,7 @@ from hfspeech.manifests.cell_kinds import (
     resemble,
 )
 
-Rows = list[list[str]]  # all of one width
+SampledLines = list[list[str]]  # all of one width
 
 _DECIMAL = re.compile(r"-?\d*[.,]0*[1-9]\d*")  # not 1.0, which is how a spreadsheet may save speaker 1
 
@@ -32,7 +32,7 @@ class AmbiguousError(Exception):
 
 
 @dataclass(frozen=True)
-class Layout:
+class PipeLayout:
     """Positions count from 0."""
 
     width: int
@@ -67,30 +67,30 @@ class Layout:
         return None
 
 
-def ljspeech(width: int) -> Layout:
-    return Layout(width, 0, width - 1, {"raw_text": 1} if width > 2 else {})
+def ljspeech(width: int) -> PipeLayout:
+    return PipeLayout(width, 0, width - 1, {"raw_text": 1} if width > 2 else {})
 
 
-def vits(width: int) -> Layout:
-    return Layout(width, 0, width - 1, dict(zip(("@speaker", "language"), range(1, width - 1), strict=False)))
+def vits(width: int) -> PipeLayout:
+    return PipeLayout(width, 0, width - 1, dict(zip(("@speaker", "language"), range(1, width - 1), strict=False)))
 
 
-def infer(rows: Rows, name_files: Callable[[Column], bool]) -> Layout:
+def infer(rows: SampledLines, name_files: Callable[[Cells], bool]) -> PipeLayout:
     """`name_files` tells whether bare ids are those of audio files."""
     width = len(rows[0])
     columns = {position: [row[position] for row in rows] for position in range(width)}
     audio = _audio_position(columns, name_files)
     names = columns.pop(audio)
     if width == 2:
-        return Layout(width, audio, 1 - audio)
+        return PipeLayout(width, audio, 1 - audio)
     if width == 3 and audio == 0 and _are_raw_and_normalised(columns[1], columns[2]):
         return ljspeech(width)
     text = _text_position(columns, names)
     del columns[text]
-    return Layout(width, audio, text, _other_positions(columns, names, usual_order=(audio, text) == (0, width - 1)))
+    return PipeLayout(width, audio, text, _other_positions(columns, names, usual_order=(audio, text) == (0, width - 1)))
 
 
-def _audio_position(columns: dict[int, Column], name_files: Callable[[Column], bool]) -> int:
+def _audio_position(columns: dict[int, Cells], name_files: Callable[[Cells], bool]) -> int:
     for has_audio in (names_audio, name_files):
         found = [position for position, column in columns.items() if has_audio(column)]
         if found:
@@ -100,7 +100,7 @@ def _audio_position(columns: dict[int, Column], name_files: Callable[[Column], b
     return 0
 
 
-def _are_raw_and_normalised(raw: Column, normalised: Column) -> bool:
+def _are_raw_and_normalised(raw: Cells, normalised: Cells) -> bool:
     pairs = [(first, second) for first, second in zip(raw, normalised, strict=True) if second][:200]
     if mostly(resemble(first, second) for first, second in pairs):
         return True
@@ -111,7 +111,7 @@ def _are_raw_and_normalised(raw: Column, normalised: Column) -> bool:
     return as_long and not is_label(normalised, raw)
 
 
-def _text_position(columns: dict[int, Column], names: Column) -> int:
+def _text_position(columns: dict[int, Cells], names: Cells) -> int:
     last = max(columns)
     usable = {position: column for position, column in columns.items() if not is_filler(column)}
     worded = {position: column for position, column in usable.items() if has_words(column)}
@@ -138,7 +138,7 @@ def _text_position(columns: dict[int, Column], names: Column) -> int:
     raise AmbiguousError("any of several fields could be the transcript")
 
 
-def _describes_files(worded: dict[int, Column], names: Column) -> bool:
+def _describes_files(worded: dict[int, Cells], names: Cells) -> bool:
     """Whether the words are all one, or all in the files' names, as a speaker's is."""
     return len(names) > 1 and all(
         len(set(column)) == 1 or all(cell in name for cell, name in zip(column, names, strict=True))
@@ -146,7 +146,7 @@ def _describes_files(worded: dict[int, Column], names: Column) -> bool:
     )
 
 
-def _other_positions(columns: dict[int, Column], names: Column, usual_order: bool) -> dict[str, int]:
+def _other_positions(columns: dict[int, Cells], names: Cells, usual_order: bool) -> dict[str, int]:
     """The speaker and the language. Any other field is carried as `field_N`."""
     languages = [position for position, column in columns.items() if are_locales(column)]
     speakers = [
@@ -171,7 +171,7 @@ def _other_positions(columns: dict[int, Column], names: Column, usual_order: boo
     }
 
 
-def _could_be_speakers(column: Column, names: Column) -> bool:
+def _could_be_speakers(column: Cells, names: Cells) -> bool:
     stems = (name.replace("\\", "/").rpartition("/")[2].partition(".")[0] for name in names)
     repeats_the_name = all(cell == stem for cell, stem in zip(column, stems, strict=True))
     are_measurements = mostly(bool(_DECIMAL.fullmatch(cell)) for cell in column)

@@ -13,7 +13,7 @@ from hfspeech.errors import ManifestError, RowError
 from hfspeech.manifests import lines, pipe_layout
 from hfspeech.manifests.manifest import Manifest, Record
 from hfspeech.manifests.paths import PathResolver, exists
-from hfspeech.manifests.pipe_layout import Layout, Rows
+from hfspeech.manifests.pipe_layout import PipeLayout, SampledLines
 from hfspeech.manifests.table_rows import unquote
 
 _VITS_LINK = re.compile(r"DUMMY\d")  # VITS has its users link this name to their audio folder
@@ -31,7 +31,7 @@ def _cells(line: str) -> list[str]:
     return list(map(unquote, cells))
 
 
-def sample_rows(manifest: Manifest) -> Rows:
+def sample_rows(manifest: Manifest) -> SampledLines:
     """Rows from all over the file that have the usual number of fields, if most of its first lines have fields."""
     piped = [line for line in manifest.head if "|" in line and line != _EXCEL_HINT]
     if not piped or 2 * len(piped) < len(manifest.head) - 3:  # a title may take a few lines
@@ -44,7 +44,7 @@ def sample_rows(manifest: Manifest) -> Rows:
     return [row[:width] for row in rows]
 
 
-def find_layout(manifest: Manifest) -> Layout:
+def find_layout(manifest: Manifest) -> PipeLayout:
     """What each field holds, by its content."""
     rows = sample_rows(manifest) or [["", ""]]
     try:
@@ -72,7 +72,7 @@ def _audio_suffix(manifest: Manifest, names: list[str]) -> str | None:
     return None
 
 
-def read(manifest: Manifest, layout: Layout) -> Iterator[Record]:
+def read(manifest: Manifest, layout: PipeLayout) -> Iterator[Record]:
     names = [row[layout.audio] for row in sample_rows(manifest)]
     suffix = _audio_suffix(manifest, [name for name in names if not name.lower().endswith(AUDIO_SUFFIXES)]) or ".wav"
     in_title = True

@@ -9,10 +9,10 @@ from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike, expanded
 from hfspeech.manifests import embedded, fields, ids, registry
 from hfspeech.manifests.alignments import AlignmentFinder
-from hfspeech.manifests.choices import Choices
+from hfspeech.manifests.choices import FieldChoices
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.overview import Reading, TranscriptSample
-from hfspeech.manifests.rows import Chunk, RowBuilder
+from hfspeech.manifests.rows import RowBuilder, RowsAndFaults
 from hfspeech.manifests.sources import Readable, Source, open_source
 
 _WITHOUT_AN_ID_OF_THEIR_OWN = ("table", "parquet", "dataset", "nemo", "common-voice")
@@ -44,7 +44,7 @@ def read_chunks(
     carry: Collection[str] | None = None,
     unique: bool = False,
     on_reading: Callable[[Reading], None] | None = None,
-) -> Iterator[Chunk]:
+) -> Iterator[RowsAndFaults]:
     """One split's rows, in order, from the sources that `find_splits` gave for it.
 
     `carry` names the other fields to keep (None: all). With `unique`, a repeated id is a fault. `on_reading` is told
@@ -90,7 +90,7 @@ def _fields_that_are_no_keys(sources: list[Source], options: ReadOptions) -> lis
     return list(takewhile(lambda key: ids.is_no_key(key, records, options.columns), candidates))
 
 
-def _reading(source: Source, choices: Choices, row: pa.Table | None) -> Reading:
+def _reading(source: Source, choices: FieldChoices, row: pa.Table | None) -> Reading:
     labels = source.field_labels()
     taken = {column: labels.get(key, key.removeprefix("@")) for column, key in choices.taken.items()}
     shown = None

@@ -13,12 +13,12 @@ from hfspeech.errors import RowError
 from hfspeech.features.stored import TRANSPOSED
 from hfspeech.limits import MAX_TEXT_CHARACTERS
 from hfspeech.manifests import commands, fields, paths, portable
-from hfspeech.manifests.choices import Choices
+from hfspeech.manifests.choices import FieldChoices
 from hfspeech.manifests.ids import Clues, Ids
 from hfspeech.manifests.manifest import Record
 from hfspeech.manifests.sources import Source
 
-Chunk = tuple[pa.Table, dict[int, RowError]]  # every record is a row; these positions hold the broken ones
+RowsAndFaults = tuple[pa.Table, dict[int, RowError]]  # every record is a row; these positions hold the broken ones
 
 # A manifest's own field of one of these names is carried along as `manifest_NAME`.
 _RESERVED = {*fields.COLUMNS, "source", "row", "speed", "split", "input_features", "length", "labels", "phone_ids"}
@@ -35,9 +35,9 @@ class RowBuilder:
         self._source, self._ids = source, ids
         self._carry = None if carry is None else {fields.canonical(name): name for name in carry}
         self._resolver = paths.PathResolver(source.manifest)
-        self.choices = Choices(source, no_keys)
+        self.choices = FieldChoices(source, no_keys)
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self) -> Iterator[RowsAndFaults]:
         records = self._source.with_audio(self._source.records())
         for first in records:
             embedded = isinstance(first[1], dict) and "@audio" in first[1]
@@ -46,7 +46,7 @@ class RowBuilder:
             yield chunk
         self.choices.check_chosen()
 
-    def _build(self, batch: list[Record]) -> Chunk:
+    def _build(self, batch: list[Record]) -> RowsAndFaults:
         sources = pa.array([source for source, _ in batch], pa.string())
         records: list[Any] = [record for _, record in batch]
         faults: dict[int, RowError] = {}

@@ -10,7 +10,7 @@ from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import RowError
 from hfspeech.manifests.lines import CutLine, too_long
 
-Row = tuple[int, list[str] | RowError]  # its first line's number, and its cells or what is wrong with it
+TableLine = tuple[int, list[str] | RowError]  # its first line's number, and its cells or what is wrong with it
 
 NAMES_AUDIO = re.compile(rf"(?:{'|'.join(map(re.escape, AUDIO_SUFFIXES))})\b", re.IGNORECASE)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
@@ -24,7 +24,7 @@ def parse(lines: list[str], delimiter: str) -> list[str] | None:
         return None
 
 
-def split(lines: Iterator[tuple[int, str]], delimiter: str, quoting: bool, width: int) -> Iterator[Row]:
+def split(lines: Iterator[tuple[int, str]], delimiter: str, quoting: bool, width: int) -> Iterator[TableLine]:
     """Each row's line and cells. A stray quote never swallows the rows after it."""
     ahead: deque[tuple[int, str]] = deque()
     while entry := ahead.popleft() if ahead else next(lines, None):

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 from hfspeech.models.checkpoint import Json
 from hfspeech.models.family import Choice, RecognitionFamily
-from hfspeech.models.framing import Framing
+from hfspeech.models.framing import Subsampling
 from hfspeech.text.classes import STOCK_CHARACTERS, ToLearn
 from hfspeech.text.normalize import Rule
 
@@ -13,14 +13,14 @@ _CURLY_APOSTROPHE = {"pattern": "’", "replace": "'"}
 
 class CtcEncoder(RecognitionFamily):
     @abstractmethod
-    def encoder_framing(self) -> Framing:
+    def encoder_framing(self) -> Subsampling:
         """Of the frames that the encoder sees, and masks while it trains."""
 
     @abstractmethod
-    def after_adapter_layer(self, framing: Framing) -> Framing: ...
+    def after_adapter_layer(self, framing: Subsampling) -> Subsampling: ...
 
     @property
-    def framing(self) -> Framing:
+    def framing(self) -> Subsampling:
         """Of the frames that the CTC loss counts."""
         framing = self.encoder_framing()
         if self.config.get("add_adapter"):
@@ -61,15 +61,15 @@ class Wav2Vec2(CtcEncoder):
             "return_attention_mask": self.config.get("feat_extract_norm", "layer") == "layer",
         }
 
-    def encoder_framing(self) -> Framing:
-        framing = Framing(1, 1, self.sampling_rate)
+    def encoder_framing(self) -> Subsampling:
+        framing = Subsampling(1, 1, self.sampling_rate)
         kernels = self.config.get("conv_kernel", (10, 3, 3, 3, 3, 2, 2))
         strides = self.config.get("conv_stride", (5, 2, 2, 2, 2, 2, 2))
         for kernel, stride in zip(kernels, strides, strict=True):
             framing = framing.then(kernel, stride)
         return framing
 
-    def after_adapter_layer(self, framing: Framing) -> Framing:
+    def after_adapter_layer(self, framing: Subsampling) -> Subsampling:
         return framing.then(1, self.config["adapter_stride"])  # the loss counts so, whatever the kernel
 
 
@@ -81,11 +81,11 @@ class W2vBert(CtcEncoder):
     def default_extractor(self) -> Json:
         return {"feature_extractor_type": "SeamlessM4TFeatureExtractor", "sampling_rate": 16000, "stride": 2}
 
-    def encoder_framing(self) -> Framing:
+    def encoder_framing(self) -> Subsampling:
         stacked = self.extractor_settings["stride"]
-        return Framing(400, 160, self.sampling_rate).then(stacked, stacked)
+        return Subsampling(400, 160, self.sampling_rate).then(stacked, stacked)
 
-    def after_adapter_layer(self, framing: Framing) -> Framing:
+    def after_adapter_layer(self, framing: Subsampling) -> Subsampling:
         kernel = self.config["adapter_kernel_size"]
         return framing.then(kernel, self.config["adapter_stride"], padding=kernel // 2)
 

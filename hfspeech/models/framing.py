@@ -10,7 +10,7 @@ _WRITTEN = re.compile(r"(\d{1,7})/([1-9]\d{0,6})(?:@([1-9]\d{0,6}))?")
 
 
 @dataclass(frozen=True)
-class Framing:
+class Subsampling:
     """The first frame needs `window` samples at `sampling_rate`, and each further frame `hop` more.
 
     Any stack of strided convolutions amounts to one such pair.
@@ -20,9 +20,9 @@ class Framing:
     hop: int
     sampling_rate: int = _USUAL_RATE
 
-    def then(self, kernel: int, stride: int, padding: int = 0) -> "Framing":
+    def then(self, kernel: int, stride: int, padding: int = 0) -> "Subsampling":
         """The framing after one more convolution."""
-        return Framing(self.window + (kernel - 2 * padding - 1) * self.hop, self.hop * stride, self.sampling_rate)
+        return Subsampling(self.window + (kernel - 2 * padding - 1) * self.hop, self.hop * stride, self.sampling_rate)
 
     def frames(self, samples: np.ndarray) -> np.ndarray:
         return np.maximum(0, (samples - self.window) // self.hop + 1)
@@ -39,11 +39,11 @@ class Framing:
         return f"{self.window}/{self.hop}{rate}"
 
 
-NAMED_FRAMINGS = {"wav2vec2": Framing(400, 320), "w2v-bert": Framing(560, 320)}
+NAMED_FRAMINGS = {"wav2vec2": Subsampling(400, 320), "w2v-bert": Subsampling(560, 320)}
 
 
-def parse_framing(text: str) -> Framing | None:
+def parse_framing(text: str) -> Subsampling | None:
     """The reverse of `str(framing)`, or None if the text is no framing."""
     if written := _WRITTEN.fullmatch(text):
-        return Framing(int(written[1]), int(written[2]), int(written[3] or _USUAL_RATE))
+        return Subsampling(int(written[1]), int(written[2]), int(written[3] or _USUAL_RATE))
     return NAMED_FRAMINGS.get(text)

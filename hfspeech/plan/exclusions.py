@@ -26,7 +26,7 @@ _OUTSIDE_ID = re.compile(r"[0-9a-f]{8}/")  # as made for audio outside the manif
 
 
 @dataclass(frozen=True)
-class Entry:
+class Exclusion:
     id: str
     split: str | None = None  # of a finding, since another split may use its id for another row
     kind: str = "an id"
@@ -38,10 +38,12 @@ class Entry:
 
 @dataclass
 class Exclusions:
-    entries: list[Entry]
+    entries: list[Exclusion]
     places: dict[str, str] = field(default_factory=dict)  # by id
-    matched: dict[Entry, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))  # the ids that each took
-    spared: set[Entry] = field(default_factory=set)  # whose id another split has too
+    matched: dict[Exclusion, dict[str, None]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )  # the ids that each took
+    spared: set[Exclusion] = field(default_factory=set)  # whose id another split has too
 
     @classmethod
     def read(cls, paths: list[str], previous: StoredCorpus, *, appends: bool) -> "Exclusions":
@@ -49,7 +51,7 @@ class Exclusions:
         entries = [entry for path in paths for entry in _read(path)]
         entries = [replace(entry, is_standing=True) if appends and entry.is_new else entry for entry in entries]
         earlier = _read(previous.folder / EXCLUDED) if previous and (previous.folder / EXCLUDED).exists() else []
-        earlier += [Entry(name, is_standing=True, is_new=False) for name in previous.unlisted_exclusions]
+        earlier += [Exclusion(name, is_standing=True, is_new=False) for name in previous.unlisted_exclusions]
         places = {entry.id: entry.place for entry in (*earlier, *entries) if entry.place}
         return cls(list(dict.fromkeys([*entries, *(entry for entry in earlier if entry.is_standing)])), places)
 
@@ -131,7 +133,9 @@ class Exclusions:
         lines = [*sections[False], *([_APPENDED, *sections[True]] if sections[True] else [])]
         return "".join(f"{line}\n" for line in lines)
 
-    def _faults(self, table: pa.Table, by_id: dict[str, list[Entry]], other_splits: set[str]) -> dict[int, RowError]:
+    def _faults(
+        self, table: pa.Table, by_id: dict[str, list[Exclusion]], other_splits: set[str]
+    ) -> dict[int, RowError]:
         faults = {}
         for row, names in enumerate(_names(table)):
             kinds = set()
@@ -148,7 +152,7 @@ class Exclusions:
         return faults
 
 
-def _with_splits(entries: list[Entry], chunks: list[Chunk]) -> list[Entry]:
+def _with_splits(entries: list[Exclusion], chunks: list[Chunk]) -> list[Exclusion]:
     """Each entry that names a manifest gets the split which was read from that, if there is only one."""
     splits = defaultdict(set)
     for chunk in chunks:
@@ -162,7 +166,7 @@ def _manifest_of(source: str | None) -> str:
     return (source or "").rpartition(":")[0]
 
 
-def _by_id(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+def _by_id(entries: Iterable[Exclusion]) -> dict[str, list[Exclusion]]:
     by_id = defaultdict(list)
     for entry in entries:
         by_id[entry.id].append(entry)
@@ -179,7 +183,7 @@ def _original(name: str) -> str:
     return re.sub(COPY_SUFFIX, "", name) if "-sp" in name else name
 
 
-def _read(path: PathLike) -> list[Entry]:
+def _read(path: PathLike) -> list[Exclusion]:
     lines = [line.strip() for line in read_lines(path) if line.strip()]
     if "".join(lines[:1]).startswith("{"):
         try:
@@ -193,12 +197,12 @@ def _read(path: PathLike) -> list[Entry]:
         is_standing |= line == _APPENDED
         if line != _APPENDED:
             entries.append(
-                Entry(name.strip(), split or None, is_standing=is_standing, is_new=is_new, place=place or None)
+                Exclusion(name.strip(), split or None, is_standing=is_standing, is_new=is_new, place=place or None)
             )
     return entries
 
 
-def _from_findings(result: dict[str, Any]) -> list[Entry]:
+def _from_findings(result: dict[str, Any]) -> list[Exclusion]:
     # A repeated id is also the first row's, which is kept.
     spared = {"duplicate_id", *(remark["kind"] for remark in result.get("remarks", ()) if remark["rows"])}
     splits, counts = result.get("splits", {}), Counter(finding["kind"] for finding in result["findings"])
@@ -211,7 +215,7 @@ def _from_findings(result: dict[str, Any]) -> list[Entry]:
     for finding in result["findings"]:
         name, kind = finding["id"], str(finding["kind"])
         if kind not in spared and name is not None:
-            entry = Entry(name if kind.startswith(_OF_ONE_COPY) else _original(name), finding["split"], kind)
+            entry = Exclusion(name if kind.startswith(_OF_ONE_COPY) else _original(name), finding["split"], kind)
             is_lone = [*splits] == ["train"]
             entries.append(replace(entry, split=None, manifest=_manifest_of(finding["source"])) if is_lone else entry)
     return entries

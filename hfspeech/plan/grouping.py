@@ -12,13 +12,13 @@ _NAMES = list(GROUPINGS)
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowsToGroup:
     keys: Keys
     ranks: np.ndarray  # the hashes of their ids
     inputs: np.ndarray
 
 
-def choose_sides(rows: Rows, sides: np.ndarray, by: np.ndarray, shares: list[float], tried: list[str]) -> None:
+def choose_sides(rows: RowsToGroup, sides: np.ndarray, by: np.ndarray, shares: list[float], tried: list[str]) -> None:
     """Fill in `sides` and `by` where they are UNKNOWN, by the first of the groupings `tried` that meets the shares."""
     groups = cache(lambda grouping: _groups(rows, grouping))
     parts = _parts(rows.inputs, shares, [groups(grouping)[0] for grouping in tried])
@@ -36,11 +36,11 @@ def choose_sides(rows: Rows, sides: np.ndarray, by: np.ndarray, shares: list[flo
         sides[:] = trial
 
 
-def count_groups(rows: Rows, grouping: str) -> int:
+def count_groups(rows: RowsToGroup, grouping: str) -> int:
     return len(_groups(rows, grouping)[1])
 
 
-def _groups(rows: Rows, grouping: str) -> tuple[np.ndarray, np.ndarray]:
+def _groups(rows: RowsToGroup, grouping: str) -> tuple[np.ndarray, np.ndarray]:
     """Each row's group, and each group's rank, which is the same on every machine."""
     recordings = np.where(rows.keys.recording == NO_KEY, rows.ranks, rows.keys.recording)
     keys = getattr(rows.keys, GROUPINGS[grouping][0])

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.audio import locations
-from hfspeech.audio.decode import AudioReader, Source
+from hfspeech.audio.decode import AudioReader, AudioSource
 from hfspeech.columns import ESTIMATED_SECONDS
 from hfspeech.errors import RowError
 from hfspeech.features.stored import load_features
@@ -37,7 +37,7 @@ def shard_seconds(total: float) -> float:
 
 class Sizer:
     def __init__(self) -> None:
-        self._samples: dict[str, list[tuple[Source, int]]] = defaultdict(list)
+        self._samples: dict[str, list[tuple[AudioSource, int]]] = defaultdict(list)
         self._strides: dict[str, int] = defaultdict(lambda: 1)
         self._seen: Counter[str] = Counter()
         self._bytes: Counter[str] = Counter()
@@ -74,7 +74,7 @@ class Sizer:
         self._stated_seconds += sum(stated)
         return tables.put(table, **dict(zip(STAMPS, (sizes, times, suffixes, stated), strict=True)))
 
-    def _sample(self, suffix: str, source: Source, size: int) -> None:
+    def _sample(self, suffix: str, source: AudioSource, size: int) -> None:
         """Keep files evenly spread over all those seen so far."""
         self._bytes[suffix] += size
         if self._seen[suffix] % self._strides[suffix] == 0:
@@ -108,7 +108,7 @@ class Sizer:
         )
 
 
-def _seconds_per_byte(samples: dict[str, list[tuple[Source, int]]]) -> dict[str, float]:
+def _seconds_per_byte(samples: dict[str, list[tuple[AudioSource, int]]]) -> dict[str, float]:
     measured = {}
     for suffix, files in list(samples.items())[:_SAMPLE]:
         seconds, total = 0.0, 0

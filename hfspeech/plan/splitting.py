@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests.fields import FORMER_ID
-from hfspeech.plan.grouping import Rows, choose_sides, count_groups
+from hfspeech.plan.grouping import RowsToGroup, choose_sides, count_groups
 from hfspeech.plan.identity import PERSON
 from hfspeech.plan.rows import RowRecipe
 from hfspeech.plan.spool import REASON, Chunk, gather, is_kept, losing, rewrite_with
@@ -43,7 +43,7 @@ def carve(chunks: list[Chunk], recipe: RowRecipe, remembered: Sides | None) -> S
     inputs = np.repeat([chunk.input for chunk in chunks], [len(chunk.load()) for chunk in chunks])
     sides, by, memory, knows_rows = _recall(table, keys, memory)
     is_free = kept & (sides != _CLASH)
-    rows = Rows(keys.take(is_free), name_keys(originals(table["id"]))[is_free], inputs[is_free])
+    rows = RowsToGroup(keys.take(is_free), name_keys(originals(table["id"]))[is_free], inputs[is_free])
     chosen, chosen_by, tried = sides[is_free], by[is_free], _groupings(recipe)
     if len(chosen):
         choose_sides(rows, chosen, chosen_by, list(recipe.shares.values()), tried)

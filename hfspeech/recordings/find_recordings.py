@@ -22,7 +22,7 @@ from hfspeech.manifests.reading import read_chunks
 from hfspeech.manifests.sources import Readable
 from hfspeech.manifests.split_column import UNASSIGNED
 from hfspeech.manifests.timed import reading as timed
-from hfspeech.manifests.timed.cues import Cue, Entry
+from hfspeech.manifests.timed.cues import Cue, NumberedCue
 from hfspeech.manifests.transcripts import best_transcript, read_transcript
 from hfspeech.recordings.long_audio import AudioLocation, InputRecording
 from hfspeech.recordings.segment_options import SegmentOptions
@@ -254,7 +254,7 @@ def _from_text(path: Path, audio: Path, root: Path) -> Iterator[InputRecording]:
         yield replace(recording, id=name, audio=AudioLocation(str(named), channel=channel), cues=tuple(cues))
 
 
-def _by_channel(entries: list[Entry]) -> dict[tuple[str | None, int | None], list[Entry]]:
+def _by_channel(entries: list[NumberedCue]) -> dict[tuple[str | None, int | None], list[NumberedCue]]:
     """An STM file may describe many recordings and channels. A broken line goes with the cue before it."""
     groups = defaultdict(list)
     key = next(((cue.recording, cue.channel) for _, cue in entries if isinstance(cue, Cue)), (None, None))

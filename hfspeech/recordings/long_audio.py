@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from hfspeech.audio import waveform
-from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS, AudioReader, Clip, Source
+from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS, AudioReader, AudioSource, Clip
 from hfspeech.errors import RowError
-from hfspeech.manifests.timed.cues import Entry
+from hfspeech.manifests.timed.cues import NumberedCue
 
 OnProgress = Callable[[float], None]  # is told, as work goes on, what share of a recording is done
 
@@ -22,7 +22,7 @@ RejectLine = dict[str, Any]
 class AudioLocation:
     """Where a recording is: a file or its content, or a part of one."""
 
-    source: Source
+    source: AudioSource
     offset: float | None = None
     duration: float | None = None  # counts only with an offset
     channel: int | None = None
@@ -69,7 +69,7 @@ class InputRecording:
     source: str  # the file that gave its text, or the manifest and line; for messages
     audio: AudioLocation
     text: str = ""
-    cues: tuple[Entry, ...] = ()
+    cues: tuple[NumberedCue, ...] = ()
     shares_text: bool = False  # it is one chapter, and the text is the whole book
     labels: Mapping[str, Any] = field(default_factory=dict)  # true of any part of it, such as the speaker
     other_fields: Mapping[str, Any] = field(default_factory=dict)  # true only of the whole

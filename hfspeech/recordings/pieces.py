@@ -9,7 +9,7 @@ import regex
 
 from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS
 from hfspeech.errors import RowError
-from hfspeech.manifests.timed.cues import Cue, Entry, TimedPhrase
+from hfspeech.manifests.timed.cues import Cue, NumberedCue, TimedPhrase
 from hfspeech.models import pauses
 from hfspeech.models.pauses import partition
 from hfspeech.recordings.segment_options import SegmentOptions
@@ -132,7 +132,7 @@ def ends_a_clause(text: str) -> bool:
 # Timed text as pieces, with its times taken on trust; or as words for the aligner, which finds them afresh.
 
 
-def spoken_cues(entries: Sequence[Entry]) -> tuple[list[tuple[int, Cue]], list[Omission]]:
+def spoken_cues(entries: Sequence[NumberedCue]) -> tuple[list[tuple[int, Cue]], list[Omission]]:
     """The cues that hold words, with their lines, in order of time. No row reaches across one that is left out."""
     cues, omissions = [], []
     follows_a_hole = False

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.audio import waveform
-from hfspeech.audio.decode import Clip, Source
+from hfspeech.audio.decode import AudioSource, Clip
 from hfspeech.audio.reuse import own_flac
 from hfspeech.columns import AUDIO, DURATION, LENGTH, SPEED, Column
 from hfspeech.errors import RowError
@@ -86,7 +86,7 @@ class Identify:
 
 
 @dataclass(frozen=True)
-class Condition:
+class ConditionAudio:
     """Trims each clip and brings it to its speed, rate and level. Sets `duration`, as decoded, and `length`."""
 
     front_end: FrontEnd
@@ -95,7 +95,7 @@ class Condition:
     def __call__(self, batch: Batch) -> Batch:
         front_end = self.front_end
         if front_end.trim_silence:
-            return Condition(replace(front_end, trim_silence=False))(_trimmed(batch, front_end))
+            return ConditionAudio(replace(front_end, trim_silence=False))(_trimmed(batch, front_end))
         speeds, stated = tables.values(batch.table, SPEED), tables.values(batch.table, "duration")
         batch, rows = batch.map_rows(self._condition, batch.clips, speeds, stated)
         clips = [clip for clip, _, _ in rows]
@@ -157,7 +157,7 @@ class KeepAudio:
         cells = [{"bytes": file, "path": name} for file, name in zip(files, names, strict=True)]
         return batch.with_columns({AUDIO.name: pa.array(cells, AUDIO.type)})
 
-    def _encode(self, clip: Clip | None, length: int, source: Source | None) -> bytes:
+    def _encode(self, clip: Clip | None, length: int, source: AudioSource | None) -> bytes:
         """`source` is where the clip's very samples came from, whose own frames may serve."""
         assert clip is not None
         samples, preset = clip.samples, self.front_end.preset

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
-from hfspeech.models.framing import NAMED_FRAMINGS, Framing, parse_framing
+from hfspeech.models.framing import NAMED_FRAMINGS, Subsampling, parse_framing
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.tokens import ids_of, token_counts
 
@@ -82,7 +82,7 @@ def ctc_rule(subsampling: int | str) -> Callable[[pa.Table], np.ndarray]:
     )
 
 
-def _samples(table: pa.Table, framing: Framing) -> np.ndarray:
+def _samples(table: pa.Table, framing: Subsampling) -> np.ndarray:
     """Each row's samples at the model's rate: its `length` if that counts them, or else what its seconds come to."""
     lengths = table["length"].to_numpy()
     from_seconds = np.floor(tables.numbers(table, "duration") * framing.sampling_rate + 0.5)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.stages.added import AddedColumn
 from hfspeech.stages.alignment import Align
-from hfspeech.stages.audio import Condition, Decode, Identify, KeepAudio, Measure
+from hfspeech.stages.audio import ConditionAudio, Decode, Identify, KeepAudio, Measure
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.features import Features, LoadFeatures
 from hfspeech.stages.quality import MeasureQuality
@@ -34,7 +34,7 @@ def stages_for(
         (measures, Identify()),
         (judges_sound, MeasureQuality(front_end.trim_silence)),
         *((stage.before_conditioning, stage) for stage in added),
-        (conditions, Condition(front_end)),
+        (conditions, ConditionAudio(front_end)),
         (conditions and decodes, LoadFeatures(front_end)),
         (computes_features and front_end.has_features, Features(front_end)),
         (keeps_audio, KeepAudio(front_end, audio_column)),

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from hfspeech import tables
-from hfspeech.audio.decode import AudioReader, Clip, Source
+from hfspeech.audio.decode import AudioReader, AudioSource, Clip
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.features.stored import load_features
 from hfspeech.manifests.embedded import audio_source
 
 
 class Segment(NamedTuple):
-    source: Source | None
+    source: AudioSource | None
     offset: float | None
     duration: float | None
     channel: int | None

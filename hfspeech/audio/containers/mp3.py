@@ -21,7 +21,7 @@ _XING = (b"Xing", b"Info")
 _BLOCK_BYTES = 1 << 20
 
 
-class _Header(NamedTuple):
+class _FrameHeader(NamedTuple):
     size: int
     samples: int
     format: tuple[int, bool]  # the rate, and whether it is mono
@@ -52,7 +52,7 @@ def _stated_frames(xing: bytes) -> int:
     return int.from_bytes(xing[8:], "big") if has_count else 0
 
 
-def _frames(span: Span) -> Iterator[tuple[int, _Header, bool]]:
+def _frames(span: Span) -> Iterator[tuple[int, _FrameHeader, bool]]:
     """Each frame's position and header, and whether it is a Xing frame. Tags and junk are passed over."""
     position: int | None = after_id3(span)
     in_step = True
@@ -79,7 +79,7 @@ def _starts_frames(span: Span, position: int) -> bool:
 
 
 @functools.lru_cache(4096)
-def _parse(data: bytes) -> _Header | None:
+def _parse(data: bytes) -> _FrameHeader | None:
     if len(data) < 4 or data[0] != 0xFF or data[1] & 0xE6 != 0xE2:
         return None
     version, rate_index, padding = data[1] >> 3 & 3, data[2] >> 2 & 3, data[2] >> 1 & 1
@@ -91,4 +91,4 @@ def _parse(data: bytes) -> _Header | None:
         samples, side_bytes = FRAME_SAMPLES, 17 if is_mono else 32
     else:
         samples, side_bytes = FRAME_SAMPLES // 2, 9 if is_mono else 17
-    return _Header(samples * 125 * kilobits // rate + padding, samples, (rate, is_mono), 4 + side_bytes)
+    return _FrameHeader(samples * 125 * kilobits // rate + padding, samples, (rate, is_mono), 4 + side_bytes)

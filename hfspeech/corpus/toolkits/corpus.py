@@ -27,7 +27,7 @@ _USUAL_COLUMNS = ("id", "text", "speaker", "duration", "length", "labels", "inpu
 
 
 @dataclass(frozen=True)
-class Row:
+class ExportRow:
     stem: str  # a relative path for the row's files, without a suffix
     id: str
     text: str | None
@@ -50,7 +50,7 @@ class Row:
         return {f"manifest_{name}" if name in cutting else name: value for name, value in self.extras.items()}
 
 
-class Corpus:
+class LoadedCorpus:
     """A stored corpus with its featurizers loaded."""
 
     def __init__(self, stored: StoredCorpus) -> None:
@@ -93,19 +93,19 @@ class Corpus:
             speakers |= dict.fromkeys(self.values("speaker", split))
         return list(speakers)
 
-    def phonemes(self, row: Row) -> list[str]:
+    def phonemes(self, row: ExportRow) -> list[str]:
         """An espeak row's symbols, without blanks, start or end."""
         assert self.espeak is not None
         added = self.espeak.pad_id, self.espeak.sos_id, self.espeak.eos_id
         return [self.tokens[index] for index in row.extras["phone_ids"] if index not in added]
 
-    def rows(self, split: str) -> Iterator[Row]:
+    def rows(self, split: str) -> Iterator[ExportRow]:
         records = (record for table in self._stored.row_groups(split) for record in _records(table))
         for number, record in enumerate(records):
             # The number keeps names apart, and the id is only a reminder: it never chooses a folder.
             reminder = re.sub(r"[^A-Za-z0-9_-]", "_", record["id"])[:60]
             samples = _decode(record) if "audio" in record else None
-            yield Row(
+            yield ExportRow(
                 stem=f"{split}/{number // _FILES_TO_A_FOLDER:04d}/{number:08d}-{reminder}",
                 id=record["id"],
                 text=record.get("text"),

@@ -4,13 +4,13 @@ import contextlib
 import re
 from collections import defaultdict
 
-from hfspeech.corpus.toolkits.corpus import Corpus
+from hfspeech.corpus.toolkits.corpus import LoadedCorpus
 from hfspeech.corpus.toolkits.output import Output, one_word
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.cmvn_writers import kaldi_matrix_bytes
 
 
-def write(corpus: Corpus, output: Output) -> None:
+def write(corpus: LoadedCorpus, output: Output) -> None:
     if left_out := [name for name in corpus.extra_columns if name not in ("language", "phone_ids")]:
         warn(f"A Kaldi directory has no place for {', '.join(left_out)}. Export to nemo or lhotse to keep them.")
     for split in corpus.splits:
@@ -20,7 +20,7 @@ def write(corpus: Corpus, output: Output) -> None:
         corpus.cmvn.save(output.path("cmvn.ark"), "kaldi_binary")
 
 
-def _write_directory(corpus: Corpus, output: Output, split: str) -> None:
+def _write_directory(corpus: LoadedCorpus, output: Output, split: str) -> None:
     files: dict[str, dict[str, str]] = defaultdict(dict)  # each file's lines, by their keys
     with contextlib.ExitStack() as stack:
         if "input_features" in corpus.columns:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hfspeech.corpus.toolkits.corpus import Corpus, Row
-from hfspeech.corpus.toolkits.output import Output, Record, present
+from hfspeech.corpus.toolkits.corpus import ExportRow, LoadedCorpus
+from hfspeech.corpus.toolkits.output import JsonRecord, Output, present
 
 
-def write(corpus: Corpus, output: Output) -> None:
+def write(corpus: LoadedCorpus, output: Output) -> None:
     for split in corpus.splits:
         output.json_lines(f"cuts_{split}.jsonl.gz", (_cut(row, corpus, output) for row in corpus.rows(split)))
     output.vocabulary(corpus, numbered=True)
@@ -18,11 +18,11 @@ def write(corpus: Corpus, output: Output) -> None:
         corpus.cmvn.save(output.path("cmvn.npz"), "npz")
 
 
-def _cut(row: Row, corpus: Corpus, output: Output) -> Record:
+def _cut(row: ExportRow, corpus: LoadedCorpus, output: Output) -> JsonRecord:
     samples, features = row.samples, row.features
     if samples is not None and features is not None:
         samples, features = _in_step(samples, features, corpus.extractor.hop_length)
-    parts: Record = {}
+    parts: JsonRecord = {}
     if features is not None:
         duration = round(len(features) * corpus.frame_shift, 9)
     if samples is not None:

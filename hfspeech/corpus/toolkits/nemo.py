@@ -1,13 +1,13 @@
 """NeMo: a JSON Lines manifest for each split."""
 
-from hfspeech.corpus.toolkits.corpus import Corpus, Row
-from hfspeech.corpus.toolkits.output import Output, Record
+from hfspeech.corpus.toolkits.corpus import ExportRow, LoadedCorpus
+from hfspeech.corpus.toolkits.output import JsonRecord, Output
 from hfspeech.errors import warn
 from hfspeech.features.cmvn import cmvn_to_dict
 from hfspeech.files import write_json
 
 
-def write(corpus: Corpus, output: Output) -> None:
+def write(corpus: LoadedCorpus, output: Output) -> None:
     if "audio" not in corpus.columns:
         warn(
             "NeMo will not load this export: it needs `audio_filepath` in every row, even to train on features, and "
@@ -21,7 +21,7 @@ def write(corpus: Corpus, output: Output) -> None:
         write_json(output.path("cmvn.json"), fixed | cmvn_to_dict(cmvn))
 
 
-def _record(row: Row, corpus: Corpus, output: Output) -> Record:
+def _record(row: ExportRow, corpus: LoadedCorpus, output: Output) -> JsonRecord:
     record = row.manifest_fields
     if row.samples is not None:
         record["audio_filepath"] = output.audio(f"wav/{row.stem}.wav", row.samples, corpus.rate)

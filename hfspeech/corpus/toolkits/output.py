@@ -14,10 +14,10 @@ from urllib.parse import quote
 import numpy as np
 import soundfile
 
-from hfspeech.corpus.toolkits.corpus import Corpus
+from hfspeech.corpus.toolkits.corpus import LoadedCorpus
 from hfspeech.files import replacing, write_text
 
-Record = dict[str, Any]
+JsonRecord = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ class Output:
     def numbered_lines(self, name: str, symbols: Iterable[str]) -> None:
         self.lines(name, (f"{symbol} {index}" for index, symbol in enumerate(symbols)))
 
-    def json_lines(self, name: str, records: Iterable[Record]) -> None:
+    def json_lines(self, name: str, records: Iterable[JsonRecord]) -> None:
         opener = gzip.open if name.endswith(".gz") else open
         with replacing(self.path(name)) as path, opener(path, "wb") as file:
             for record in records:
                 file.write(f"{json.dumps(present(record), default=str)}\n".encode())
 
-    def vocabulary(self, corpus: Corpus, *, numbered: bool, spm_name: str = "bpe.model") -> None:
+    def vocabulary(self, corpus: LoadedCorpus, *, numbered: bool, spm_name: str = "bpe.model") -> None:
         """`tokens.txt` with ids or `vocab.txt` without, and the SentencePiece model and tones where there are any."""
         if corpus.tokens and numbered:
             self.numbered_lines("tokens.txt", corpus.tokens)
@@ -72,7 +72,7 @@ class Output:
                 shutil.copyfile(corpus.folder / ours, self.path(theirs))
 
 
-def present(record: Mapping[str, Any]) -> Record:
+def present(record: Mapping[str, Any]) -> JsonRecord:
     return {key: value for key, value in record.items() if value is not None}
 
 

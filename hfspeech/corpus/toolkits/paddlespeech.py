@@ -3,14 +3,14 @@
 Today's loader reads `input` and `output`. The same values stand beside them under the keys of the earlier one.
 """
 
-from hfspeech.corpus.toolkits.corpus import Corpus, Row
-from hfspeech.corpus.toolkits.output import Output, Record
+from hfspeech.corpus.toolkits.corpus import ExportRow, LoadedCorpus
+from hfspeech.corpus.toolkits.output import JsonRecord, Output
 from hfspeech.errors import HfspeechError
 
 _USUAL_BINS = 80
 
 
-def write(corpus: Corpus, output: Output) -> None:
+def write(corpus: LoadedCorpus, output: Output) -> None:
     if not {"labels", "phone_ids"} & set(corpus.columns):
         raise HfspeechError(
             "PaddleSpeech needs token ids, and the corpus has none. Prepare it with --unit char or spm."
@@ -22,9 +22,9 @@ def write(corpus: Corpus, output: Output) -> None:
         corpus.cmvn.save(output.path("mean_std.json"), "json")
 
 
-def _record(row: Row, corpus: Corpus, output: Output) -> Record:
+def _record(row: ExportRow, corpus: LoadedCorpus, output: Output) -> JsonRecord:
     features_path = None if row.features is None else output.array(f"feats/{row.stem}.npy", row.features)
-    source: Record
+    source: JsonRecord
     if row.samples is None:
         assert row.features is not None
         shape = list(row.features.shape)

@@ -12,8 +12,8 @@ from urllib.parse import quote
 
 import numpy as np
 
-from hfspeech.corpus.toolkits.corpus import UNKNOWN_SPEAKER, Corpus, Row
-from hfspeech.corpus.toolkits.output import Output, Record, one_word
+from hfspeech.corpus.toolkits.corpus import UNKNOWN_SPEAKER, ExportRow, LoadedCorpus
+from hfspeech.corpus.toolkits.output import JsonRecord, Output, one_word
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.cmvn import Cmvn, cmvn_from_dict, cmvn_of
 from hfspeech.stages.added import STATISTICS
@@ -32,14 +32,14 @@ class _Array(NamedTuple):
 
 @dataclass(frozen=True)
 class _Dump:
-    corpus: Corpus
+    corpus: LoadedCorpus
     output: Output
     tones: list[str]
     speakers: dict[str, int]
     statistics: dict[str, Cmvn]  # of `speech` and, where the corpus has them, `pitch` and `energy`
 
 
-def write(corpus: Corpus, output: Output) -> None:
+def write(corpus: LoadedCorpus, output: Output) -> None:
     _check(corpus)
     statistics = {"speech": corpus.cmvn or _training_statistics(corpus)}
     for name in _PROSODY:
@@ -68,7 +68,7 @@ def write(corpus: Corpus, output: Output) -> None:
     output.lines("tones.txt", map(one_word, tones))
 
 
-def _check(corpus: Corpus) -> None:
+def _check(corpus: LoadedCorpus) -> None:
     if not isinstance(corpus.tokenizer, PhoneTokenizer) or "duration_labels" not in corpus.columns:
         raise HfspeechError(
             "Parakeet trains on phones and their durations, which the corpus lacks. "
@@ -82,17 +82,17 @@ def _check(corpus: Corpus) -> None:
         )
 
 
-def _training_statistics(corpus: Corpus) -> Cmvn:
+def _training_statistics(corpus: LoadedCorpus) -> Cmvn:
     rows = corpus.rows(corpus.training_split)
     return functools.reduce(operator.add, (cmvn_of(row.features) for row in rows if row.features is not None))
 
 
-def _folder(corpus: Corpus, split: str) -> str:
+def _folder(corpus: LoadedCorpus, split: str) -> str:
     """Its recipes look for `train`, `dev` and `test`."""
     return "dev" if split == "validation" and "dev" not in corpus.splits else split
 
 
-def _records(dump: _Dump, row: Row, folder: str) -> tuple[Record, Record]:
+def _records(dump: _Dump, row: ExportRow, folder: str) -> tuple[JsonRecord, JsonRecord]:
     """Write a row's arrays, and return its raw record and its normalised one."""
     durations, phone_ids = row.extras["duration_labels"], row.extras["phone_ids"]
     tone_ids = row.extras.get("tone_ids") or [dump.tones.index(_NO_TONE)] * len(phone_ids)
@@ -119,7 +119,7 @@ def _records(dump: _Dump, row: Row, folder: str) -> tuple[Record, Record]:
     return raw | {"feats": raw["speech"]}, normalized | {"feats": normalized["speech"]}
 
 
-def _array(corpus: Corpus, row: Row, name: str, cmvn: Cmvn) -> _Array:
+def _array(corpus: LoadedCorpus, row: ExportRow, name: str, cmvn: Cmvn) -> _Array:
     """`(frames, bins)` for `speech`, and `(phones, 1)` for the others."""
     stored = row.features if name == "speech" else np.array(row.extras[name], np.float32)[:, None]
     assert stored is not None

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import yaml
 
-from hfspeech.corpus.toolkits.corpus import UNKNOWN_SPEAKER, Corpus
-from hfspeech.corpus.toolkits.output import Output, Record
+from hfspeech.corpus.toolkits.corpus import UNKNOWN_SPEAKER, LoadedCorpus
+from hfspeech.corpus.toolkits.output import JsonRecord, Output
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import replacing, write_json, write_text
 from hfspeech.text.espeak import EspeakTokenizer
@@ -14,7 +14,7 @@ from hfspeech.text.espeak import EspeakTokenizer
 _USUAL_SYMBOLS = 256  # the size of the embedding in Piper's checkpoints
 
 
-def write(corpus: Corpus, output: Output) -> None:
+def write(corpus: LoadedCorpus, output: Output) -> None:
     if "audio" not in corpus.columns:
         raise HfspeechError("Piper trains on audio, and the corpus has none. Prepare it with --features vits.")
     if "text" not in corpus.columns:
@@ -31,14 +31,14 @@ def write(corpus: Corpus, output: Output) -> None:
             table = csv.writer(file, delimiter="|", lineterminator="\n")
             table.writerows(_lines(corpus, output, split, with_speaker=len(speakers) > 1))
 
-    data: Record = {"csv_path": output.final_path("metadata.csv")}
+    data: JsonRecord = {"csv_path": output.final_path("metadata.csv")}
     if corpus.espeak is not None:
         data |= _write_phonemes(corpus.espeak, output)
     settings = {"data": data, "model": {"sample_rate": corpus.rate, "num_speakers": len(speakers)}}
     write_text(output.path("config.yaml"), yaml.safe_dump(settings, allow_unicode=True))
 
 
-def _lines(corpus: Corpus, output: Output, split: str, *, with_speaker: bool) -> Iterator[list[str]]:
+def _lines(corpus: LoadedCorpus, output: Output, split: str, *, with_speaker: bool) -> Iterator[list[str]]:
     for row in corpus.rows(split):
         assert row.samples is not None and row.text is not None
         fields = [f"wav/{row.stem}.wav"]  # Piper looks beside the table
@@ -54,7 +54,7 @@ def _lines(corpus: Corpus, output: Output, split: str, *, with_speaker: bool) ->
         yield fields
 
 
-def _write_phonemes(tokenizer: EspeakTokenizer, output: Output) -> Record:
+def _write_phonemes(tokenizer: EspeakTokenizer, output: Output) -> JsonRecord:
     """Write the symbols' ids, and return the settings that have Piper take ours."""
     ids = {symbol: [index] for symbol, index in tokenizer.get_vocab().items()} | tokenizer.aliases
     write_json(output.path("phonemes.json"), ids)

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from hfspeech.errors import ManifestError, RowError
 from hfspeech.manifests import commands, paths
+from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.lines import keyed_lines
 from hfspeech.manifests.manifest import Manifest, Record
 
-_Fields = dict[str, Any]
 _MALFORMED = (AttributeError, IndexError, KeyError, TypeError, ValueError, ArithmeticError)
 
 
@@ -60,7 +60,7 @@ def _beside(manifest: Manifest, wanted: str) -> Manifest:
     return found[0]
 
 
-def _cut(cut: _Fields, scripts: "_Scripts") -> list[_Fields]:
+def _cut(cut: Fields, scripts: "_Scripts") -> list[Fields]:
     if cut.get("type") in ("MixedCut", "PaddingCut") or "tracks" in cut:
         return [{"@id": cut["id"], "@unsupported": "mixed and padded cuts are not rendered"}]
     whole = {"id": cut["id"], "start": 0, "duration": cut["duration"]}
@@ -78,7 +78,7 @@ def _cut(cut: _Fields, scripts: "_Scripts") -> list[_Fields]:
     return rows
 
 
-def _row(supervision: _Fields, origin: float) -> _Fields:
+def _row(supervision: Fields, origin: float) -> Fields:
     row = {key: value for key, value in supervision.items() if key in ("language", "gender", "custom", "recording_id")}
     row |= {f"@{key}": supervision.get(key) for key in ("id", "text", "speaker")}
     return row | {
@@ -87,7 +87,7 @@ def _row(supervision: _Fields, origin: float) -> _Fields:
     }
 
 
-def _audio(recording: _Fields, channel: int | list[int]) -> _Fields:
+def _audio(recording: Fields, channel: int | list[int]) -> Fields:
     channels = channel if isinstance(channel, list) else [channel]
     source = next((source for source in recording["sources"] if set(channels) <= set(source["channels"])), None)
     if not _is_only_resampled(recording.get("transforms") or []):
@@ -102,7 +102,7 @@ def _audio(recording: _Fields, channel: int | list[int]) -> _Fields:
     return found
 
 
-def _is_only_resampled(transforms: list[_Fields]) -> bool:
+def _is_only_resampled(transforms: list[Fields]) -> bool:
     """We resample anyway. Going down and up again is an effect, though: it narrows the band."""
     if any(transform["name"] != "Resample" for transform in transforms):
         return False
@@ -127,7 +127,7 @@ class _Scripts:
         return place and posixpath.join(posixpath.dirname(script), posixpath.basename(place))
 
 
-def _stored(features: _Fields, start: float, duration: float, scripts: _Scripts) -> _Fields:
+def _stored(features: Fields, start: float, duration: float, scripts: _Scripts) -> Fields:
     storage, shift = features["storage_type"], features["frame_shift"]
     if storage not in ("numpy_files", "kaldiio"):
         return {"@unsupported": f"features stored as `{storage}` are not read. Give cuts with their recordings"}

@@ -10,7 +10,7 @@ def matches(manifest: Manifest) -> bool:
     return any(len(row) <= 3 for row in pipes.sample_rows(manifest))
 
 
-def layout(manifest: Manifest) -> pipe_layout.Layout:
+def layout(manifest: Manifest) -> pipe_layout.PipeLayout:
     width = max(map(len, pipes.sample_rows(manifest)), default=2)
     return pipe_layout.ljspeech(width) if manifest.options.format else pipes.find_layout(manifest)
 

@@ -20,7 +20,7 @@ def matches(manifest: Manifest) -> bool:
         raise
 
 
-def layout(manifest: Manifest) -> pipe_layout.Layout:
+def layout(manifest: Manifest) -> pipe_layout.PipeLayout:
     width = max(map(len, pipes.sample_rows(manifest)), default=2)
     return pipe_layout.vits(width) if manifest.options.format else pipes.find_layout(manifest)
 

@@ -29,7 +29,7 @@ class Cue:
     transcribed_by: str | None = None
 
 
-Entry = tuple[int, Cue | RowError]  # a line (in JSON and TextGrids, a count of cues), and its cue or its fault
+NumberedCue = tuple[int, Cue | RowError]  # a line (in JSON and TextGrids, a count of cues), and its cue or its fault
 
 
 def checked(cue: Cue) -> Cue | RowError:

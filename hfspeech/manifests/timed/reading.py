@@ -9,7 +9,7 @@ from typing import Any
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import RowError
 from hfspeech.manifests.timed import stm, subtitles, textgrid, whisper
-from hfspeech.manifests.timed.cues import Entry
+from hfspeech.manifests.timed.cues import NumberedCue
 
 # Where a recording has several, the first is taken: those that say the most come first.
 _READERS = {".textgrid": textgrid, ".stm": stm, ".json": whisper, ".vtt": subtitles, ".srt": subtitles}
@@ -26,7 +26,7 @@ def is_timed(path: Path) -> bool:
     return suffix in (".stm", ".vtt", ".srt") or _READERS[suffix].matches(path)
 
 
-def read_cues(path: Path) -> list[Entry]:
+def read_cues(path: Path) -> list[NumberedCue]:
     """Each cue that has text, or its fault, with its line. A file that cannot be read at all raises."""
     return _READERS[path.suffix.lower()].read(path)
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from hfspeech.errors import RowError
 from hfspeech.files import read_lines
-from hfspeech.manifests.timed.cues import Cue, Entry, checked
+from hfspeech.manifests.timed.cues import Cue, NumberedCue, checked
 
 _CHANNELS = {"a": 0, "b": 1} | {str(number + 1): number for number in range(9)}
 _LABELS = re.compile(r"<(?:[^<>\s]*,[^<>\s]*|[oO]?|NA)>")  # but not a word such as <unk>
 _NOT_SPEECH = "ignore_time_segment_in_scoring"
 
 
-def read(path: Path) -> list[Entry]:
-    entries: list[Entry] = []
+def read(path: Path) -> list[NumberedCue]:
+    entries: list[NumberedCue] = []
     for number, line in enumerate(read_lines(path), 1):
         line = line.removeprefix("\ufeff").strip()
         if not line or line.startswith(";;"):

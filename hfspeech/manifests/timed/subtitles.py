@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hfspeech.errors import ManifestError, RowError
 from hfspeech.files import read_lines
-from hfspeech.manifests.timed.cues import Cue, Entry, checked
+from hfspeech.manifests.timed.cues import Cue, NumberedCue, checked
 
 _TIMING = re.compile(r"\s*(?:\d+:\d[\d:.,]*\s*[-–—]+\s*>|[\d:.,-]+\s*-->)")  # a damaged one too, to report it
 _NOT_A_CUE = re.compile(r"\ufeff?(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
@@ -27,15 +27,15 @@ _NEW_TURN = ">>"
 _TOUCHING_SECONDS = 0.05
 
 
-def read(path: Path) -> list[Entry]:
+def read(path: Path) -> list[NumberedCue]:
     lines = read_lines(path)
     entries = [(number, _parse(block)) for number, block in _blocks(lines, path.suffix.lower() == ".vtt")]
     if not entries and any(line.strip() for line in lines) and not lines[0].startswith("WEBVTT"):
         raise ManifestError(f"{path} has no line of times, such as 00:00:01,000 --> 00:00:02,500. Is it subtitles?")
     cues = {number: cue for number, cue in entries if isinstance(cue, Cue)}
-    faults: list[Entry] = [(number, fault) for number, fault in entries if isinstance(fault, RowError)]
+    faults: list[NumberedCue] = [(number, fault) for number, fault in entries if isinstance(fault, RowError)]
     spoken = {number: _on_one_line(cue) for number, cue in _without_repeats(cues).items() if cue.text}
-    found: list[Entry] = [(number, checked(cue)) for number, cue in _without_lingering(spoken).items()]
+    found: list[NumberedCue] = [(number, checked(cue)) for number, cue in _without_lingering(spoken).items()]
     return sorted(found + faults, key=lambda entry: entry[0])
 
 

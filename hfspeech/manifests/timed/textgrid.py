@@ -7,7 +7,7 @@ import regex
 from praatio import textgrid
 
 from hfspeech.errors import ManifestError
-from hfspeech.manifests.timed.cues import Cue, Entry, checked
+from hfspeech.manifests.timed.cues import Cue, NumberedCue, checked
 
 _ALIGNED_TIER = re.compile(r"(?:.* - )?(?:word|phone)s?", re.IGNORECASE)
 _NAMES_NOBODY = re.compile(r"(?:text|utterance|sentence|transcript|transcription)s?|", re.IGNORECASE)
@@ -33,7 +33,7 @@ def matches(path: Path) -> bool:
     return not is_alignment and any(map(_SEVERAL_WORDS.search, labels))
 
 
-def read(path: Path) -> list[Entry]:
+def read(path: Path) -> list[NumberedCue]:
     cues = []
     for tier in _tiers(path):
         speaker = None if _NAMES_NOBODY.fullmatch(tier.name.strip()) else tier.name.strip()

@@ -9,23 +9,23 @@ import msgspec
 from hfspeech.errors import HfspeechError, ManifestError, RowError
 from hfspeech.files import read_json, read_text
 from hfspeech.languages import language_code
-from hfspeech.manifests.timed.cues import Cue, Entry, TimedPhrase, checked
+from hfspeech.manifests.timed.cues import Cue, NumberedCue, TimedPhrase, checked
 
 _OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:text|segments|word_segments|language|task|duration)"')
 
 
-class _Word(msgspec.Struct):
+class _JsonWord(msgspec.Struct):
     word: str = ""
     start: float | None = None  # WhisperX gives digits no times
     end: float | None = None
 
 
-class _Segment(msgspec.Struct):
+class _JsonSegment(msgspec.Struct):
     text: str
     start: float
     end: float
     speaker: str | int | None = None
-    words: list[_Word] | None = None
+    words: list[_JsonWord] | None = None
 
 
 def matches(path: Path) -> bool:
@@ -44,17 +44,17 @@ def matches(path: Path) -> bool:
     return end == len(text) and "segments" in document and not any(key.startswith("audio") for key in document)
 
 
-def read(path: Path) -> list[Entry]:
+def read(path: Path) -> list[NumberedCue]:
     document = read_json(path)
     if not isinstance(document, dict) or not isinstance(document.get("segments"), list):
         raise ManifestError(f"{path} has no list of `segments`. Is it Whisper's JSON?")
     language = language_code(document.get("language"))
     program = "whisperx" if "word_segments" in document else "whisper"  # the file does not name the model
-    entries: list[Entry] = []
+    entries: list[NumberedCue] = []
     for number, fields in enumerate(document["segments"], 1):
         try:
             # By way of JSON, which turns NaN into null and refuses half a surrogate pair.
-            segment = msgspec.json.decode(msgspec.json.encode(fields), type=_Segment, strict=False)
+            segment = msgspec.json.decode(msgspec.json.encode(fields), type=_JsonSegment, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             entries.append((number, RowError("bad_record", f"a segment needs text, start and end: {error}")))
             continue
@@ -66,7 +66,7 @@ def read(path: Path) -> list[Entry]:
     return entries
 
 
-def _timed_words(segment: _Segment) -> tuple[TimedPhrase, ...]:
+def _timed_words(segment: _JsonSegment) -> tuple[TimedPhrase, ...]:
     """A word with no times fills the gap between its neighbours."""
     words, spans = segment.words or [], []
     following = segment.end
