@@ -19,7 +19,7 @@ from hfspeech.stages.audio import ConditionAudio, Decode
 from hfspeech.stages.batch import Batch, Stage, run_stages
 from hfspeech.stages.features import Features, LoadFeatures
 
-MAX_EXAMPLES, MAX_AUDIO_BYTES = 12, 1_600_000
+MAX_EXAMPLES, _MAX_EXAMPLE_BYTES = 12, 1_600_000
 _FROM_EACH_SPLIT = 3
 _ROWS_FOR_STATISTICS = 24
 
@@ -50,7 +50,7 @@ def ordinary_rows(reviewed: Review, *, with_audio: bool) -> list[Example]:
                     seconds=scan.table["duration"][position].as_py(),
                     text=row["text"][0].as_py(),
                     spectrogram=None if features is None else pictures.spectrogram(features),
-                    player=heard if audio_bytes <= MAX_AUDIO_BYTES else None,
+                    player=heard if audio_bytes <= _MAX_EXAMPLE_BYTES else None,
                 )
             )
     return examples

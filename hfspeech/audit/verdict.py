@@ -200,7 +200,7 @@ def _drop(finding: Found, situation: Situation) -> _Advice:
 
 def _loss(splits: SplitFigures, to_faults: int, to_leaks: int, on_request: int, situation: Situation) -> str:
     kept = sum(split["written"] for split in splits.values())
-    length = phrases.length(3600 * sum(split["hours"] for split in splits.values()))
+    lasting = phrases.length(3600 * sum(split["hours"] for split in splits.values()))
     causes = {"to faults": to_faults, "as leaks": to_leaks, "to the options": on_request}
     parts = [f"{rows:,} {cause}" for cause, rows in causes.items() if rows]
     keeps, loses = ("keeps", "loses") if situation.of != "manifests" else ("would keep", "lose")

@@ -8,7 +8,7 @@ import numpy as np
 from hfspeech.stored.sides import GROUPINGS, NO_KEY, TRAINING, UNKNOWN, Keys
 
 _FACTOR = 2  # by which a share may be missed before a finer grouping is tried
-_NAMES = list(GROUPINGS)
+_GROUPING_NAMES = list(GROUPINGS)
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,13 @@ def choose_sides(rows: RowsToGroup, sides: np.ndarray, by: np.ndarray, shares: l
         own = parts == part
         is_fresh = (sides[own] == UNKNOWN).all()
         known = by[own & (by != UNKNOWN)]
-        candidates = [_NAMES[np.bincount(known).argmax()]] if len(known) else tried
+        candidates = [_GROUPING_NAMES[np.bincount(known).argmax()]] if len(known) else tried
         for grouping in candidates:
             trial = _filled(sides, own, *groups(grouping), shares, insists=bool(is_fresh))
             has_speakers = "speaker" not in grouping or (rows.keys.speaker[own] != NO_KEY).any()
             if has_speakers and _meets_shares(trial, parts, part, shares):
                 break
-        by[(trial != UNKNOWN) & (by == UNKNOWN)] = _NAMES.index(grouping)
+        by[(trial != UNKNOWN) & (by == UNKNOWN)] = _GROUPING_NAMES.index(grouping)
         sides[:] = trial
 
 

@@ -20,7 +20,6 @@ from hfspeech.errors import RowError, warn
 from hfspeech.files import expanded
 from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.manifests.split_names import begins_as_split, without_split_words
-from hfspeech.plan.known import prefixed
 from hfspeech.plan.reading import Spool
 from hfspeech.plan.rows import Input, RowRecipe
 from hfspeech.plan.spool import Chunk, gather, is_kept, losing_where, rewrite
@@ -223,3 +222,7 @@ def _lose_repeats(chunks: list[Chunk]) -> None:
     starts, firsts = _first_holders(chunks)
     repeats = iter(np.split(firsts != np.arange(len(firsts)), starts[1:-1]))
     rewrite(chunks, lambda table: losing_where(table, next(repeats), _REPEATED))
+
+
+def prefixed(names: pa.ChunkedArray, prefix: str | None) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(prefix, names, "/") if prefix else names

@@ -15,7 +15,7 @@ from hfspeech.errors import RowError, warn
 from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.manifests.split_names import held_out_split_in
 from hfspeech.plan import known
-from hfspeech.plan.identity import Naming, name_of
+from hfspeech.plan.identity import Naming, name_of, prefixed
 from hfspeech.plan.reading import Spool
 from hfspeech.plan.rows import RowRecipe
 from hfspeech.plan.spool import DETAIL, REASON, Chunk, gather, is_kept, losing, rewrite_with
@@ -79,7 +79,7 @@ def set_stored_aside(
                 recognised.namings[position] = naming
         for split, own in by_split.items():
             opposite = known.match(own, _opposite_of(split, stored, corpus, roles), prefixes)
-            is_taken = _has_ids(homes[split], known.prefixed(found[split].rows["id"], naming.prefix))
+            is_taken = _has_ids(homes[split], prefixed(found[split].rows["id"], naming.prefix))
             cases = [found[split].is_stored, opposite.is_stored, is_taken]
             if recipe.where or recipe.inputs[position].where:
                 spool.repeats += _repeats(own, found[split])
@@ -154,7 +154,7 @@ def _free_prefix(
     """An input's other splits, and its later rows, go under the prefix that it had."""
     numbered = (f"{name}-{number}" for number in itertools.count(2))
     for prefix in itertools.chain([] if name in used else [None], [name], numbered):
-        ids = {split: known.prefixed(each.rows["id"], prefix) for split, each in found.items()}
+        ids = {split: prefixed(each.rows["id"], prefix) for split, each in found.items()}
         if not any(_has_ids(homes[split], own).any() for split, own in ids.items()):
             if prefix and prefix not in (*used, *taken):
                 warn(f"The corpus has other audio under ids of {name!r}, so its ids and speakers go under {prefix}/.")
@@ -164,7 +164,7 @@ def _free_prefix(
 
 def _speaker_prefix(found: known.Match, corpus: StoredCorpus) -> str | None:
     for prefix in filter(None, (record.get("speaker_prefix") for record in corpus.inputs)):
-        if pc.any(pc.equal(known.prefixed(found.rows["speaker"], prefix), found.twins["speaker"])).as_py():
+        if pc.any(pc.equal(prefixed(found.rows["speaker"], prefix), found.twins["speaker"])).as_py():
             return prefix
     return found.prefix
 

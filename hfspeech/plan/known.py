@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.manifests.fields import FORMER_ID
+from hfspeech.plan.identity import prefixed
 from hfspeech.plan.perturbing import IS_COPY
 from hfspeech.plan.spool import Chunk, gather, is_kept
 from hfspeech.stages.keys import CLIP, originals
@@ -17,7 +18,7 @@ _SAME_SECONDS = 0.05  # an MP3's header overstates its length by a little
 _STORED = pa.schema(
     {**dict.fromkeys(("id", "text", "speaker"), pa.string()), "duration": pa.float64(), CLIP: pa.int64()}
 )
-_NEW = _STORED.append(pa.field(FORMER_ID, pa.string()))
+_GIVEN = _STORED.append(pa.field(FORMER_ID, pa.string()))
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,12 @@ def stored_rows(chunks: list[Chunk]) -> pa.Table:
 
 def match(chunks: list[Chunk], stored: pa.Table, prefixes: list[str]) -> Match:
     """A row is a stored one if it has its id and its clip. Where a clip is not known, its text and length stand in."""
-    rows = gather(chunks, _NEW)
+    rows = gather(chunks, _GIVEN)
     if stored[CLIP].null_count:
-        timed = [tables.conform(_timed(chunk), _NEW) for chunk in chunks]
+        timed = [tables.conform(_timed(chunk), _GIVEN) for chunk in chunks]
         rows = pa.concat_tables(timed)
     found = [Match(prefix, rows, stored.take(_twins(rows, stored, prefix))) for prefix in (None, *prefixes)]
     return max(found, key=lambda each: each.is_stored.sum())
-
-
-def prefixed(names: pa.ChunkedArray, prefix: str | None) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(prefix, names, "/") if prefix else names
 
 
 def _timed(chunk: Chunk) -> pa.Table:

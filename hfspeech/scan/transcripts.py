@@ -21,13 +21,13 @@ _SYLLABIC_SCRIPT = regex.compile(r"[\p{Han}\p{Hangul}]")
 def vet_transcripts(recipe: Recipe, plan: Plan) -> None:
     tokenizer = recipe.tokenizer
     if isinstance(tokenizer, EspeakTokenizer):
-        warn_of_misreadings(tokenizer, _texts(plan))
+        warn_of_misreadings(tokenizer, _all_texts(plan))
     if recipe.settings["unit"] != "phone" or recipe.aligned or getattr(tokenizer, "g2p", None):
         return
     has_list = not isinstance(tokenizer, ToLearn) or tokenizer.options["vocab"]  # which rejects what is no phone
     if "phones" in plan.schema.names:
         source = "the manifest's `phones`"
-    elif has_list or _are_phones(Counter(token for text in _texts(plan) for token in text.split())):
+    elif has_list or _are_phones(Counter(token for text in _all_texts(plan) for token in text.split())):
         source = "the transcripts"
     else:
         raise HfspeechError(
@@ -38,7 +38,7 @@ def vet_transcripts(recipe: Recipe, plan: Plan) -> None:
     warn(f"The phones are {source}. No TextGrid gives their times, so there are no duration_labels.")
 
 
-def _texts(plan: Plan) -> Iterator[str]:
+def _all_texts(plan: Plan) -> Iterator[str]:
     return (text for table in plan.rows() for text in table["text"].to_pylist())
 
 
