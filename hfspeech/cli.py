@@ -13,9 +13,9 @@ from typing import Any
 import click
 
 import hfspeech
-from hfspeech import results, terminal
+from hfspeech import terminal
 from hfspeech.options import OPTIONS, flags_of
-from hfspeech.recordings.command import segment
+from hfspeech.segmenting.command import segment
 
 _RUN = "Run"
 
@@ -81,7 +81,7 @@ def prepare(**options: Any) -> None:
     A MANIFEST is a file, a folder or hf://datasets/NAME. A lone one is the split `train`. If the run is interrupted,
     run it again to go on.
     """
-    results.show_corpus(hfspeech.prepare(**_given(options)), options["out"].rstrip("/") or "/")
+    terminal.show_corpus(hfspeech.prepare(**_given(options)), options["out"].rstrip("/") or "/")
 
 
 @_reading_manifests(prepares=False)
@@ -99,7 +99,7 @@ def check(as_json: bool, **options: Any) -> None:
     if as_json:
         print(json.dumps(result, indent=1))
     else:
-        results.show_findings(result)
+        terminal.show_findings(result)
     raise SystemExit(int(any(finding["severity"] == "error" for finding in result["findings"])))
 
 

@@ -1,10 +1,14 @@
-"""The columns that a corpus can hold, each declared once. The writer, the collator and the cards read these.
+"""The columns that a corpus can hold: each declared once, and how they are described to `datasets` and padded.
 
 A column that only serves the work has a name that starts with `@`. No field of a manifest is given such a name.
 """
 
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 ROW = "@row"  # a row's place in its input
@@ -15,6 +19,8 @@ SPEED = "@speed"  # the factor of a perturbed copy
 ESTIMATED_SECONDS = "@seconds"  # before it is decoded
 AUDIO_CELL = pa.struct([("bytes", pa.binary()), ("path", pa.string())])  # how datasets stores an Audio column
 IDS = pa.list_(pa.int32())
+
+_MATRIX_TYPE = "datasets.features.features.Array2DExtensionType"
 
 
 @dataclass(frozen=True)
@@ -54,3 +60,62 @@ OF_THE_ROW = {ROW_LANGUAGE: LANGUAGE, ROW_CORPUS: CORPUS}  # the working columns
 
 # In the order in which they are stored. Added columns follow them, and then the user's own.
 STANDARD = (ID, TEXT, SPEAKER, DURATION, INPUT_FEATURES, LENGTH, LABELS, PHONE_IDS, TONE_IDS, DURATION_LABELS, AUDIO)
+
+
+def describe(column: Column) -> dict[str, Any] | None:
+    """The column's entry for `Features.from_dict`. None leaves it to be inferred from the Arrow type."""
+    if column.width is not None:
+        return {"shape": [None, column.width], "dtype": _dtype(column.type.value_type.value_type), "_type": "Array2D"}
+    if column.sampling_rate is not None:
+        return {"sampling_rate": column.sampling_rate, "decode": False, "_type": "Audio"}  # decoding needs torchcodec
+    return _describe_type(column.type)
+
+
+def schema_of(columns: Iterable[Column]) -> pa.Schema:
+    """The schema of a Parquet file from which `datasets` gives back these columns."""
+    fields, features = [], {}
+    for column in columns:
+        described, marks = describe(column), None
+        if described is not None:
+            features[column.name] = described
+        if described is not None and column.width is not None:
+            layout = json.dumps([described["shape"], described["dtype"]])
+            marks = {"ARROW:extension:metadata": layout, "ARROW:extension:name": _MATRIX_TYPE}
+        fields.append(pa.field(column.name, column.type, metadata=marks))
+    return pa.schema(fields, {"huggingface": json.dumps({"info": {"features": features}})})
+
+
+def _describe_type(kind: pa.DataType) -> dict[str, Any] | None:
+    if pa.types.is_list(kind):
+        inner = _describe_type(kind.value_type)
+        return inner and {"feature": inner, "_type": "List"}
+    is_plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind in (pa.string(), pa.bool_())
+    return {"dtype": _dtype(kind), "_type": "Value"} if is_plain else None
+
+
+def _dtype(kind: pa.DataType) -> str:
+    return f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind)
+
+
+def pad(sequences: Sequence[Any], dtype: type, filler: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """`(rows, longest, ...)`, and the mask of what is not padding."""
+    arrays: list[np.ndarray] = [np.asarray(sequence, dtype) for sequence in sequences]
+    lengths = np.array([len(array) for array in arrays])
+    padded = np.full((len(arrays), lengths.max(), *arrays[0].shape[1:]), filler, dtype)
+    for row, array in enumerate(arrays):
+        padded[row, : len(array)] = array
+    return padded, (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
+
+
+def pad_column(column: Column, values: Sequence[Any]) -> dict[str, np.ndarray]:
+    """The keys that a column gives a batch, as int64 or float32: itself, and its mask if it has one."""
+    if column.padding is None:
+        return {}
+    leaf = column.type
+    while pa.types.is_list(leaf):
+        leaf = leaf.value_type
+    dtype = np.int64 if pa.types.is_integer(leaf) else np.float32
+    if leaf == column.type:  # one number for each row
+        return {column.name: np.asarray(values, dtype)}
+    padded, mask = pad(values, dtype, column.padding)
+    return {column.name: padded, column.mask: mask} if column.mask else {column.name: padded}

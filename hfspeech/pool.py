@@ -16,7 +16,7 @@ from typing import Any
 
 import threadpoolctl
 
-from hfspeech import collector
+from hfspeech import gc_pause
 from hfspeech.errors import HfspeechError, RunError, import_extra
 
 RESUME = "Run the same command again to go on from the finished shards."
@@ -75,7 +75,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
             stop, self._tell_to_stop = context.Pipe(duplex=False)
             self._local = futures.ProcessPoolExecutor(self._size, context, _start_worker, (stop,))
             # A forked worker must not free its parent's garbage, which may wait for threads that only the parent has.
-            with collector.hiding_the_heap():
+            with gc_pause.hiding_the_heap():
                 self._local.submit(int)  # which forks them all
         return self._local
 

@@ -11,17 +11,15 @@ from transformers import AutoTokenizer, BatchFeature, ProcessorMixin
 from hfspeech import hub
 from hfspeech.audio.decode import Clip
 from hfspeech.auto import registered
-from hfspeech.columns import DURATION_LABELS
+from hfspeech.columns import DURATION_LABELS, pad_column
 from hfspeech.errors import HfspeechError
-from hfspeech.features import codec_files
+from hfspeech.features import codec
 from hfspeech.features.cmvn import Cmvn, check_width
 from hfspeech.features.extractor import SpeechFeatureExtractor, as_waveforms, extractor_for, front_end_of
 from hfspeech.files import PathLike, read_json
 from hfspeech.languages import language_code
 from hfspeech.models.catalogue import labeller_of
-from hfspeech.models.family import Labeller
-from hfspeech.models.saving import OUR_SECTION, our_processor_config
-from hfspeech.padding import pad_column
+from hfspeech.models.family import OUR_SECTION, Labeller, our_processor_config
 from hfspeech.stages.added import added_stages, normalizing
 from hfspeech.stages.batch import Batch, run_stages
 from hfspeech.stages.order import stages_for
@@ -75,12 +73,12 @@ class SpeechProcessor(ProcessorMixin):
             processor = super().from_pretrained(location, *args, **kwargs)
             _refuse_separate_copy(processor.feature_extractor, Path(location, kwargs.get("subfolder") or ""))
         extractor = processor.feature_extractor
-        extractor.added = codec_files.with_copy_located(extractor.added, location, kwargs)
+        extractor.added = codec.with_copy_located(extractor.added, location, kwargs)
         return processor
 
     def save_pretrained(self, save_directory: PathLike, *args: Any, **kwargs: Any) -> Any:
         saved = super().save_pretrained(save_directory, *args, **kwargs)
-        codec_files.copy_local_codec(self.feature_extractor.added, Path(save_directory))
+        codec.copy_local_codec(self.feature_extractor.added, Path(save_directory))
         return saved
 
     def __call__(
@@ -205,7 +203,7 @@ def load_processor(name: PathLike, **hub_options: Any) -> SpeechProcessor:
     8000
     """
     classes = {kind.__name__: kind for kind in (SpeechProcessor, UnlabelledSpeechProcessor)}
-    small_files, cause = ["*.json", "*.txt", "spm*.model", codec_files.COPIED_WEIGHTS], ""
+    small_files, cause = ["*.json", "*.txt", "spm*.model", codec.COPIED_WEIGHTS], ""
     for repo_type in ("model", "dataset"):
         try:
             with hub.loading("processor", str(name), "me/corpus"):

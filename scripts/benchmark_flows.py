@@ -90,7 +90,7 @@ def in_turn(manifest: Path, out: Path) -> None:
 def overlapped(manifest: Path, out: Path) -> None:
     from unittest import mock
 
-    from hfspeech.plan.stamps import stamp_all
+    from hfspeech.plan.sharding import stamp_all
 
     with mock.patch("os.stat", slow_stat):
         stamp_all(record["audio_filepath"] for record in records(manifest))

@@ -30,11 +30,11 @@ from hfspeech.audio import waveform
 from hfspeech.audio.decode import AudioReader
 from hfspeech.errors import RowError
 from hfspeech.files import read_json
-from hfspeech.recordings.aligner import align_sentences, spell
-from hfspeech.recordings.emissions import AcousticModel, Alphabet, Emissions
-from hfspeech.recordings.long_audio import AudioLocation, BlockReader
-from hfspeech.recordings.pieces import split_words
-from hfspeech.recordings.segment_options import ENGLISH_ALIGNER, SegmentOptions
+from hfspeech.segmenting.aligner import align_sentences, spell
+from hfspeech.segmenting.emissions import AcousticModel, Alphabet, Emissions
+from hfspeech.segmenting.long_audio import AudioLocation, BlockReader
+from hfspeech.segmenting.pieces import split_words
+from hfspeech.segmenting.segment_options import ENGLISH_ALIGNER, SegmentOptions
 
 RATE, FRAME_SECONDS, FRAME_SAMPLES = 16000, 0.02, 320
 MINUTE = 3000  # frames

@@ -11,7 +11,7 @@ import numpy as np
 import hfspeech
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.features.cmvn import check_width
-from hfspeech.features.stored import read_matrix
+from hfspeech.features.feature_files import read_matrix
 from hfspeech.files import write_text
 from hfspeech.manifests.manifest import Manifest, ReadOptions
 from hfspeech.terminal import reporting_errors

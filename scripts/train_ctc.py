@@ -11,8 +11,8 @@ import torch
 from transformers import ParakeetCTCConfig, ParakeetForCTC, Trainer, TrainingArguments, set_seed
 
 import hfspeech
-from hfspeech.corpus import card
 from hfspeech.splits import Role, roles_of, to_score_on, with_role
+from hfspeech.stored import card
 from hfspeech.terminal import reporting_errors
 
 

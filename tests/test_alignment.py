@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from hfspeech.errors import HfspeechError, RowError
 from hfspeech.models.pauses import FRAME_SECONDS, partition, speech_units
-from hfspeech.recordings import search
-from hfspeech.recordings.aligner import align_clip, align_sentences, spell
-from hfspeech.recordings.emissions import Alphabet
-from hfspeech.recordings.pieces import Piece, pack, split_words
-from hfspeech.recordings.segment_options import SegmentOptions
+from hfspeech.segmenting import search
+from hfspeech.segmenting.aligner import align_clip, align_sentences, spell
+from hfspeech.segmenting.emissions import Alphabet
+from hfspeech.segmenting.pieces import Piece, pack, split_words
+from hfspeech.segmenting.segment_options import SegmentOptions
 
 VOCABULARY = {token: index for index, token in enumerate(["<pad>", "|", "'", *string.ascii_uppercase])}
 ALPHABET = Alphabet(VOCABULARY)

@@ -140,6 +140,6 @@ def test_what_is_not_usable_audio_has_its_reason(tmp_path):
 @pytest.mark.parametrize("suffix", ["mp3", "flac", "ogg"])
 def test_stereo_that_is_mixed_down_in_blocks_equals_one_decode(suffix, tmp_path, monkeypatch):
     path = write_noise(tmp_path / f"a.{suffix}", 3, channels=2)
-    monkeypatch.setattr("hfspeech.audio.recording._BLOCK_VALUES", 10_002)
-    monkeypatch.setattr("hfspeech.audio.plain._MAX_VALUES", 10_002)
+    monkeypatch.setattr("hfspeech.audio.decoders._BLOCK_VALUES", 10_002)
+    monkeypatch.setattr("hfspeech.audio.decode._MAX_VALUES", 10_002)
     np.testing.assert_allclose(read(path).samples, soundfile.read(path)[0].mean(axis=1), atol=1e-6)

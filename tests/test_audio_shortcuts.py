@@ -16,10 +16,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support import needs, noise
 
-from hfspeech.audio import pyav, shelf, waveform
-from hfspeech.audio.decode import AudioReader
+from hfspeech.audio import decoders, opening, waveform
+from hfspeech.audio.decode import AudioReader, own_flac
 from hfspeech.audio.loudness import integrated_loudness
-from hfspeech.audio.reuse import own_flac
 from hfspeech.errors import RowError
 
 SPEECH = (noise(1.1) * np.sin(np.arange(17600) / 900) ** 4 * 32768).astype(np.int16)
@@ -102,10 +101,10 @@ def test_a_full_scale_tone_of_997_hz_reads_as_the_standard_says():
 
 @pytest.fixture
 def decodes():
-    shelf.decoded_cache.clear()
-    with mock.patch.object(pyav, "transcode", side_effect=pyav.transcode) as spy:
+    opening.decoded_cache.clear()
+    with mock.patch.object(decoders, "transcode", side_effect=decoders.transcode) as spy:
         yield spy
-    shelf.decoded_cache.clear()
+    opening.decoded_cache.clear()
 
 
 def write_m4a(path, seed):
@@ -140,7 +139,7 @@ def test_scattered_segments_of_m4a_files_cost_one_decode_of_each(tmp_path, decod
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 70_000), ("MAX_COPIES", 2)])
 def test_decoded_copies_are_kept_only_up_to_a_limit(tmp_path, decodes, monkeypatch, limit, value):
-    monkeypatch.setattr(shelf, limit, value)
+    monkeypatch.setattr(opening, limit, value)
     paths = [write_m4a(tmp_path / f"{seed}.m4a", seed) for seed in range(3)]  # each decodes to 28 kB
     for index, expected in [(0, 1), (1, 2), (2, 3), (1, 3), (2, 3), (0, 4)]:
         read(paths[index], 0, 0.1)

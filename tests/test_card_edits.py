@@ -11,8 +11,8 @@ import yaml
 from support import ROOT, SAMPLE, made_records, write_jsonl
 
 import hfspeech
-from hfspeech.corpus import card, card_edits
 from hfspeech.errors import RunError
+from hfspeech.stored import card, card_edits
 
 STORED = ROOT / "tests" / "stored"
 OPTIONS = {"num_mel_bins": 4, "workers": 1}

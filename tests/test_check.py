@@ -10,7 +10,7 @@ from support import SAMPLE, cli, frames, load, needs, reasons, sample_records, w
 
 import hfspeech
 from hfspeech.errors import HfspeechWarning
-from hfspeech.stages.quality import QUALITY_KINDS
+from hfspeech.stages.waveforms import QUALITY_KINDS
 
 
 def test_a_clean_corpus_gets_a_quiet_answer():

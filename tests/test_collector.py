@@ -3,7 +3,7 @@ import weakref
 
 import pytest
 
-from hfspeech import collector
+from hfspeech import gc_pause
 
 
 class Loop:
@@ -11,7 +11,7 @@ class Loop:
         self.itself = self
 
 
-@pytest.mark.parametrize("manager", [collector.paused, collector.hiding_the_heap, collector.loading])
+@pytest.mark.parametrize("manager", [gc_pause.paused, gc_pause.hiding_the_heap, gc_pause.loading])
 @pytest.mark.parametrize("enabled", [True, False])
 def test_the_collector_is_left_as_the_program_had_it(manager, enabled):
     frozen = gc.get_freeze_count()
@@ -27,7 +27,7 @@ def test_the_collector_is_left_as_the_program_had_it(manager, enabled):
 
 
 def test_garbage_from_loading_is_still_collected_in_the_end():
-    with collector.loading():
+    with gc_pause.loading():
         garbage = weakref.ref(Loop())
     assert garbage() is not None
     gc.collect()

@@ -15,11 +15,11 @@ from support import ROOT, SAMPLE, code_blocks, column, needs
 from transformers import AutoTokenizer
 
 import hfspeech
-from hfspeech.audit.kinds import REMEDIES
+from hfspeech.checking.verdict import REMEDIES
 from hfspeech.cli import app
-from hfspeech.corpus import card
 from hfspeech.manifests import registry
 from hfspeech.manifests.fields import USUAL_NAMES
+from hfspeech.stored import card
 from hfspeech.stored.corpus import StoredCorpus
 
 DOCS = ROOT / "docs"

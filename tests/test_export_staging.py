@@ -10,8 +10,8 @@ import pytest
 from support import cli, contents
 
 import hfspeech
-from hfspeech.corpus.staging import staged
 from hfspeech.errors import HfspeechError
+from hfspeech.exporting.export import staged
 
 
 @pytest.fixture(params=["new", "empty", "link", "dangling link"])

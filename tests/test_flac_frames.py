@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from support import noise
 
-from hfspeech.audio import span
+from hfspeech.audio import locations
 from hfspeech.errors import RowError
 
 BLOCK, FRAMES = 4096, 140  # from 128 on, a frame's number takes two bytes
@@ -87,7 +87,7 @@ def test_a_header_that_lies_across_two_reads_is_seen_once(monkeypatch):
     head, frames = taken_apart()
     whole = head + b"".join(frames)
     for overhang in range(-2, 8):
-        monkeypatch.setattr(span, "_BLOCK_BYTES", len(head + frames[0]) - 42 + overhang)
+        monkeypatch.setattr(locations, "_BLOCK_BYTES", len(head + frames[0]) - 42 + overhang)
         assert len(read(whole).samples) == BLOCK * FRAMES
 
 

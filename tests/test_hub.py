@@ -30,7 +30,7 @@ def client(hub, tmp_path):
 
 @pytest.fixture
 def sharded(out):
-    with mock.patch("hfspeech.plan.sizing.shard_seconds", return_value=10):
+    with mock.patch("hfspeech.plan.sharding.shard_seconds", return_value=10):
         hfspeech.prepare(SAMPLE, out, unit="spm")
     return out
 
@@ -112,7 +112,7 @@ def test_without_the_right_to_write_the_message_says_what_to_do(client, sample_c
 
 def test_an_unfinished_folder_is_refused(sample_corpus, out):
     (shutil.copytree(sample_corpus, out) / "data/test/00000.parquet").unlink()
-    with mock.patch("hfspeech.corpus.push.HfApi", side_effect=AssertionError):
+    with mock.patch("hfspeech.pushing.push.HfApi", side_effect=AssertionError):
         result = cli("push", out, "me/corpus")
     assert (result.status, "unfinished" in result.stderr) == (2, True)
 

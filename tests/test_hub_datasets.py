@@ -55,8 +55,8 @@ def assert_verdict_of_layout(layout, summary):
 @pytest.fixture
 def without_drawing(monkeypatch):
     """Drawing is most of a small run's time."""
-    monkeypatch.setattr("hfspeech.audit.report.render", lambda *_, **__: "")
-    monkeypatch.setattr("hfspeech.audit.report.durations_plot", lambda *_: b"")
+    monkeypatch.setattr("hfspeech.checking.report.render", lambda *_, **__: "")
+    monkeypatch.setattr("hfspeech.checking.report.durations_plot", lambda *_: b"")
 
 
 @pytest.mark.parametrize("name", LAYOUTS)

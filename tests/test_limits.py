@@ -11,7 +11,7 @@ from unittest import mock
 import pytest
 from support import python, reasons, sample_records, write_jsonl
 
-from hfspeech.plan.stamps import stamp_all
+from hfspeech.plan.sharding import stamp_all
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from support import SAMPLE, cli
 
-from hfspeech.corpus.lock import FolderLock
+from hfspeech.lock import FolderLock
 
 
 @pytest.fixture

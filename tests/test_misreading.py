@@ -14,9 +14,9 @@ from textgrids import write_grid
 
 from hfspeech import HfspeechError, read_manifest
 from hfspeech.errors import HfspeechWarning
-from hfspeech.features.stored import load_features
+from hfspeech.features.feature_files import load_features
 from hfspeech.limits import MAX_LINE_CHARACTERS
-from hfspeech.manifests.overview import Reading
+from hfspeech.manifests.reading import Reading
 
 VOICE = "client_id\tpath\tsentence\tup_votes\tdown_votes\tlocale\tsegment\n"
 

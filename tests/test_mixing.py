@@ -14,8 +14,8 @@ from support import cli, column, contents, made_records, reasons, rejects, write
 
 import hfspeech
 from hfspeech import HfspeechError, tables
-from hfspeech.plan.conditions import parse_condition
 from hfspeech.plan.planner import make_plan
+from hfspeech.plan.row_recipe import parse_condition
 from hfspeech.pool import Pool
 from hfspeech.recipe.request import Request
 from hfspeech.recipe.resolver import Resolver

@@ -12,8 +12,8 @@ from support import needs, noise, python
 
 from hfspeech import HfspeechError
 from hfspeech.models.catalogue import implied_by, load_family, load_tokenizer
-from hfspeech.models.framing import NAMED_FRAMINGS, Subsampling, parse_framing
-from hfspeech.text.wav2vec2 import learn_ctc_tokenizer
+from hfspeech.models.ctc import NAMED_FRAMINGS, Subsampling, parse_framing
+from hfspeech.text.tokenizer_classes import learn_ctc_tokenizer
 
 AUDIO = {"features": "none", "sampling_rate": 16000}
 

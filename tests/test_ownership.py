@@ -13,7 +13,7 @@ from support import cli, column, contents, made_records, reasons, rejects, write
 
 import hfspeech
 from hfspeech.audio.decode import AudioReader
-from hfspeech.scan import result
+from hfspeech.scan import scanning
 
 THEIRS = [
     *("exclude.txt", "notes.md", "spm.model", "vocab.json", "speaker_cmvn.json", "added_tokens.json", ".work/mine"),
@@ -81,13 +81,13 @@ def test_a_corpus_is_never_replaced_by_what_is_read_from_it(built, out):
 
 def test_rows_lost_while_their_folder_was_away_come_back(tmp_path, out):
     records = made_records(tmp_path / "here", 2) + made_records(tmp_path / "away", 2, first=2)
-    manifest, scan = write_jsonl(tmp_path / "m.jsonl", records), result.run_scan
+    manifest, scan = write_jsonl(tmp_path / "m.jsonl", records), scanning.run_scan
 
     def unplugging(*arguments):
         (tmp_path / "away").rename(tmp_path / "gone")
         return scan(*arguments)
 
-    with mock.patch.object(result, "run_scan", unplugging):
+    with mock.patch.object(scanning, "run_scan", unplugging):
         assert cli("prepare", manifest, "--out", out).status == 0
     assert reasons(out) == {"utt2": "missing_audio", "utt3": "missing_audio"}
     (tmp_path / "gone").rename(tmp_path / "away")

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 import hfspeech
 from hfspeech import HfspeechError, PhoneTokenizer
 from hfspeech.text import pinyin
-from hfspeech.text.mandarin import clauses
+from hfspeech.text.pinyin import clauses
 
 
 @pytest.fixture(autouse=True)

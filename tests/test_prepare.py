@@ -87,7 +87,7 @@ def test_a_rebuild_is_never_served_stale(out):
 def test_the_same_run_does_nothing_until_an_input_changes(tmp_path, out):
     source = shutil.copytree(SAMPLE, tmp_path / "source")
     summary = hfspeech.prepare(source, out)
-    with mock.patch("hfspeech.scan.result.run_scan", side_effect=AssertionError):
+    with mock.patch("hfspeech.scan.scanning.run_scan", side_effect=AssertionError):
         assert hfspeech.prepare(source, out, workers=1) == summary
     assert not (out / ".work").exists()
     (out / "data/test/00000.parquet").unlink()
@@ -159,7 +159,7 @@ def test_rows_are_conserved_whatever_the_shards_and_workers(tmp_path_factory, da
     options |= {"normalize": "lower", "cmvn": data.draw(st.sampled_from(["global", "utterance"]))}
 
     summary = hfspeech.prepare(manifests, folder / "one", workers=1, **options)
-    with mock.patch("hfspeech.plan.sizing.shard_seconds", return_value=data.draw(st.floats(0.1, 9))):
+    with mock.patch("hfspeech.plan.sharding.shard_seconds", return_value=data.draw(st.floats(0.1, 9))):
         hfspeech.prepare(manifests, folder / "many", workers=2, **options)
     assert rejects(folder / "one") == rejects(folder / "many")
     for name, split in summary["splits"].items():

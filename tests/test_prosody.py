@@ -12,8 +12,7 @@ from textgrids import write_grid
 import hfspeech
 from hfspeech import HfspeechError, SpeechFeatureExtractor
 from hfspeech.features.cmvn import cmvn_from_dict
-from hfspeech.features.prosody import energy, log_pitch, phone_means
-from hfspeech.features.spectrogram import PRESETS, KaldiFeatures
+from hfspeech.features.spectrogram import PRESETS, KaldiFeatures, energy, log_pitch, phone_means
 
 CENTS = 1200 / np.log(2)  # in one unit of ln Hz
 

@@ -11,9 +11,9 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import ROOT, contents
 
-from hfspeech.corpus.licences import check_licence
 from hfspeech.errors import HfspeechError, RunError
-from hfspeech.features.codec_files import COPIED_WEIGHTS
+from hfspeech.features.codec import COPIED_WEIGHTS
+from hfspeech.stored.card import check_licence
 
 NAME = "me/corpus"
 RELEASED = ROOT / "tests/stored/1/corpus"

@@ -102,7 +102,7 @@ def test_a_commit_whose_answer_was_lost_is_not_taken_for_someone_elses(hub, push
 
 
 def cut_off(hub, push, corpus, monkeypatch, *, commits):
-    monkeypatch.setattr("hfspeech.corpus.push._SHARDS_A_COMMIT", 1)
+    monkeypatch.setattr("hfspeech.pushing.push._SHARDS_A_COMMIT", 1)
     hub.faults += [(COMMIT, lambda: None)] * commits + [(COMMIT, 400)]
     with pytest.raises(RunError):
         push(corpus)

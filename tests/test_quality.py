@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from support import SAMPLE, cli, load, reasons, sample_records, write_jsonl
 
 import hfspeech
-from hfspeech.audio import quality
-from hfspeech.stages.quality import QUALITY_KINDS
+from hfspeech.audio import measure
+from hfspeech.stages.waveforms import QUALITY_KINDS
 
 RATE = 16000
 
@@ -126,7 +126,7 @@ def test_the_snr_of_tone_bursts_in_noise_is_the_true_one(snr, gain, offset, rate
     seconds = np.arange(2 * rate) / rate
     bursts = np.sin(2 * np.pi * 300 * seconds) * (seconds % 0.5 < 0.3)
     samples = (noisy(bursts, snr) * gain + offset).astype(np.float32)
-    assert quality.snr(samples, rate) == pytest.approx(snr, abs=2)
+    assert measure.snr(samples, rate) == pytest.approx(snr, abs=2)
 
 
 @settings(max_examples=40)
@@ -134,7 +134,7 @@ def test_the_snr_of_tone_bursts_in_noise_is_the_true_one(snr, gain, offset, rate
 def test_the_bandwidth_of_filtered_noise_is_the_filters(edge):
     spectrum = np.fft.rfft(np.random.default_rng(edge).standard_normal(44100))  # one bin to the hertz
     samples = np.fft.irfft(spectrum[:edge], 44100).astype(np.float32)
-    assert 0 <= quality.bandwidth(samples, 44100) - edge < 550  # the window's main lobe
+    assert 0 <= measure.bandwidth(samples, 44100) - edge < 550  # the window's main lobe
 
 
 @settings(max_examples=100)
@@ -144,7 +144,7 @@ def test_the_bandwidth_of_filtered_noise_is_the_filters(edge):
     rate=st.sampled_from([1000, 16000, 192000]),
 )
 def test_any_finite_clip_can_be_measured(values, repeats, rate):
-    measured = quality.measure_quality(np.repeat(np.float32(values), repeats), rate)
+    measured = measure.measure_quality(np.repeat(np.float32(values), repeats), rate)
     assert not np.isnan(measured).any()
     assert -20 <= measured.snr <= 100
     assert 0 <= measured.bandwidth <= rate / 2
@@ -154,7 +154,7 @@ def test_coarse_or_quiet_samples_are_no_flat_top(tmp_path):
     speech = soundfile.read(SAMPLE / "audio/synthetic-train-00.flac")[0]
     for subtype, gain in (("ULAW", 1), ("PCM_U8", 1), ("PCM_16", 0.002)):
         soundfile.write(tmp_path / "a.wav", np.tile(speech, 2) * gain, RATE, subtype)
-        assert quality.measure_quality(soundfile.read(tmp_path / "a.wav", dtype="float32")[0], RATE).flat_top == 0
+        assert measure.measure_quality(soundfile.read(tmp_path / "a.wav", dtype="float32")[0], RATE).flat_top == 0
 
 
 @pytest.mark.parametrize("name", ["librispeech/test-other", "ljspeech", "common_voice/en", "nemo_an4", "fsdd"])

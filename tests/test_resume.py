@@ -33,7 +33,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers inherit
 
 @pytest.fixture(autouse=True)
 def small_shards():
-    with mock.patch("hfspeech.plan.sizing.shard_seconds", return_value=5):
+    with mock.patch("hfspeech.plan.sharding.shard_seconds", return_value=5):
         yield
 
 
@@ -288,7 +288,7 @@ def test_peak_disk_stays_under_1_3_times_the_features(tiny_splits, librispeech, 
 
     with (
         mock.patch.object(Path, "replace", measuring),
-        mock.patch("hfspeech.plan.sizing.shard_seconds", return_value=80),
+        mock.patch("hfspeech.plan.sharding.shard_seconds", return_value=80),
     ):
         hfspeech.prepare(manifests, out, workers=8)
     frames = sum(sum(split["length"]) for split in datasets.load_dataset(str(out)).values())

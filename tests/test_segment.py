@@ -33,11 +33,11 @@ from hfspeech.audio.decode import AudioReader, Clip
 from hfspeech.errors import HfspeechError, HfspeechWarning, RowError
 from hfspeech.models import recogniser
 from hfspeech.models.whisper import Whisper
-from hfspeech.recordings import segmenter
-from hfspeech.recordings.emissions import AcousticModel
-from hfspeech.recordings.find_recordings import find_recordings
-from hfspeech.recordings.long_audio import AudioLocation, BlockReader
-from hfspeech.recordings.segment_options import ENGLISH_ALIGNER, SegmentOptions
+from hfspeech.segmenting import segmenter
+from hfspeech.segmenting.emissions import AcousticModel
+from hfspeech.segmenting.find_recordings import find_recordings
+from hfspeech.segmenting.long_audio import AudioLocation, BlockReader
+from hfspeech.segmenting.segment_options import ENGLISH_ALIGNER, SegmentOptions
 from hfspeech.text.normalize import wording
 
 pytestmark = pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")

@@ -11,7 +11,7 @@ from support import write_noise
 
 from hfspeech import read_manifest
 from hfspeech.errors import HfspeechError, RowError
-from hfspeech.manifests.timed.reading import find_recording, is_timed, read_cues, records
+from hfspeech.manifests.timed.timed_text import find_recording, is_timed, read_cues, records
 
 SRT = """1
 00:00:01,000 --> 00:00:02,500

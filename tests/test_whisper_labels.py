@@ -11,7 +11,7 @@ from hfspeech.models.catalogue import labeller_of, load_tokenizer
 from hfspeech.models.whisper import set_prompt
 from hfspeech.recipe.request import Asked
 from hfspeech.stages.batch import Batch
-from hfspeech.stages.labels import Label
+from hfspeech.stages.labelling import Label
 
 TEXTS = {"en": "Good morning.", "zh": "早上好。", "de": "Schönen guten Morgen!"}
 

@@ -1,22 +1,37 @@
-"""From a file, or a segment of one, to a mono waveform."""
+"""From a file, or a segment of one, to a mono waveform. Plain WAV and FLAC take shortcuts."""
 
 import contextlib
+import io
+import struct
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+import fastcrc
 import numpy as np
 import soundfile
 
-from hfspeech.audio.opening import AudioSource, name_of, open_recording, open_span
-from hfspeech.audio.plain import read_plain
-from hfspeech.audio.recording import Recording
-from hfspeech.audio.shelf import cache_key, decoded_cache
+from hfspeech.audio.containers import flac
+from hfspeech.audio.containers.layout import Layout, after_id3
+from hfspeech.audio.decoders import Recording
+from hfspeech.audio.locations import Span
+from hfspeech.audio.opening import AudioSource, cache_key, decoded_cache, name_of, open_recording, open_span
 from hfspeech.audio.waveform import to_mono_float
 from hfspeech.errors import RowError
-from hfspeech.limits import MAX_UTTERANCE_SAMPLES, MAX_UTTERANCE_SECONDS
+from hfspeech.limits import (
+    MAX_CHANNELS,
+    MAX_SAMPLING_RATE,
+    MAX_UTTERANCE_SAMPLES,
+    MAX_UTTERANCE_SECONDS,
+    MIN_SAMPLING_RATE,
+)
 
 MAX_OVERSHOOT_SECONDS = 0.5  # as in Kaldi's extract-segments
 _OPEN_RECORDINGS = 8
+
+_MAX_VALUES = 1 << 23  # longer files are read block by block
+_WAV_HEADER = struct.Struct("<4s4x8sIHHI4xHH4sI")
+
+_LAST_BLOCK = 0x80  # a flag in a metadata block's first byte
 
 
 class Clip(NamedTuple):
@@ -148,3 +163,80 @@ def _read(recording: Recording, name: str, start: int | None, count: int, channe
         blocks.append(mono)
     samples = blocks[0] if len(blocks) == 1 else np.concatenate([np.empty(0, np.float32), *blocks])
     return Clip(samples, rate, channels)
+
+
+def read_plain(span: Span) -> tuple[np.ndarray, int] | None:
+    """int16 `(samples, channels)` and the rate; or None if anything is in doubt, for the general reader to judge."""
+    head = span.at(0, _WAV_HEADER.size)
+    if len(head) < _WAV_HEADER.size or span.size > 4 * _MAX_VALUES:
+        return None
+    if head.startswith(b"fLaC"):
+        return _read_flac(span, flac.StreamInfo.of(head))
+    riff, wave, format_size, coding, channels, rate, frame_bytes, bits, name, size = _WAV_HEADER.unpack(head)
+    if (riff, wave, format_size, coding, bits, name) != (b"RIFF", b"WAVEfmt ", 16, 1, 16, b"data"):
+        return None
+    if not channels or frame_bytes != 2 * channels or size % frame_bytes or size != span.size - len(head):
+        return None
+    if not _is_within_limits(size // frame_bytes, channels, rate):
+        return None
+    return _as_samples(span.at(len(head), size), size // frame_bytes, channels, rate)
+
+
+def _read_flac(span: Span, info: flac.StreamInfo) -> tuple[np.ndarray, int] | None:
+    import miniaudio
+
+    if info.bits != 16 or not _is_within_limits(info.samples, info.channels, info.rate):
+        return None
+    data = span.at(0, span.size)
+    if flac.survey(Span(io.BytesIO(data), 0, len(data)), search_all=True) != Layout():
+        return None
+    try:
+        decoded = miniaudio.flac_read_s16(data)
+    except miniaudio.DecodeError:
+        return None
+    return _as_samples(memoryview(decoded.samples).cast("B"), info.samples, info.channels, info.rate)
+
+
+def _is_within_limits(count: int, channels: int, rate: int) -> bool:
+    is_short = 0 < count * channels <= _MAX_VALUES and count <= MAX_UTTERANCE_SECONDS * rate
+    return is_short and channels <= MAX_CHANNELS and MIN_SAMPLING_RATE <= rate <= MAX_SAMPLING_RATE
+
+
+def _as_samples(data: bytes | memoryview, count: int, channels: int, rate: int) -> tuple[np.ndarray, int] | None:
+    if len(data) != 2 * count * channels:  # miniaudio drops a damaged frame without a word
+        return None
+    return np.frombuffer(data, "<i2").reshape(count, channels), rate
+
+
+def own_flac(source: AudioSource, clip: Clip, samples: np.ndarray, rate: int) -> bytes | None:
+    """`source`'s bytes without its metadata, if they can stand for `waveform.encode(samples, rate)`; else None.
+
+    `clip` is what `AudioReader.read` gave from `source`, which shows that it is undamaged. They can if it is the whole
+    of a mono 16-bit FLAC file at `rate`, and `samples` is that very array, neither resampled, scaled nor cut.
+    Tags, pictures and cue sheets may hold names and local paths, so only the stream's description is kept.
+    """
+    if samples is not clip.samples or (clip.rate, clip.channels) != (rate, 1):
+        return None
+    whole = open_span(source)
+    with contextlib.closing(whole.file):
+        span = whole.part(after_id3(whole))
+        head = span.at(0, flac.STREAM_INFO_END)
+        info = flac.StreamInfo.of(head)
+        if not head.startswith(b"fLaC") or (info.bits, info.samples) != (16, len(samples)):
+            return None
+        frames = span.at(_first_frame(span), span.size)
+    return b"fLaC" + bytes([_LAST_BLOCK]) + head[5:] + frames if _holds_only_frames(frames) else None
+
+
+def _first_frame(span: Span) -> int:
+    position = 4
+    while header := span.at(position, 4):
+        position += 4 + int.from_bytes(header[1:], "big")
+        if header[0] & _LAST_BLOCK:
+            break
+    return min(position, span.size)
+
+
+def _holds_only_frames(data: bytes) -> bool:
+    """Each frame ends with a CRC-16 that makes its own zero, and so that of any run of sound frames is zero."""
+    return data.startswith(b"\xff") and fastcrc.crc16.umts(data) == 0

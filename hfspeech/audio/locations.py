@@ -1,14 +1,18 @@
-"""Where stored data lies: a file, or `archive:offset:length` for a member of a tar or an uncompressed zip."""
+"""Where stored bytes lie: in a file, or at `archive:offset:length` in a tar or a zip; and reading a range of them."""
 
 import io
 import os
 import re
 import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from hfspeech.audio.span import Span, SpanReader
 from hfspeech.errors import RowError
+
+_BLOCK_BYTES = 1 << 20
+_LONGEST_MATCH = 16
 
 AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".mp4", ".aac", ".webm", ".mka", ".wma", ".amr"),
@@ -18,6 +22,78 @@ AUDIO_SUFFIXES = (
 # What may follow a file's name: an archive's byte range, an ark's offset, a range of rows and columns.
 _SELECTION = re.compile(r"(?::\d{1,18}){0,2}(?:\[[\d:,]*\])?\Z")
 _BYTE_RANGE = re.compile(r":(\d{1,18}):(\d{1,18})\Z")
+
+
+@dataclass(slots=True)
+class Span:
+    """`size` bytes of `file` from `start`. Whoever opened the file closes it."""
+
+    file: BinaryIO
+    start: int
+    size: int
+
+    def at(self, position: int, count: int) -> bytes:
+        """Up to `count` bytes from `position`; fewer at the end."""
+        if position >= self.size:
+            return b""
+        self.file.seek(self.start + position)
+        return self.file.read(min(count, self.size - position))
+
+    def find(self, pattern: re.Pattern[bytes], position: int) -> int | None:
+        """Where a short pattern next occurs."""
+        count = io.DEFAULT_BUFFER_SIZE  # most searches end soon
+        while position < self.size:
+            if match := pattern.search(self.at(position, count + _LONGEST_MATCH)):
+                return position + match.start()
+            position, count = position + count, min(4 * count, _BLOCK_BYTES)
+        return None
+
+    def find_all(self, pattern: re.Pattern[bytes], position: int) -> Iterator[tuple[int, bytes]]:
+        """Each place where a short pattern occurs, and the 16 bytes from there."""
+        for start in range(position, self.size, _BLOCK_BYTES):
+            block = self.at(start, _BLOCK_BYTES + _LONGEST_MATCH)
+            for match in pattern.finditer(block):
+                if (found := match.start()) < _BLOCK_BYTES:
+                    yield start + found, block[found : found + _LONGEST_MATCH]
+
+    def part(self, start: int, stop: int | None = None) -> "Span":
+        return Span(self.file, self.start + start, (self.size if stop is None else stop) - start)
+
+
+class SpanReader(io.RawIOBase):
+    """A span as a file, for a library to read. `ending` follows it, and then `zeros` bytes of zero."""
+
+    def __init__(self, span: Span, *, ending: bytes = b"", zeros: int = 0, closes_file: bool = False) -> None:
+        self._span, self._ending, self._closes_file = span, ending, closes_file
+        self._size = span.size + len(ending) + zeros
+        self._position = 0
+
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer).cast("B")
+        count = max(0, min(len(target), self._size - self._position))
+        data = self._span.at(self._position, count)
+        if (beyond := self._position + len(data) - self._span.size) >= 0:
+            data = (data + self._ending[beyond:])[:count].ljust(count, b"\0")
+        target[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        if origin + offset >= 0:  # a damaged header can ask for less, and a C caller cannot catch an exception
+            self._position = origin + offset
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        if self._closes_file:
+            self._span.file.close()
+        super().close()
 
 
 def file_of(location: str) -> str:

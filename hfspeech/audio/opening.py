@@ -1,21 +1,23 @@
-"""Opening a source so that all of its audio can be read, whatever its header says."""
+"""Opening a source so that all of its audio can be read, whatever its header says, and caching what that decoded."""
 
 import contextlib
 import io
 import itertools
 import os
+import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Hashable, Iterable, Iterator
 from typing import IO
 
 import soundfile
+import xxhash
 
-from hfspeech.audio import locations, pyav
+from hfspeech.audio import decoders, locations
 from hfspeech.audio.containers import flac, mp3, mp4, ogg, pcm
 from hfspeech.audio.containers.layout import Layout, after_id3
-from hfspeech.audio.libsndfile import BytesReader, Decoder, muted
-from hfspeech.audio.recording import Recording
-from hfspeech.audio.span import Span, SpanReader
+from hfspeech.audio.decoders import BytesReader, Decoder, Recording, muted
+from hfspeech.audio.locations import Span, SpanReader
 from hfspeech.audio.waveform import check_rate, to_float
 from hfspeech.errors import RowError
 from hfspeech.limits import MAX_CHANNELS
@@ -24,6 +26,9 @@ AudioSource = str | bytes  # a location, or a file's content
 
 _UNKNOWN_LENGTH = 1 << 62
 _BARE_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
+
+MAX_COPIES = 200  # each is an open file, and some systems allow a process only 256
+MAX_BYTES = 4 << 30
 
 
 def name_of(source: AudioSource) -> str:
@@ -122,7 +127,7 @@ def _open_part(span: Span, decoder: Decoder | None, layout: Layout, name: str) -
     if decoder is None or decoder.frames >= _UNKNOWN_LENGTH:  # FLAC written to a pipe, in which it cannot seek
         _close(decoder)
         with tempfile.TemporaryFile() as copy:
-            pyav.transcode(span, copy, name)
+            decoders.transcode(span, copy, name)
             return _checked(_reopen(copy, layout.is_cut), name)
     if layout.is_bare:
         decoder = _without_header(decoder, span.part(layout.start, layout.stop), name)
@@ -158,7 +163,7 @@ def _copy(first: Recording, others: Iterable[Recording], name: str) -> Recording
     """Decode recordings one after another into a temporary file, as far as the first that is cut short."""
     rate, channels, is_cut = first.rate, first.channels, False
     with tempfile.TemporaryFile() as copy:
-        with pyav.pcm_writer(copy, rate, channels) as write:
+        with decoders.pcm_writer(copy, rate, channels) as write:
             for part in itertools.chain([first], others):
                 with part.decoder:
                     if (part.rate, part.channels) != (rate, channels):
@@ -178,3 +183,48 @@ def _reopen(copy: IO[bytes], is_cut: bool) -> Recording:
     os.lseek(copy.fileno(), 0, os.SEEK_SET)
     decoder = Decoder(os.dup(copy.fileno()))
     return Recording(decoder, decoder.frames, is_cut)
+
+
+class DecodedCache:
+    """A reader takes a copy out and puts it back, so no two share one. The longest unused go first."""
+
+    def __init__(self) -> None:
+        self._copies: dict[Hashable, Recording] = {}
+        self._lock = threading.Lock()
+
+    def take(self, key: Hashable) -> Recording | None:
+        with self._lock:
+            return self._copies.pop(key, None)
+
+    def put(self, key: Hashable, copy: Recording) -> None:
+        with self._lock:
+            if twin := self._copies.pop(key, None):
+                twin.close()
+            self._copies[key] = copy
+            held = sum(map(_size, self._copies.values()))
+            # Other workers fill the same disk, so each counts what is still free.
+            room = min(MAX_BYTES, (held + shutil.disk_usage(tempfile.gettempdir()).free) // 4)
+            while held > room or len(self._copies) > MAX_COPIES:
+                oldest = self._copies.pop(next(iter(self._copies)))
+                held -= _size(oldest)
+                oldest.close()
+
+    def clear(self) -> None:
+        """Free the disk. Call it only while no other thread reads audio."""
+        copies, self._copies, self._lock = self._copies, {}, threading.Lock()
+        for copy in copies.values():
+            copy.close()
+
+
+def cache_key(source: AudioSource) -> Hashable:
+    """Changes when the file does."""
+    return (source, locations.stamp(source)) if isinstance(source, str) else xxhash.xxh3_128_digest(source)
+
+
+def _size(copy: Recording) -> int:
+    return 4 * copy.length * copy.channels
+
+
+decoded_cache = DecodedCache()
+if hasattr(os, "register_at_fork"):  # a forked process would share each file's position with its parent
+    os.register_at_fork(after_in_child=decoded_cache.clear)

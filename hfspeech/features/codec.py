@@ -1,18 +1,22 @@
-"""Neural audio codecs from transformers: a waveform to the discrete codes that speech models train on."""
+"""Neural audio codecs from transformers: a waveform to the discrete codes that speech models train on.
+
+The copies have names of their own, so that a trained model can be saved in the same folder.
+"""
 
 import functools
 import os
+import shutil
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hfspeech import hub
 from hfspeech.errors import HfspeechError, import_extra, warn
-from hfspeech.features.codec_files import COPIED_CONFIG, VARIANT, holds_copy, local_files
-from hfspeech.files import expanded
+from hfspeech.files import PathLike, expanded
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel
@@ -20,6 +24,13 @@ if TYPE_CHECKING:
 _CODEBOOK_COUNT = {"mimi": "num_quantizers", "encodec": "num_quantizers", "dac": "n_codebooks"}  # in each config
 _EXAMPLE = "kyutai/mimi"
 _LOCK = threading.Lock()  # torch's thread count is process-wide, and threads must not each load a model
+
+AUDIO_CODES = "audio_codes"
+VARIANT = "codec"  # transformers' word for the middle part of the weights' name
+COPIED_CONFIG, COPIED_WEIGHTS = COPIES = ("codec_config.json", f"model.{VARIANT}.safetensors")
+_HUB_OPTIONS = ("subfolder", "revision", "token", "cache_dir", "local_files_only")
+
+Added = dict[str, dict[str, Any]]  # a feature extractor's `added`
 
 
 @dataclass(frozen=True)
@@ -118,3 +129,51 @@ def _load(name: str, *cache_key: int) -> "PreTrainedModel":
     except RuntimeError as error:  # it is full, or the parent had used it before forking
         warn(f"The codec runs on the CPU, as this process cannot use the GPU: {error}")
         return model.to("cpu")
+
+
+def holds_copy(model: str) -> bool:
+    return Path(model, COPIED_CONFIG).is_file()
+
+
+def local_files(model: str | None) -> list[Path]:
+    """The configuration and the weights of a codec in a folder. One on the Hub has none."""
+    if model is None or not Path(model).is_absolute():
+        return []
+    files = [Path(model, name) for name in (COPIES if holds_copy(model) else ("config.json", "model.safetensors"))]
+    for path in files:
+        if not path.is_file():
+            raise HfspeechError(f"The codec's folder {model} lacks {path.name}. Write it with save_pretrained.")
+    return files
+
+
+def codec_model(added: Added) -> str | None:
+    return added.get(AUDIO_CODES, {}).get("model")
+
+
+def with_codec_model(added: Added, model: str | None) -> Added:
+    return {**added, AUDIO_CODES: added[AUDIO_CODES] | {"model": model}}
+
+
+def without_local_path(added: Added) -> Added:
+    """As it is saved, where no model stands for the copy beside it."""
+    return with_codec_model(added, None) if Path(codec_model(added) or "").is_absolute() else added
+
+
+def with_copy_located(added: Added, saved_at: PathLike, options: Mapping[str, Any]) -> Added:
+    """The reverse. `saved_at` is a folder or a repo, and `options` are those of `from_pretrained`."""
+    from transformers.utils import cached_file
+
+    if AUDIO_CODES not in added or codec_model(added):
+        return added
+    where = {name: options[name] for name in _HUB_OPTIONS if name in options}
+    try:
+        config, _ = (cached_file(saved_at, name, **where) for name in COPIES)
+    except OSError:
+        raise HfspeechError(f"{saved_at} lacks its codec, {' and '.join(COPIES)}. Copy them back.") from None
+    return with_codec_model(added, str(Path(config).absolute().parent))
+
+
+def copy_local_codec(added: Added, folder: Path) -> None:
+    for source, name in zip(local_files(codec_model(added)), COPIES, strict=False):
+        if source.resolve() != (folder / name).resolve():
+            shutil.copyfile(source, folder / name)

@@ -12,9 +12,8 @@ from hfspeech.audio import waveform
 from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.cmvn import Cmvn, check_width, cmvn_from_dict, cmvn_of, cmvn_to_dict
-from hfspeech.features.codec_files import without_local_path
-from hfspeech.features.front_end import FrontEnd, make_front_end
-from hfspeech.features.mel_settings import MEL_SETTINGS
+from hfspeech.features.codec import without_local_path
+from hfspeech.features.front_end import MEL_SETTINGS, FrontEnd, make_front_end
 from hfspeech.limits import MAX_CHANNELS
 from hfspeech.version import FEATURIZER_FORMAT, check_format_version
 

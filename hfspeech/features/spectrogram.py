@@ -1,20 +1,83 @@
-"""Each kind of feature, defined by its framing, window and filters."""
+"""Each kind of feature, defined by its framing, window and filters; and pitch and energy on the same frames."""
 
 import functools
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hfspeech.features.framing import Framing
+from hfspeech.errors import RowError, import_extra
 
 if TYPE_CHECKING:
     from hfspeech.features.kernel import KernelTables
 
+_BLOCK_FRAMES = 256  # so that a long clip's spectrum is never in memory whole
+
 NUM_CEPSTRA = 13
 _LIFTER = 22
 _PCM_SCALE = 32768  # Kaldi works on 16-bit sample values
+
+# Hz: the checkpoints' 80 to 400, with a semitone to spare, as Praat misses a pitch at the very ends of its range.
+LOWEST_PITCH, HIGHEST_PITCH = 75.0, 425.0
+_PRAAT_WINDOW_SECONDS = 3 / LOWEST_PITCH
+_POWER_FLOOR = 1e-10
+
+
+@dataclass(frozen=True)
+class Framing:
+    """All sizes are in samples. Each end of the waveform is reflected by `padding`, and a frame starts every `hop`.
+
+    A frame is `span` long, with the window in its middle; by default it is just the window.
+    """
+
+    n_fft: int
+    win_length: int
+    hop: int
+    padding: int = 0
+    span: int | None = None
+
+    @property
+    def _length(self) -> int:
+        return self.span or self.win_length
+
+    @property
+    def _before_window(self) -> int:
+        return (self._length - self.win_length) // 2
+
+    @property
+    def min_samples(self) -> int:
+        """Enough to reflect, and to fill one frame."""
+        return max(self.padding + 1, self._length - 2 * self.padding)
+
+    @property
+    def hann(self) -> np.ndarray:
+        return np.hanning(self.win_length + 1)[:-1]
+
+    def num_frames(self, num_samples: int) -> int:
+        if num_samples < self.min_samples:
+            return 0
+        return 1 + (num_samples + 2 * self.padding - self._length) // self.hop
+
+    def centres(self, num_samples: int) -> np.ndarray:
+        """`(frames,)`: where in the waveform the middle of each window is."""
+        first = self._before_window + self.win_length / 2 - self.padding
+        return first + self.hop * np.arange(self.num_frames(num_samples))
+
+    def pad(self, samples: np.ndarray) -> np.ndarray:
+        """The padded waveform, from the start of the first window to the end of the last."""
+        covered = (self.num_frames(len(samples)) - 1) * self.hop + self.win_length
+        return np.pad(samples, self.padding, mode="reflect")[self._before_window :][:covered]
+
+    def power_spectra(self, samples: np.ndarray) -> Iterator[np.ndarray]:
+        """Blocks of `(frames, n_fft // 2 + 1)` float64: the squared magnitudes of the Hann-windowed frames."""
+        frames = np.lib.stride_tricks.sliding_window_view(self.pad(samples), self.win_length)[:: self.hop]
+        window = self.hann
+        for start in range(0, len(frames), _BLOCK_FRAMES):
+            spectra = np.fft.rfft(frames[start : start + _BLOCK_FRAMES] * window, self.n_fft)
+            yield spectra.real**2 + spectra.imag**2
 
 
 @dataclass(frozen=True)
@@ -174,3 +237,36 @@ def _preset_plan(preset: MelPreset) -> "KernelTables":
         magnitude_epsilon=preset.magnitude_epsilon,
         log_scale=1 / math.log(preset.log_base),
     )
+
+
+def praat() -> ModuleType:
+    return import_extra("parselmouth", "tts", "Measuring pitch")
+
+
+def log_pitch(samples: np.ndarray, sampling_rate: int, framing: Framing) -> np.ndarray:
+    """`(frames,)` float64: ln Hz at each frame's centre. A clip with no voiced frame is an error.
+
+    Unvoiced stretches are bridged linearly in Hz, and the first and last voiced values are held to the edges.
+    """
+    # Praat analyses whole windows only, so half of one is added at each end.
+    margin = math.ceil(_PRAAT_WINDOW_SECONDS / 2 * sampling_rate)
+    sound = praat().Sound(np.pad(samples.astype(np.float64), margin), sampling_rate)
+    centres = (margin + framing.centres(len(samples)) + 0.5) / sampling_rate  # Praat's sample 0 is half a period in
+    track = sound.to_pitch_ac(framing.hop / sampling_rate, pitch_floor=LOWEST_PITCH, pitch_ceiling=HIGHEST_PITCH)
+    hertz = track.selected_array["frequency"]
+    voiced = hertz > 0
+    if not voiced.any():
+        raise RowError("unvoiced", f"no frame has a pitch from {LOWEST_PITCH:g} to {HIGHEST_PITCH:g} Hz")
+    return np.log(np.interp(centres, track.xs()[voiced], hertz[voiced]))
+
+
+def energy(samples: np.ndarray, framing: Framing) -> np.ndarray:
+    """`(frames,)` float64: the length of each frame's one-sided spectrum, as a vector."""
+    power = np.concatenate([spectra.sum(axis=1) for spectra in framing.power_spectra(samples)])
+    return np.sqrt(np.maximum(power, _POWER_FLOOR))
+
+
+def phone_means(values: np.ndarray, durations: Sequence[int]) -> np.ndarray:
+    """`(frames,)` to `(phones,)`, for durations that sum to the frame count. A phone of no frames gets 0."""
+    phone_of_frame = np.repeat(np.arange(len(durations)), durations)
+    return np.bincount(phone_of_frame, values, len(durations)) / np.maximum(durations, 1)

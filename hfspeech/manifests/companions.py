@@ -1,15 +1,19 @@
 """Pairing loose audio with its text, for `prepare` and `segment`: which files go together, and which is read."""
 
+import contextlib
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
-from hfspeech.errors import RowError
+from hfspeech.errors import HfspeechError, RowError
+from hfspeech.files import read_text
 from hfspeech.languages import language_code, language_in_name
 from hfspeech.manifests import alignments, paths, trees
-from hfspeech.manifests.timed import reading as timed
+from hfspeech.manifests.timed import timed_text as timed
 
 TEXT_SUFFIXES = (".lab", ".txt")
 GRID_SUFFIXES = tuple(dict.fromkeys(map(str.lower, alignments.SUFFIXES)))
@@ -22,6 +26,12 @@ _KINDS = {
     **dict.fromkeys(GRID_SUFFIXES, "grids"),
 }
 _RANKS = {suffix: rank for rank, suffix in enumerate((*AUDIO_SUFFIXES, *TEXT_SUFFIXES, *GRID_SUFFIXES))}
+
+_NUMBER = r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"
+_CLOCK = r"(?:\d+:)+\d+(?:[.,]\d+)?"
+_BETWEEN_NUMBERS = re.compile(rf"(?P<start>{_NUMBER})\s+(?P<end>{_NUMBER})(?:\s+(?P<label>.*))?")
+_BETWEEN_CLOCKS = re.compile(rf"\[?{_CLOCK}\s*-+>\s*{_CLOCK}\]?\s*(?P<label>.*)")
+_FEWEST_SAMPLES = 1000
 
 
 @dataclass
@@ -121,3 +131,48 @@ def speaker_of(relative: Path) -> str | None:
     It is not for timed text, which names its own speakers and often has several.
     """
     return None if relative.parent.name.lower() in paths.AUDIO_FOLDERS else relative.parent.name
+
+
+class Transcript(NamedTuple):
+    text: str
+    was_timed: bool
+
+
+def read_transcript(path: Path) -> Transcript:
+    """The file's words on one line. HTK's, Festival's, TIMIT's, Audacity's and whisper.cpp's times are left out."""
+    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    labels = _labels(lines)
+    return Transcript(" ".join(" ".join(lines if labels is None else labels).split()), labels is not None)
+
+
+def best_transcript(paths: Sequence[Path]) -> Path:
+    """The first, unless it is a `.lab` with times: that labels phones or stretches of speech, so another is better."""
+    with contextlib.suppress(HfspeechError):  # it is reported when the file is read for its words
+        if len(paths) > 1 and paths[0].suffix.lower() == ".lab" and read_transcript(paths[0]).was_timed:
+            return paths[1]
+    return paths[0]
+
+
+def _labels(lines: list[str]) -> list[str] | None:
+    """What follows the times, if every line has them."""
+    has_header = "#" in lines[:-1]  # Festival's, whose lines then give an end and a colour
+    if has_header:
+        lines = lines[lines.index("#") + 1 :]
+    for pattern in (_BETWEEN_CLOCKS, _BETWEEN_NUMBERS):
+        matches = [match for line in lines if (match := pattern.fullmatch(line))]
+        if lines and len(matches) == len(lines) and (has_header or pattern is _BETWEEN_CLOCKS or _are_times(matches)):
+            return [match["label"] or "" for match in matches]
+    return None
+
+
+def _are_times(matches: list[re.Match[str]]) -> bool:
+    """People say numbers too: `1 2 3` and `19 20 people came` are transcripts."""
+    spans = [[float(match[edge].replace(",", ".")) for edge in ("start", "end")] for match in matches]
+    starts = [start for start, _ in spans]
+    if starts != sorted(starts) or any(end < start for start, end in spans):
+        return False
+    if not any(character.isalpha() for match in matches for character in match["label"] or ""):
+        return False
+    in_seconds = not all(match["end"].isdecimal() for match in matches)
+    in_samples = spans[-1][1] - starts[0] >= _FEWEST_SAMPLES
+    return in_seconds or in_samples or (len(spans) > 1 and starts[0] == 0)

@@ -1,7 +1,9 @@
-"""Arrow data, from a Parquet file or a Hugging Face dataset, whose audio may be in the table itself."""
+"""Rows that bring their audio with them: Arrow data from Parquet or a Hugging Face dataset, and tar shards."""
 
 import io
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import tarfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +13,7 @@ import soundfile
 
 from hfspeech.audio import waveform
 from hfspeech.errors import HfspeechError, RowError
+from hfspeech.limits import MAX_LINE_CHARACTERS
 from hfspeech.manifests import fields
 from hfspeech.manifests.manifest import Record
 
@@ -20,6 +23,8 @@ BINARY = (pa.binary(), pa.large_binary())
 ArrowRows: TypeAlias = pa.Table | pa.RecordBatch
 Fields = dict[str, Any]
 Labels = Mapping[str, Sequence[str]]  # the names of each `ClassLabel` column
+
+ERRORS = (OSError, ValueError, tarfile.TarError)
 
 
 def is_audio(kind: pa.DataType) -> bool:
@@ -149,3 +154,20 @@ def unpack(record: Fields, description: object, chosen: Mapping[str, str]) -> No
         if not key.startswith("@"):
             name = f"original_{key}" if key in origins else key
             record.setdefault(name, value.strip() if isinstance(value, str) else value)
+
+
+def samples(tar: tarfile.TarFile, key_of: Callable[[str], str]) -> Iterator[tuple[str, list[tarfile.TarInfo]]]:
+    """Each key with its members. Raises one of `ERRORS` unless the archive is whole."""
+    files = (member for member in tar if member.isfile() and not member.name.rpartition("/")[2].startswith("._"))
+    for key, members in groupby(files, lambda member: key_of(member.name)):
+        yield key, list(members)
+    # tarfile stops in silence where a header is missing or damaged. A whole archive ends in zeros.
+    assert tar.fileobj is not None
+    tar.fileobj.seek(tar.offset)
+    if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.ReadError("it is cut short or damaged")
+
+
+def content(tar: tarfile.TarFile, member: tarfile.TarInfo, limit: int = MAX_LINE_CHARACTERS) -> bytes:
+    file = tar.extractfile(member)
+    return file.read(min(member.size, limit)) if file else b""

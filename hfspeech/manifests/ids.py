@@ -1,6 +1,7 @@
-"""Each row's id: stated by the manifest, or made from its audio's name."""
+"""Each row's id: stated by the manifest, or made from its audio's name with nothing of its machine in it."""
 
 import copy
+import functools
 import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -11,7 +12,8 @@ import pyarrow.compute as pc
 import xxhash
 
 from hfspeech.errors import RowError
-from hfspeech.manifests import fields, former_ids, portable
+from hfspeech.files import expanded
+from hfspeech.manifests import fields, paths
 
 _FEWEST_REPEATS = 2
 _REPEATS_OF_NO_KEY, _REPEATS_OF_A_SENTENCE = 0.1, 0.02  # shares of the rows
@@ -22,6 +24,17 @@ _SAYS_NOTHING = re.compile(
     r"|train|utt(?:erance)?|wav)[\W_]*){0,2}\d{0,8}",
     re.IGNORECASE,
 )
+
+# What marks any value, such as an id or a speaker, as a place on someone's machine or as holding their login.
+_PRIVATE = (
+    r"^(?:/|~[\w.-]*[/\\]|[A-Za-z]:[/\\]|\\\\\w|file:/)"
+    r"|://[^/]*@"
+    r"|(?:[\s=]|^(?:ark|scp)[,\w]*:)(?:~?/\S*/|[A-Za-z]:[/\\])"  # inside a command, or one of Kaldi's specifiers
+)
+# The same, of a value that is known to be a path.
+OUTSIDE = rf"{_PRIVATE}|^\.\./|://"
+_URL = re.compile(r"^\w[\w+]*://(?:[^/]*@)?([^?#]*).*", re.DOTALL)
+_HOMES = ("/home", "/Users")
 
 
 class Clues(NamedTuple):
@@ -43,13 +56,13 @@ class Ids:
         self._unique = unique
         self._given = _Register()
         self._former: _Register | None = None  # until some row's id differs, it would be a copy of `_given`
-        self._paths = portable.PortableNames()
+        self._paths = PortableNames()
         self._clip_names: set[str] = set()
-        self.speakers = portable.PortableNames()
+        self.speakers = PortableNames()
 
     def identify(self, clues: Clues, faults: dict[int, RowError]) -> tuple[pa.Array, pa.Array | None]:
         """The `id` column, and the former ids of the rows whose id has changed, if any has. Adds to `faults`."""
-        ids, former = self._paths.of_values(clues.stated, clues.folder), former_ids.of_stated(clues.stated)
+        ids, former = self._paths.of_values(clues.stated, clues.folder), of_stated(clues.stated)
         if clues.stated.null_count:
             files, former_files = (
                 pc.replace_substring_regex(pc.if_else(ids.is_null(), paths, None), _EXTENSION, "", max_replacements=1)
@@ -60,7 +73,7 @@ class Ids:
                 names = pc.coalesce(names, self._of_clips(clues))
             endings = _endings(clues.offsets)
             ids = pc.coalesce(ids, pc.binary_join_element_wise(names, endings, ""), clues.sources)
-            former_names = pc.binary_join_element_wise(former_ids.of_paths(former_files), endings, "")
+            former_names = pc.binary_join_element_wise(of_paths(former_files), endings, "")
             former = pc.coalesce(former, former_names, clues.sources)
         if self._former is None and not ids.equals(former):
             self._former = copy.deepcopy(self._given)
@@ -136,3 +149,88 @@ def is_no_key(field: str, records: Iterable[dict[str, Any]], chosen: Mapping[str
     values = {value for value, _ in clips}
     share = _REPEATS_OF_A_SENTENCE if text_keys and len(sentences) == len(values) else _REPEATS_OF_NO_KEY
     return len(clips) - len(values) >= max(_FEWEST_REPEATS, share * len(records))
+
+
+def is_private(values: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(values, _PRIVATE).fill_null(False)
+
+
+def last_parts(values: pa.Array) -> pa.Array:
+    """A local path's last part, as for a model's folder. Other values stay."""
+    if not pc.any(mask := is_private(values)).as_py():
+        return values
+    return pc.replace_with_mask(values, mask, pa.array(_split(path)[1] for path in values.filter(mask).to_pylist()))
+
+
+class PortableNames:
+    """Inside the manifest's folder, the relative path. Elsewhere, a hash of the last folder's name stands for the rest.
+
+    Where two folders of one name hold files of one name, the later one's hash takes in the folders above, one by one.
+    """
+
+    def __init__(self) -> None:
+        self._owners: dict[str, str] = {}  # for each name given, the hash of its whole folder
+
+    def of_values(self, values: pa.Array, root: Path | None) -> pa.Array:
+        """For ids and speakers, most of which are no paths."""
+        return self._replaced(values, is_private(values), root)
+
+    def of_paths(self, written: pa.Array, root: Path | None) -> pa.Array:
+        mask = pc.match_substring_regex(written, OUTSIDE).fill_null(False)
+        return pc.replace_substring_regex(self._replaced(written, mask, root), r"^\./", "", max_replacements=1)
+
+    def _replaced(self, values: pa.Array, mask: pa.Array, root: Path | None) -> pa.Array:
+        if not pc.any(mask).as_py():
+            return values
+        if root and (root.as_posix().endswith(_HOMES) or expanded("~").resolve().parent.is_relative_to(root.resolve())):
+            root = None  # the way down from it would name the user
+        prefixes_of = functools.cache(lambda folder: _prefixes(folder, root))
+        names = []
+        for folder, name in map(_split, values.filter(mask).to_pylist()):
+            prefixes = prefixes_of(folder)
+            for prefix in prefixes:
+                if len(prefixes) == 1 or self._owners.setdefault(prefix + name, prefixes[-1]) == prefixes[-1]:
+                    break
+            names.append(prefix + name)
+        return pc.replace_with_mask(values, mask, pa.array(names, pa.string()))
+
+
+def _split(path: str) -> tuple[str, str]:
+    if "://" in path:
+        path = _URL.sub(r"\1", path)  # without the login, and the query, which may hold a key
+    folder, _, name = path.replace("\\", "/").rstrip("/").rpartition("/")
+    return folder, _hash(name) if folder.endswith(_HOMES) else name  # a home folder is named after its user
+
+
+def _prefixes(folder: str, root: Path | None) -> list[str]:
+    """What may stand for a folder, best first."""
+    if (inside := paths.below(folder, root)) is not None:
+        return [inside and f"{inside}/"]
+    parts = folder.split("/")
+    return [_hash("/".join(parts[-depth:])) + "/" for depth in range(1, len(parts) + 1)] + [_hash(f"{folder}/") + "/"]
+
+
+def _hash(text: str) -> str:
+    return xxhash.xxh32_hexdigest(text.encode())
+
+
+def of_stated(stated: pa.Array) -> pa.Array:
+    is_path = pc.match_substring_regex(stated, r"^(?:/|~/|[A-Za-z]:[/\\])")
+    if not pc.any(is_path).as_py():
+        return stated
+    return pc.if_else(is_path, of_paths(pc.replace_substring(stated, "\\", "/")), stated)
+
+
+def of_paths(written: pa.Array) -> pa.Array:
+    """Outside the corpus, a hash stood for the whole of the folder's path."""
+    is_outside = pc.match_substring_regex(written, r"^(?:/|~/|[A-Za-z]:/|\.\./)").fill_null(False)
+    parts = (path.rpartition("/") for path in written.filter(is_outside).to_pylist())
+    hashed = pa.array([f"{_folder_hash(folder)}/{name}" for folder, _, name in parts], pa.string())
+    return pc.replace_with_mask(
+        pc.replace_substring_regex(written, r"^\./", "", max_replacements=1), is_outside, hashed
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _folder_hash(folder: str) -> str:
+    return xxhash.xxh32_hexdigest(folder.encode())

@@ -1,19 +1,22 @@
-"""A manifest as its format's module sees it, and its JSON records."""
+"""A manifest as its format's module sees it: its text, plain or gzipped and within our limits, and its records."""
 
 import functools
+import gzip
 import json
+import zlib
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hfspeech.errors import ManifestError, RowError
-from hfspeech.limits import MAX_JSON_DEPTH
-from hfspeech.manifests import lines
+from hfspeech.limits import MAX_DOCUMENT_BYTES, MAX_GZIP_EXPANSION, MAX_JSON_DEPTH, MAX_LINE_CHARACTERS
 
 # `file:line`, and that line's fields or what is wrong with it. `fields.py` says which names mean what.
 Record = tuple[str, dict[str, Any] | RowError]
@@ -21,6 +24,9 @@ Record = tuple[str, dict[str, Any] | RowError]
 _HEAD_LINES = 40
 _SPREAD_LINES = 1024
 _SAMPLED_CHARACTERS = 10_000
+
+_BLOCK = 1 << 20
+_TOO_LONG = f"the line is over {MAX_LINE_CHARACTERS >> 20} MB"
 
 
 @dataclass(frozen=True)
@@ -56,14 +62,14 @@ class Manifest:
     def head(self) -> list[str]:
         """The first lines that are not blank, trimmed: what formats are told apart by."""
         head: list[str] = []
-        for number, line in enumerate(lines.all_lines(self.path) if self.path.is_file() else (), 1):
-            if isinstance(line, lines.CutLine):
+        for number, line in enumerate(all_lines(self.path) if self.path.is_file() else (), 1):
+            if isinstance(line, CutLine):
                 line = line[:2] if line.startswith(("[", "{")) else line[:_SAMPLED_CHARACTERS]
                 if not head and line.startswith("["):  # a JSON array, all on one line
                     return [line]
             if line.strip():
                 if not head:
-                    lines.check_encoding(self.path, number, line)
+                    check_encoding(self.path, number, line)
                 head.append(line.strip())
             if len(head) == _HEAD_LINES:
                 break
@@ -72,7 +78,7 @@ class Manifest:
     @functools.cached_property
     def spread(self) -> list[str]:
         """Up to a thousand or so trimmed lines, evenly spaced from the first to the last."""
-        remaining, kept, stride = lines.all_lines(self.path), [], 1
+        remaining, kept, stride = all_lines(self.path), [], 1
         for line in remaining:
             kept.append(line[:_SAMPLED_CHARACTERS])
             if len(kept) > _SPREAD_LINES:
@@ -107,7 +113,7 @@ class Manifest:
                 yield f"{name}:{number}", entry if isinstance(entry, dict) else RowError("bad_record", _NOT_AN_OBJECT)
             return
         decode = msgspec.json.Decoder(dict).decode
-        for number, line in enumerate(lines.all_lines(self.path), 1):
+        for number, line in enumerate(all_lines(self.path), 1):
             try:
                 # Nearly every line takes this path; the slower parser allows NaN and explains the rest.
                 record = decode(line) if len(line) < 2 * MAX_JSON_DEPTH else parse_object(line)
@@ -120,7 +126,7 @@ class Manifest:
     @functools.cached_property
     def _document(self) -> list[Any]:
         try:
-            document = _parse(text := lines.whole_text(self.path))
+            document = _parse(text := whole_text(self.path))
         except ValueError as error:
             line = getattr(error, "lineno", 1)
             raise ManifestError(f"{self.path}:{line}: {_explain(error)}. Correct the file.") from None
@@ -183,10 +189,121 @@ def _explain(error: ValueError) -> str:
 
 
 def parse_object(line: str) -> dict[str, Any] | RowError:
-    if isinstance(line, lines.CutLine):
-        return lines.too_long()
+    if isinstance(line, CutLine):
+        return too_long()
     try:
         value = _parse(line) if line.lstrip().startswith("{") else None
     except ValueError as error:
         return RowError("bad_record", _explain(error))
     return value if isinstance(value, dict) else RowError("bad_record", _NOT_AN_OBJECT)
+
+
+class CutLine(str):
+    """The start of a line that is over the limit. It is still too long for a transcript or a path."""
+
+    __slots__ = ()
+
+
+def too_long() -> RowError:
+    return RowError("bad_record", _TOO_LONG)
+
+
+def _open(path: Path) -> IO[str]:
+    # Bad bytes are let through here so that they can be reported with their line.
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        return opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
+    except OSError as error:
+        raise ManifestError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _read(path: Path, file: IO[str], characters: int) -> str:
+    try:
+        return file.read(characters)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ManifestError(f"{path} is damaged or cut short ({error}). Fetch it again.") from None
+
+
+def whole_text(path: Path) -> str:
+    with _open(path) as file:
+        blocks = list(islice(iter(lambda: _read(path, file, _BLOCK), ""), MAX_DOCUMENT_BYTES // _BLOCK + 1))
+    if sum(map(len, blocks)) > MAX_DOCUMENT_BYTES:
+        raise ManifestError(f"{path} is a JSON document over {MAX_DOCUMENT_BYTES >> 20} MB. Use JSON Lines.")
+    return "".join(blocks)
+
+
+def _blocks(path: Path) -> Iterator[str]:
+    with _open(path) as file:
+        allowance, size = MAX_GZIP_EXPANSION * path.stat().st_size + MAX_LINE_CHARACTERS, _BLOCK >> 4
+        while block := _read(path, file, size):
+            if (allowance := allowance - len(block)) < 0:
+                raise ManifestError(f"{path} expands over {MAX_GZIP_EXPANSION} times. If it is a manifest, unzip it.")
+            yield block
+            size = _BLOCK
+
+
+def mentions(path: Path, pattern: str) -> bool:
+    """Whether a short match of this pattern is anywhere in the text, in any case. Far quicker than parsing it."""
+    tail = ""
+    for block in _blocks(path):
+        text = pa.array([(tail + block).encode(errors="replace")])
+        if pc.match_substring_regex(text, pattern, ignore_case=True)[0].as_py():
+            return True
+        tail = block[-256:]
+    return False
+
+
+def all_lines(path: Path) -> Iterator[str]:
+    """Every line without its ending. One over the limit comes as a `CutLine`."""
+    blocks, rest, count = _blocks(path), "", 0
+    for block in blocks:
+        *lines, rest = (rest + block).split("\n")
+        yield from lines
+        count += len(lines)
+        if len(rest) > MAX_LINE_CHARACTERS:
+            count += 1
+            yield CutLine(rest[:_BLOCK])
+            *lines, rest = _after_line(blocks, f"{path}:{count}").split("\n")
+            yield from lines
+            count += len(lines)
+    if rest:
+        yield rest
+
+
+def _after_line(blocks: Iterator[str], place: str) -> str:
+    """Skip to the line's end, and return the rest of the block in which that lies."""
+    for number, block in enumerate(blocks):
+        if "\n" in block:
+            return block.partition("\n")[2]
+        if number * _BLOCK > MAX_DOCUMENT_BYTES:
+            raise ManifestError(
+                f"{place}: {_TOO_LONG}, and has not ended after {MAX_DOCUMENT_BYTES >> 20} MB. Give one record a line."
+            )
+    return ""
+
+
+def check_encoding(path: Path, number: int, line: str) -> None:
+    try:
+        if not line.isascii():
+            line.encode()
+        if "\0" not in line:  # as in UTF-16 without its mark
+            return
+        cause = "holds a NUL, so it is not UTF-8 text. Remove that, or save"
+    except UnicodeError:
+        cause = "is not UTF-8 text. Save"
+    raise ManifestError(f"{path}:{number}: the file {cause} it as UTF-8 (in Excel, as 'CSV UTF-8').")
+
+
+def numbered_lines(path: Path, *, keep_blank: bool = False) -> Iterator[tuple[int, str]]:
+    """Lines of a file that people edit. One byte that is not UTF-8 means that the whole file was saved wrongly."""
+    for number, line in enumerate(all_lines(path), 1):
+        check_encoding(path, number, line)
+        if keep_blank or line.strip():
+            yield number, line[1:] if line[:1] == "\ufeff" else line  # files joined with cat keep their marks
+
+
+def keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:
+    """`key value` lines: the number, the key, and the rest of the line."""
+    for number, line in numbered_lines(path):
+        key, *value = line.split(maxsplit=1) or [""]
+        yield number, key, value[0].strip() if value else ""

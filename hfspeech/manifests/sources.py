@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from hfspeech.errors import ManifestError
 from hfspeech.languages import language_in_name
-from hfspeech.manifests import delimited, embedded, fields, lines, registry, split_names
+from hfspeech.manifests import delimited, embedded, fields, manifest, registry, split_names
 from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.formats import kaldi, librispeech, ljspeech, parquet, sidecar, timed, vits, webdataset
 from hfspeech.manifests.manifest import Manifest, ReadOptions, Record
@@ -161,7 +161,7 @@ class FileSource(Source):
             return any(fields.keys_for(name, record, {}) for record in islice(self.skim([]), _SAMPLES_TRIED))
         if self._module is parquet or self._module in _WITHOUT_FIELDS or not self.manifest.is_json:
             return False
-        return lines.mentions(self.manifest.path, rf'"\W*{name}\W*"\s*:')
+        return manifest.mentions(self.manifest.path, rf'"\W*{name}\W*"\s*:')
 
     def path_fields_with_splits(self) -> list[str]:
         if self._module in _WITHOUT_FIELDS or split_names.split_in(self.name):
@@ -169,7 +169,7 @@ class FileSource(Source):
         names, chosen = self.field_names(), self.manifest.options.columns
         if self._module is parquet:
             return [] if parquet.embeds_audio(self.manifest.path) else fields.keys_for("audio_path", names, chosen)
-        if not lines.mentions(self.manifest.path, _HELD_OUT_FOLDER):
+        if not manifest.mentions(self.manifest.path, _HELD_OUT_FOLDER):
             return []
         return fields.keys_for("audio_path", [*names, "@audio_path"], chosen)
 

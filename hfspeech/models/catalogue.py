@@ -13,8 +13,7 @@ from hfspeech.models.family import Choice, Family, Labeller
 from hfspeech.models.fastspeech2 import FastSpeech2
 from hfspeech.models.speecht5 import SpeechT5
 from hfspeech.models.whisper import Whisper
-from hfspeech.text.classes import loader_of
-from hfspeech.text.wav2vec2 import choose_vocabulary
+from hfspeech.text.tokenizer_classes import choose_vocabulary, loader_of
 
 FAMILIES: tuple[type[Family], ...] = (Whisper, Wav2Vec2, W2vBert, SpeechT5, FastSpeech2)
 

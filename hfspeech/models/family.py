@@ -1,9 +1,11 @@
 """What every family of models can say about one of its checkpoints."""
 
+import json
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -11,9 +13,10 @@ import pyarrow as pa
 
 from hfspeech.columns import IDS, LABELS
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.models.checkpoint import Checkpoint, Json
-from hfspeech.text.classes import ToLearn
+from hfspeech.files import read_json, write_text
+from hfspeech.models.checkpoint import SAVED_CONFIG, Checkpoint, Json
 from hfspeech.text.normalize import Rule
+from hfspeech.text.tokenizer_classes import ToLearn
 from hfspeech.text.vocabulary import Encoded
 
 if TYPE_CHECKING:
@@ -26,6 +29,8 @@ Respelling = Callable[[list[str], list[int]], tuple[list[str], list[int]]]  # of
 Arrays = dict[str, np.ndarray]
 
 IGNORED = -100  # the padding of a spectrogram, which the loss leaves out
+
+OUR_SECTION = "hfspeech"  # of processor_config.json: where our processor is, if the model's has taken its place
 
 
 @dataclass(frozen=True)
@@ -227,3 +232,28 @@ class SynthesisFamily(Family):
                 "Compute them with the speaker model that it was trained with."
             )
         return np.stack(vectors)
+
+
+def save_for_model(folder: Path, family: Family, *, tokenizer_is_ours: bool) -> None:
+    """Add the model's configuration to a corpus's files, and put its feature extractor where transformers looks.
+
+    The model's processor cannot use one of our tokenizers, so beside such a one ours stays in place.
+    """
+    _write(folder / SAVED_CONFIG, family.checkpoint.portable_config)
+    if family.processor_class is None or tokenizer_is_ours:
+        return
+    config = {"feature_extractor": family.extractor_settings, OUR_SECTION: read_json(folder / "processor_config.json")}
+    if (tokenizer_config := folder / "tokenizer_config.json").exists():
+        config["processor_class"] = family.processor_class
+        _write(tokenizer_config, read_json(tokenizer_config) | {"processor_class": family.processor_class})
+    _write(folder / "processor_config.json", config)
+
+
+def our_processor_config(folder: Path) -> Json:
+    """The settings of a corpus's SpeechProcessor, wherever they stand in its processor_config.json."""
+    config = read_json(folder / "processor_config.json")
+    return config.get(OUR_SECTION, config)
+
+
+def _write(path: Path, content: Json) -> None:
+    write_text(path, json.dumps(content, indent=2, sort_keys=True, ensure_ascii=False) + "\n")

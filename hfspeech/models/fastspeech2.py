@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hfspeech.columns import pad
 from hfspeech.errors import HfspeechError
 from hfspeech.models.checkpoint import Checkpoint
 from hfspeech.models.family import IGNORED, Arrays, Choice, Respelling, Row, SynthesisFamily
-from hfspeech.padding import pad
-from hfspeech.text.classes import ToLearn
+from hfspeech.text.tokenizer_classes import ToLearn
 
 if TYPE_CHECKING:
     from hfspeech.text.phones import PhoneTokenizer

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hfspeech.columns import pad
 from hfspeech.errors import HfspeechError
 from hfspeech.models.checkpoint import Checkpoint, Json
 from hfspeech.models.family import IGNORED, Arrays, Choice, Row, SynthesisFamily
-from hfspeech.padding import pad
 
 # What the preset computes, in the terms of the model's extractor, whose lengths are in milliseconds.
 _PRESET = {"sampling_rate": 16000, "num_mel_bins": 80, "hop_length": 16, "win_length": 64, "fmin": 80, "fmax": 7600}

@@ -16,7 +16,7 @@ from hfspeech.limits import NEARLY_ALL
 from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.plan.spool import STORED, Chunk, losing
 from hfspeech.splits import Role, roles_in
-from hfspeech.stages.keys import COPY_SUFFIX
+from hfspeech.stages.segments import COPY_SUFFIX
 from hfspeech.stored.corpus import EXCLUDED, RECIPE, StoredCorpus
 
 _APPENDED = "# Added by --append. These stay out when the corpus is built again."

@@ -20,11 +20,11 @@ from hfspeech.errors import RowError, warn
 from hfspeech.files import expanded
 from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.manifests.split_names import begins_as_split, without_split_words
-from hfspeech.plan.reading import Spool
-from hfspeech.plan.rows import Input, RowRecipe
+from hfspeech.plan.read_inputs import Spool
+from hfspeech.plan.row_recipe import Input, RowRecipe
 from hfspeech.plan.spool import Chunk, gather, is_kept, losing_where, rewrite
 from hfspeech.splits import Role
-from hfspeech.stages.keys import key_of
+from hfspeech.stages.segments import key_of
 from hfspeech.stored.corpus import InputRecord
 
 PERSON = "@person"  # the speaker as the manifest names it, where only a clash of ids has put it under a prefix

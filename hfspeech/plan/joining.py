@@ -14,15 +14,20 @@ from hfspeech import tables
 from hfspeech.errors import RowError, warn
 from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.manifests.split_names import held_out_split_in
-from hfspeech.plan import known
 from hfspeech.plan.identity import Naming, name_of, prefixed
-from hfspeech.plan.reading import Spool
-from hfspeech.plan.rows import RowRecipe
-from hfspeech.plan.spool import DETAIL, REASON, Chunk, gather, is_kept, losing, rewrite_with
+from hfspeech.plan.read_inputs import Spool
+from hfspeech.plan.row_recipe import RowRecipe
+from hfspeech.plan.spool import DETAIL, IS_COPY, REASON, Chunk, gather, is_kept, losing, rewrite_with
 from hfspeech.progress import tell
 from hfspeech.splits import Role
-from hfspeech.stages.keys import originals
+from hfspeech.stages.segments import CLIP, originals, with_durations
 from hfspeech.stored.corpus import StoredCorpus
+
+_SAME_SECONDS = 0.05  # an MP3's header overstates its length by a little
+_STORED = pa.schema(
+    {**dict.fromkeys(("id", "text", "speaker"), pa.string()), "duration": pa.float64(), CLIP: pa.int64()}
+)
+_GIVEN = _STORED.append(pa.field(FORMER_ID, pa.string()))
 
 _NEW, _HAS_IT, _OTHER_SIDE, _ID_TAKEN = range(4)
 _FAULTS = {
@@ -33,6 +38,59 @@ _FAULTS = {
 }
 _STORED_SPLIT = "@stored_split"
 _NAMES = pa.schema(dict.fromkeys(("id", FORMER_ID, "source"), pa.string()))
+
+
+@dataclass(frozen=True)
+class Match:
+    prefix: str | None  # that the corpus has these rows under
+    rows: pa.Table
+    twins: pa.Table  # for each row, the stored one that is the same; all null if there is none
+
+    @property
+    def is_stored(self) -> np.ndarray:
+        return self.twins["id"].is_valid().to_numpy()
+
+
+def stored_rows(chunks: list[Chunk]) -> pa.Table:
+    """The chunks' rows, each with its `split`, and under the id that its manifest gave it."""
+    parts = [tables.conform(chunk.load(), _STORED) for chunk in chunks]
+    splits = [pa.repeat(chunk.split, len(part)) for chunk, part in zip(chunks, parts, strict=True)]
+    table = pa.concat_tables([_STORED.empty_table(), *parts])
+    is_copy = pc.not_equal(originals(table["id"]), table["id"])
+    return tables.put(table, split=pa.chunked_array(splits, pa.string()), **{IS_COPY: is_copy})
+
+
+def match(chunks: list[Chunk], stored: pa.Table, prefixes: list[str]) -> Match:
+    """A row is a stored one if it has its id and its clip. Where a clip is not known, its text and length stand in."""
+    rows = gather(chunks, _GIVEN)
+    if stored[CLIP].null_count:
+        timed = [tables.conform(_timed(chunk), _GIVEN) for chunk in chunks]
+        rows = pa.concat_tables(timed)
+    found = [Match(prefix, rows, stored.take(_twins(rows, stored, prefix))) for prefix in (None, *prefixes)]
+    return max(found, key=lambda each: each.is_stored.sum())
+
+
+def _timed(chunk: Chunk) -> pa.Table:
+    table = chunk.load(with_audio=True)
+    return with_durations(table) if is_kept(table).any() else table
+
+
+def _twins(rows: pa.Table, stored: pa.Table, prefix: str | None) -> pa.ChunkedArray:
+    found = []
+    for ours in (prefixed(rows[name], prefix) for name in ("id", FORMER_ID) if rows[name].null_count < len(rows)):
+        for theirs in (stored["id"], originals(stored["id"])) if pc.any(stored[IS_COPY]).as_py() else [stored["id"]]:
+            by_clip, by_text = (_find(ours, rows[name], theirs, stored[name]) for name in (CLIP, "text"))
+            twins = stored.take(by_text)
+            gap = np.abs(tables.numbers(rows, "duration") - tables.numbers(twins, "duration"))
+            is_blind = rows[CLIP].is_null().to_numpy() | twins[CLIP].is_null().to_numpy()
+            differs = (gap > _SAME_SECONDS) & ~twins[IS_COPY].fill_null(False).to_numpy()
+            found += [by_clip, pc.if_else(is_blind & ~differs, by_text, None)]
+    return pc.coalesce(*found, pa.chunked_array([pa.nulls(len(rows), pa.int32())]))
+
+
+def _find(ids: pa.ChunkedArray, values: pa.ChunkedArray, *among: pa.ChunkedArray) -> pa.ChunkedArray:
+    ours, theirs = (pc.binary_join_element_wise(a, b.cast(pa.string()), "\0") for a, b in ((ids, values), among))
+    return pc.index_in(ours, theirs.combine_chunks(), skip_nulls=True)
 
 
 @dataclass
@@ -49,7 +107,7 @@ def place_lone_manifest(spool: Spool, recipe: RowRecipe, stored: pa.Table, corpu
     if not (split := held_out_split_in(Path(entry.source).name)):
         return
     training = stored.filter(pc.equal(stored["split"], "train"))
-    found = known.match(spool.chunks, stored, corpus.prefixes)
+    found = match(spool.chunks, stored, corpus.prefixes)
     in_training = pc.sum(pc.equal(found.twins["split"], "train"), min_count=0).as_py()
     has_it = split in corpus.roles and split not in corpus.carved
     if corpus.shards and (has_it or 2 * in_training <= min(len(found.rows), len(training))):
@@ -66,7 +124,7 @@ def set_stored_aside(
     for position in spool.inputs if corpus.shards else ():
         by_split = {split: list(own) for split, own in itertools.groupby(spool.chunks_of(position), _split_of)}
         homes = {split: _home_of(split, stored, corpus, roles) for split in by_split}
-        found = {split: known.match(own, homes[split], prefixes) for split, own in by_split.items()}
+        found = {split: match(own, homes[split], prefixes) for split, own in by_split.items()}
         best = max(found.values(), key=lambda each: each.is_stored.sum())
         if best.is_stored.any():
             recognised.inputs.add(position)
@@ -78,7 +136,7 @@ def set_stored_aside(
             if naming.prefix:
                 recognised.namings[position] = naming
         for split, own in by_split.items():
-            opposite = known.match(own, _opposite_of(split, stored, corpus, roles), prefixes)
+            opposite = match(own, _opposite_of(split, stored, corpus, roles), prefixes)
             is_taken = _has_ids(homes[split], prefixed(found[split].rows["id"], naming.prefix))
             cases = [found[split].is_stored, opposite.is_stored, is_taken]
             if recipe.where or recipe.inputs[position].where:
@@ -149,7 +207,7 @@ def _has_ids(stored: pa.Table, ids: pa.ChunkedArray) -> np.ndarray:
 
 
 def _free_prefix(
-    name: str, found: dict[str, known.Match], homes: dict[str, pa.Table], used: list[str], taken: list[str | None]
+    name: str, found: dict[str, Match], homes: dict[str, pa.Table], used: list[str], taken: list[str | None]
 ) -> str | None:
     """An input's other splits, and its later rows, go under the prefix that it had."""
     numbered = (f"{name}-{number}" for number in itertools.count(2))
@@ -162,14 +220,14 @@ def _free_prefix(
     raise AssertionError
 
 
-def _speaker_prefix(found: known.Match, corpus: StoredCorpus) -> str | None:
+def _speaker_prefix(found: Match, corpus: StoredCorpus) -> str | None:
     for prefix in filter(None, (record.get("speaker_prefix") for record in corpus.inputs)):
         if pc.any(pc.equal(prefixed(found.rows["speaker"], prefix), found.twins["speaker"])).as_py():
             return prefix
     return found.prefix
 
 
-def _repeats(chunks: list[Chunk], found: known.Match) -> Iterator[Chunk]:
+def _repeats(chunks: list[Chunk], found: Match) -> Iterator[Chunk]:
     """The manifest may say other things of them by now, such as that consent was withdrawn."""
     start = 0
     for chunk in chunks:
@@ -200,7 +258,7 @@ def _sifted(table: pa.Table, cases: np.ndarray) -> pa.Table:
     )
 
 
-def _warn_of_new_texts(found: known.Match) -> None:
+def _warn_of_new_texts(found: Match) -> None:
     differs = pc.and_(pc.not_equal(found.rows["text"], found.twins["text"]), pc.not_equal(found.twins["text"], ""))
     if len(changed := found.rows.filter(differs)):
         warn(

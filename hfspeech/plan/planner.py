@@ -17,24 +17,22 @@ from hfspeech import tables
 from hfspeech.columns import ESTIMATED_SECONDS, ROW_CORPUS, ROW_INPUT, ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests.fields import WRITTEN_PATH
-from hfspeech.manifests.portable import is_private
+from hfspeech.manifests.ids import is_private
 from hfspeech.manifests.rows import carried_name
-from hfspeech.plan import identity, joining, known, phones, selection, sizing, splitting
+from hfspeech.plan import identity, joining, selection, sharding, splitting
 from hfspeech.plan.exclusions import Exclusions
-from hfspeech.plan.perturbing import IS_COPY, perturb
-from hfspeech.plan.reading import Spool, read_inputs
-from hfspeech.plan.rows import InputSummary, RowRecipe
+from hfspeech.plan.read_inputs import TIMES, Spool, read_inputs, without_alignments
+from hfspeech.plan.row_recipe import InputSummary, RowRecipe
 from hfspeech.plan.sharding import Sharder
-from hfspeech.plan.spool import DETAIL, REASON, Chunk, is_kept, losing_where, rewrite
-from hfspeech.plan.stored import spool_stored
+from hfspeech.plan.spool import DETAIL, IS_COPY, REASON, Chunk, is_kept, losing_where, perturb, rewrite, spool_stored
 from hfspeech.pool import Pool
 from hfspeech.progress import tell
 from hfspeech.splits import Role, is_training, learned_from, roles_of, with_role
-from hfspeech.stages.keys import CLIP, RECORDING, with_keys
+from hfspeech.stages.segments import CLIP, RECORDING, with_keys
 from hfspeech.stored.corpus import NO_CORPUS, InputRecord, Shard, StoredCorpus, reading
 from hfspeech.stored.sides import Sides
 
-_OF_THE_FILES = ("audio_path", "features_path", *sizing.STAMPS)
+_OF_THE_FILES = ("audio_path", "features_path", *sharding.STAMPS)
 _ASKED_FOR = pa.array(["excluded", "not_selected"])
 
 
@@ -114,10 +112,10 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool) -> Plan:
     selection.select_by_quota(training, stored_training, recipe, pool)
 
     spool.sizer.calibrate(pool)
-    has_times = bool(spool.filled & phones.TIMES)
+    has_times = bool(spool.filled & TIMES)
     plan.found = InputSummary(spool.sizer.stored_width, "durations" in spool.schema.names, has_times)
     if not has_times and all(entry.reading.aligned and not entry.reading.alignments for entry in recipe.inputs):
-        spool.schema = phones.without_alignments(spool.schema, spool.filled)
+        spool.schema = without_alignments(spool.schema, spool.filled)
     plan.schema = spool.schema
     _cut(plan, spool, stored, recipe, carved, folder)
     plan.exclusions.warn_of_unmatched()
@@ -144,7 +142,7 @@ def _add_keys_to(chunk: Chunk) -> None:
 
 def _join(spool: Spool, stored: list[Chunk], recipe: RowRecipe) -> Plan:
     """Settle each new row's split and name, beside the stored rows. Returns a plan that has only those."""
-    corpus, rows = recipe.corpus, known.stored_rows(stored)
+    corpus, rows = recipe.corpus, joining.stored_rows(stored)
     if recipe.inputs:
         joining.place_lone_manifest(spool, recipe, rows, corpus)
     recorded = {split: role for split, role in spool.recorded_roles.items() if split in spool.splits}
@@ -247,7 +245,7 @@ def _cut(plan: Plan, spool: Spool, stored: list[Chunk], recipe: RowRecipe, carve
     if recipe.selects or stored:
         seconds = sum(spool.sizer.seconds(table)[_is_selected(table)].sum() for table in loaded)
     plan.seconds = seconds * (sum(1 / speed for speed in recipe.speeds) or 1)
-    size = sizing.shard_seconds(plan.seconds)
+    size = sharding.shard_seconds(plan.seconds)
     sharders = {
         (split, is_carved): Sharder(split, plan.roles[split], folder / str(number), size, carved=is_carved)
         for number, (split, is_carved) in enumerate(

@@ -14,16 +14,14 @@ from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.languages import language_code
 from hfspeech.manifests import fields
 from hfspeech.manifests.rows import carried_name
-from hfspeech.plan.conditions import Condition
 from hfspeech.plan.identity import name_of
-from hfspeech.plan.reading import Spool, carried_fields
-from hfspeech.plan.rows import RowRecipe
+from hfspeech.plan.read_inputs import Spool, carried_fields
+from hfspeech.plan.row_recipe import Condition, RowRecipe
 from hfspeech.plan.splitting import stays
 from hfspeech.plan.spool import STORED, Chunk, is_kept, losing, losing_where, rewrite, rewrite_with
 from hfspeech.pool import CRASHED, Pool
 from hfspeech.splits import Role
-from hfspeech.stages.keys import originals
-from hfspeech.stages.segments import with_durations
+from hfspeech.stages.segments import originals, with_durations
 
 _SECONDS = "@listed_seconds"  # as the manifest states them, or else the file's header
 _OUR_FIELDS = {"id": "id", "text": "text", "speaker": "speaker", "duration": _SECONDS, "language": ROW_LANGUAGE}

@@ -1,4 +1,4 @@
-"""The rows between reading and sharding: on disk, in the chunks in which they were read."""
+"""The rows between reading and sharding, on disk in chunks: new ones, a corpus's own, and copies at other speeds."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -8,12 +8,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hfspeech import tables
-from hfspeech.errors import RowError
+from hfspeech import columns, tables
+from hfspeech.columns import ESTIMATED_SECONDS, SPEED
+from hfspeech.errors import HfspeechError, RowError
+from hfspeech.stages.batch import token_counts
+from hfspeech.stages.segments import CLIP, COPY_SUFFIX, RECORDING
+from hfspeech.stored.corpus import Shard, StoredCorpus, read_index
 
 # A row that is lost stays where it is, with these set, so that rejects keep the manifest's order.
 REASON, DETAIL = "@reason", "@detail"
 STORED = -1  # stands for the input of rows that the corpus has already
+
+STORED_FILE, STORED_LINE = "@stored_file", "@stored_line"
+_LIGHT = pa.schema([(name, pa.string()) for name in ("id", "text", "speaker")] + [("duration", pa.float64())])
+_WORKING_NAMES = {"corpus": columns.ROW_CORPUS, "language": columns.ROW_LANGUAGE}
+
+IS_COPY = "@copy"  # false for the first of a row's kept copies
 
 
 @dataclass(frozen=True)
@@ -89,3 +99,55 @@ def losing(table: pa.Table, faults: Mapping[int, RowError]) -> pa.Table:
 
 def losing_where(table: pa.Table, mask: np.ndarray, fault: RowError) -> pa.Table:
     return losing(table, dict.fromkeys(np.flatnonzero(mask).tolist(), fault))
+
+
+def spool_stored(corpus: StoredCorpus, folder: Path) -> list[Chunk]:
+    """Write each shard's rows into `folder`, as those of an input would be."""
+    chunks = [Chunk(shard.split, STORED, folder / f"stored-{at}") for at, shard in enumerate(corpus.shards)]
+    for chunk, shard in zip(chunks, corpus.shards, strict=True):
+        chunk.save(planned_rows(corpus, shard))
+    return chunks
+
+
+def planned_rows(corpus: StoredCorpus, shard: Shard) -> pa.Table:
+    names = {name: working for name, working in _WORKING_NAMES.items() if corpus.has_column(name)}
+    stored = corpus.read(shard, [*_LIGHT.names, "length", "labels", "phone_ids", *names])
+    table, index = tables.conform(stored, _LIGHT), read_index(shard)
+    return tables.put(
+        placed(table, shard.path, 0),
+        length=stored["length"],
+        num_tokens=token_counts(stored),
+        **{working: stored[name] for name, working in names.items()},
+        **{columns.ROW: np.arange(len(table)), columns.ROW_INPUT: index["input"]},
+        **{CLIP: index["clip"], RECORDING: index["recording"]},
+    )
+
+
+def placed(table: pa.Table, path: Path, first_line: int) -> pa.Table:
+    """Rows of a stored shard, with what the plan knows of every row."""
+    lines, nothing = np.arange(first_line, first_line + len(table)), pa.nulls(len(table), pa.string())
+    return tables.put(
+        table,
+        text=table["text"].fill_null("") if "text" in table.column_names else pa.repeat("", len(table)),
+        source=pa.array([f"{path.name}:{line + 1}" for line in lines], pa.string()),
+        **{STORED_FILE: pa.repeat(str(path), len(table)), STORED_LINE: lines, REASON: nothing, DETAIL: nothing},
+    )
+
+
+def perturb(table: pa.Table, speeds: list[float], lose_some: Callable[[pa.Table], pa.Table]) -> pa.Table:
+    """One copy of each kept row for each speed, side by side. `lose_some` may mark copies as lost."""
+    if not speeds:
+        return tables.put(table, **{IS_COPY: np.zeros(len(table), bool)})
+    if pc.any(pc.match_substring_regex(table["id"], COPY_SUFFIX)).as_py():
+        raise HfspeechError("Some ids end in -sp and a factor, so they are perturbed already. Drop --speed-perturb.")
+    kept = is_kept(table)
+    origins = np.repeat(np.arange(len(table)), np.where(kept, len(speeds), 1))
+    copy = np.arange(len(origins)) - np.searchsorted(origins, origins)
+    speed = np.where(kept[origins], np.array(speeds)[copy], 1.0)
+    table = table.take(origins)
+    suffixes = pa.array(["" if factor == 1 else f"-sp{factor}" for factor in speed.tolist()], pa.string())
+    changed = {ESTIMATED_SECONDS: table[ESTIMATED_SECONDS].to_numpy() / speed, SPEED: speed}
+    table = lose_some(tables.put(table, id=pc.binary_join_element_wise(table["id"], suffixes, ""), **changed))
+    is_copy, left = np.ones(len(table), bool), np.flatnonzero(is_kept(table))
+    is_copy[left[np.unique(origins[left], return_index=True)[1]]] = False
+    return tables.put(table, **{IS_COPY: is_copy})

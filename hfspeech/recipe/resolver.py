@@ -6,17 +6,13 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hfspeech import collector, columns
+from hfspeech import columns, gc_pause
 from hfspeech.columns import Column
 from hfspeech.errors import HfspeechError, warn
-from hfspeech.features.cmvn import Cmvn
-from hfspeech.features.cmvn_files import load_cmvn
-from hfspeech.features.codec import Codec
-from hfspeech.features.codec_files import AUDIO_CODES, local_files
-from hfspeech.features.front_end import FrontEnd, make_front_end
-from hfspeech.features.mel_settings import MEL_SETTINGS
-from hfspeech.features.prosody import praat
-from hfspeech.features.spectrogram import PRESETS
+from hfspeech.features.cmvn import Cmvn, load_cmvn
+from hfspeech.features.codec import AUDIO_CODES, Codec, local_files
+from hfspeech.features.front_end import MEL_SETTINGS, FrontEnd, make_front_end
+from hfspeech.features.spectrogram import PRESETS, praat
 from hfspeech.files import expanded
 from hfspeech.languages import language_code
 from hfspeech.manifests.discover import name_inputs
@@ -26,11 +22,10 @@ from hfspeech.manifests.split_names import split_name
 from hfspeech.models.catalogue import Implied, implied_by, labeller_of, load_family
 from hfspeech.models.family import Family, Labeller, Respelling
 from hfspeech.options import CMVN_MODES, OPTIONS, ROWS, Values, flag
-from hfspeech.plan.conditions import parse_condition
-from hfspeech.plan.phones import LISTED_FIELDS
 from hfspeech.plan.planner import Plan
-from hfspeech.plan.rows import Input, InputSummary, RowRecipe
-from hfspeech.recipe import record, units
+from hfspeech.plan.read_inputs import LISTED_FIELDS
+from hfspeech.plan.row_recipe import Input, InputSummary, RowRecipe, parse_condition
+from hfspeech.recipe import labels, record
 from hfspeech.recipe.request import Asked, Request, union
 from hfspeech.stages.added import AddedColumn, added_stages
 from hfspeech.stages.batch import Stage
@@ -38,7 +33,7 @@ from hfspeech.stages.lengths import Bounds, CtcFeasible
 from hfspeech.stored.corpus import EXCLUDED, StoredCorpus
 from hfspeech.stored.recipe_file import RecipeFile
 from hfspeech.stored.sides import Sides
-from hfspeech.text.classes import STOCK_CHARACTERS, ToLearn
+from hfspeech.text.tokenizer_classes import STOCK_CHARACTERS, ToLearn
 
 if TYPE_CHECKING:
     from hfspeech.text.encoding import Tokenizer
@@ -72,14 +67,14 @@ class Resolver:
     `rows` then says what to read, and `resolve` adds the few settings that were left to what the inputs hold.
     """
 
-    @collector.loading()  # a given tokenizer, and its libraries
+    @gc_pause.loading()  # a given tokenizer, and its libraries
     def __init__(self, request: Request) -> None:
         self._request = request
         self._family = family = load_family(request.chosen["model"]) if request.chosen.get("model") else None
         implied = _implied(request, family)
         self.lines = implied.lines  # that tell the user what the model implies
         self.asked = asked = Asked(request.chosen, dict(implied.options))
-        self._unit, self._tokenizer = unit, _ = units.unit_and_tokenizer(asked)
+        self._unit, self._tokenizer = unit, _ = labels.unit_and_tokenizer(asked)
         self._labeller = labeller_of(self._tokenizer)
         self._labeller.check(asked)
         self._codec = codec = Codec.named(asked["codec"], asked["codebooks"]) if asked["codec"] else None
@@ -123,7 +118,7 @@ class Resolver:
             training_flags=[flag(name) for name in for_training if name not in ("split_by", "where", "exclude")],
         )
 
-    @collector.loading()
+    @gc_pause.loading()
     def resolve(self, plan: Plan) -> Recipe:
         asked, family, corpus = self.asked, self._family, plan.corpus
         found = _like_its_own(corpus) if corpus and not plan.new_shards else plan.found
@@ -165,7 +160,7 @@ class Resolver:
     def _tokenizer_for(self, unit: str | None) -> Tokenizer | ToLearn | None:
         if self._tokenizer is not None or unit in (None, "none"):
             return self._tokenizer
-        wanted = units.to_learn(str(unit), self.asked)
+        wanted = labels.to_learn(str(unit), self.asked)
         return self._family.tokenizer_for(wanted) if self._family else wanted
 
     def _settings(self, unit: str | None, front_end: FrontEnd, plan: Plan) -> Values:
@@ -188,7 +183,7 @@ class Resolver:
     def _portable(self, settings: Values, *, is_the_models: bool) -> Values:
         has_own_model = bool(settings["model"]) and expanded(settings["model"]).is_dir()
         is_local = bool(settings["tokenizer"]) and Path(settings["tokenizer"]).exists()
-        has_own_tokenizer = is_local or bool(units.vocabulary_files(self.asked)) or (is_the_models and has_own_model)
+        has_own_tokenizer = is_local or bool(labels.vocabulary_files(self.asked)) or (is_the_models and has_own_model)
         return record.portable(settings, has_own_tokenizer=has_own_tokenizer, has_own_model=has_own_model)
 
     def _warn(self, settings: Values, tokenizer: Tokenizer | ToLearn | None) -> None:
@@ -204,7 +199,7 @@ class Resolver:
 
     def _files(self) -> list[Path]:
         asked = self.asked
-        files = list(map(Path, units.vocabulary_files(asked)))
+        files = list(map(Path, labels.vocabulary_files(asked)))
         files += [] if self._given_cmvn is None else [Path(asked["cmvn"])]
         if asked["tokenizer"]:
             folder = Path(asked["tokenizer"])

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import tokenizers
 
-from hfspeech import collector, columns
+from hfspeech import columns, gc_pause
 from hfspeech.audio.decode import Clip
 from hfspeech.columns import Column
 from hfspeech.features.cmvn import cmvn_of
@@ -19,15 +19,12 @@ from hfspeech.features.front_end import FrontEnd
 from hfspeech.manifests.rows import carried_name
 from hfspeech.plan.planner import Plan
 from hfspeech.recipe.resolver import Recipe
-from hfspeech.scan.extending import extend_vocabulary
-from hfspeech.scan.learning import learn_tokenizer
-from hfspeech.scan.transcripts import vet_transcripts
+from hfspeech.scan.learning import extend_vocabulary, learn_tokenizer, vet_transcripts
 from hfspeech.stages.added import AddedColumn
-from hfspeech.stages.audio import PRINTS, Measure
 from hfspeech.stages.batch import Batch, Stage, Store
-from hfspeech.stages.labels import Label, Respell
+from hfspeech.stages.labelling import Label, Respell
 from hfspeech.stages.order import stages_for
-from hfspeech.stages.quality import QUALITY_KINDS, MeasureQuality
+from hfspeech.stages.waveforms import PRINTS, QUALITY_KINDS, Measure, MeasureQuality
 from hfspeech.stored.corpus import Shard
 from hfspeech.text.encoding import Tokenizer, copy_to_verify
 
@@ -73,7 +70,7 @@ _INHERITED = weakref.WeakValueDictionary[bytes, Job]()
 def _unpack(packed: bytes) -> Job:
     if packed in _INHERITED:
         return _INHERITED[packed]
-    with collector.loading():
+    with gc_pause.loading():
         return Job(**pickle.loads(packed))
 
 
@@ -123,7 +120,7 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     )
 
 
-@collector.loading()
+@gc_pause.loading()
 def load_kernels(front_end: FrontEnd, *, stores: bool, compares: bool = True) -> None:
     """Compile or load them once, before the workers fork, and not in each of them. `compares` looks for leaks."""
     from hfspeech.features import audio_prints

@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 from hfspeech.errors import RowError
 from hfspeech.pool import Pool
 from hfspeech.scan.job import Job
-from hfspeech.scan.result import Scan
-from hfspeech.scan.shard import prints_of
-from hfspeech.stages.keys import originals
+from hfspeech.scan.scanning import Scan, prints_of
+from hfspeech.stages.segments import originals
 from hfspeech.stored.corpus import Shard
 
 

@@ -1,15 +1,26 @@
-"""Learning a tokenizer from the training transcripts, before any audio is decoded."""
+"""Learning or extending a tokenizer, and vetting the transcripts for it, before any audio is decoded."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+import regex
+
 from hfspeech import tables
+from hfspeech.errors import HfspeechError, warn
 from hfspeech.plan.planner import Plan
-from hfspeech.stages.labels import phones_and_tones
-from hfspeech.text.classes import STOCK_CHARACTERS, ToLearn, tokenizer_class
+from hfspeech.recipe.resolver import Recipe
+from hfspeech.stages.batch import Batch
+from hfspeech.stages.labelling import Label, phones_and_tones
 from hfspeech.text.encoding import Tokenizer
+from hfspeech.text.espeak import EspeakTokenizer, warn_of_misreadings
 from hfspeech.text.phones import PhoneTokenizer
-from hfspeech.text.units import CharTokenizer
-from hfspeech.text.wav2vec2 import learn_ctc_tokenizer
+from hfspeech.text.tokenizer_classes import STOCK_CHARACTERS, ToLearn, learn_ctc_tokenizer, tokenizer_class
+from hfspeech.text.units import CharTokenizer, WordTokenizer
+
+# Phones are few and short, where words are many or long. Marks of tone, stress and length do not count as letters.
+_MOST_PHONES, _MOST_LETTERS = 500, 2.5
+_LETTER = regex.compile(r"[\p{Ll}\p{Lu}\p{Lo}]")
+_SYLLABIC_SCRIPT = regex.compile(r"[\p{Han}\p{Hangul}]")
 
 
 def learn_tokenizer(wanted: Tokenizer | ToLearn | None, plan: Plan) -> Tokenizer | None:
@@ -47,3 +58,65 @@ def training_phones(plan: Plan, with_tones: bool) -> tuple[set[str], set[str]]:
             if marks_long_pauses and "sp" in phones:  # which pauses are long is known only once there are frames
                 all_phones.add("spl")
     return all_phones, all_tones
+
+
+def extend_vocabulary(tokenizer: Tokenizer, plan: Plan) -> Tokenizer:
+    """A tokenizer that gives every old token its old id."""
+    kind = type(tokenizer)
+    if kind not in (CharTokenizer, WordTokenizer, PhoneTokenizer) or len(tokenizer) != tokenizer.vocab_size:
+        raise HfspeechError(
+            "--extend-vocab needs a plain list of characters, words or phones, and this corpus has "
+            f"{'no tokenizer' if tokenizer is None else f'a {kind.__name__}'}. Leave it out."
+        )
+    if kind is PhoneTokenizer:
+        extended = _with_new_phones(tokenizer, plan)
+    else:
+        unknown = {token for table in plan.training_rows() for token in Label(tokenizer)(Batch(table)).tokens.unknown}
+        writable = sorted(token for token in unknown if not set(token) & set("\t\r\n"))
+        special = {"blank_token": tokenizer.pad_token, "eos_token": tokenizer.eos_token, "maskctc": tokenizer.maskctc}
+        extended = kind([*tokenizer.vocab_list, *writable], **special)
+    if new := extended.vocab_list[len(tokenizer) :]:
+        warn(
+            f"The vocabulary grows from {len(tokenizer):,} to {len(extended):,} entries, by {new[:10]}"
+            f"{' and more' if new[10:] else ''}. Old ids stay. To go on training a model, give its output layer "
+            f"{len(extended)} rows and copy the old ones into the first {len(tokenizer)}; for embeddings, call "
+            f"model.resize_token_embeddings({len(extended)})."
+        )
+    return extended
+
+
+def _with_new_phones(tokenizer: PhoneTokenizer, plan: Plan) -> PhoneTokenizer:
+    all_phones, all_tones = training_phones(plan, tokenizer.tone_list is not None)
+    tone_list = tokenizer.tone_list and [*tokenizer.tone_list, *sorted(all_tones)]
+    return PhoneTokenizer([*tokenizer.vocab_list, *sorted(all_phones)], tone_list)  # which skips repeats
+
+
+def vet_transcripts(recipe: Recipe, plan: Plan) -> None:
+    tokenizer = recipe.tokenizer
+    if isinstance(tokenizer, EspeakTokenizer):
+        warn_of_misreadings(tokenizer, _all_texts(plan))
+    if recipe.settings["unit"] != "phone" or recipe.aligned or getattr(tokenizer, "g2p", None):
+        return
+    has_list = not isinstance(tokenizer, ToLearn) or tokenizer.options["vocab"]  # which rejects what is no phone
+    if "phones" in plan.schema.names:
+        source = "the manifest's `phones`"
+    elif has_list or _are_phones(Counter(token for text in _all_texts(plan) for token in text.split())):
+        source = "the transcripts"
+    else:
+        raise HfspeechError(
+            "--unit phone found no TextGrid with phones beside the audio, and the transcripts look like words. Pass "
+            "--alignments DIR; or read the text with --unit espeak or --g2p pinyin; or, if the transcripts are "
+            "phones, list those in --vocab."
+        )
+    warn(f"The phones are {source}. No TextGrid gives their times, so there are no duration_labels.")
+
+
+def _all_texts(plan: Plan) -> Iterator[str]:
+    return (text for table in plan.rows() for text in table["text"].to_pylist())
+
+
+def _are_phones(tokens: Counter[str]) -> bool:
+    if not 0 < len(tokens) <= _MOST_PHONES or any(map(_SYLLABIC_SCRIPT.search, tokens)):
+        return False
+    letters = sum(len(_LETTER.findall(token)) * count for token, count in tokens.items())
+    return letters <= _MOST_LETTERS * tokens.total()

@@ -11,13 +11,12 @@ from hfspeech import tables
 from hfspeech.audio.decode import Clip
 from hfspeech.columns import DURATION_LABELS, SPEED, Column
 from hfspeech.errors import HfspeechError, RowError
-from hfspeech.features import prosody
+from hfspeech.features import spectrogram
 from hfspeech.features.cmvn import cmvn_from_dict
-from hfspeech.features.codec import Codec
-from hfspeech.features.codec_files import AUDIO_CODES
+from hfspeech.features.codec import AUDIO_CODES, Codec
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.stages.batch import Batch
-from hfspeech.stages.statistics import Normalize
+from hfspeech.stages.normalizing import Normalize
 
 Learned = dict[str, Any]  # JSON, which the feature extractor saves
 STATISTICS = "statistics"  # its key for the mean and deviation, of a column that has them
@@ -89,9 +88,9 @@ class Snr(AddedColumn):
     column = Column("snr", pa.float32(), "The estimated signal-to-noise ratio, in dB.", padding=0)
 
     def __call__(self, batch: Batch) -> Batch:
-        from hfspeech.audio import quality  # loads Numba
+        from hfspeech.audio import measure  # loads Numba
 
-        values = [clip and quality.snr(clip.samples, clip.rate) for clip in batch.clips]
+        values = [clip and measure.snr(clip.samples, clip.rate) for clip in batch.clips]
         return batch.with_columns({self.column.name: pa.array(values, self.column.type)})
 
 
@@ -99,9 +98,9 @@ class Bandwidth(AddedColumn):
     column = Column("bandwidth", pa.float32(), "The highest frequency that holds sound, in Hz.", padding=0)
 
     def __call__(self, batch: Batch) -> Batch:
-        from hfspeech.audio import quality  # loads Numba
+        from hfspeech.audio import measure  # loads Numba
 
-        values = [clip and quality.bandwidth(clip.samples, clip.rate) for clip in batch.clips]
+        values = [clip and measure.bandwidth(clip.samples, clip.rate) for clip in batch.clips]
         return batch.with_columns({self.column.name: pa.array(values, self.column.type)})
 
 
@@ -129,7 +128,7 @@ class _Contour(AddedColumn):
             return values.astype(np.float32)
         if sum(durations) != len(values) or min(durations) < 0:
             raise RowError("bad_alignment", f"durations that sum to {sum(durations)} do not fit {len(values)} frames")
-        return prosody.phone_means(values, durations).astype(np.float32)
+        return spectrogram.phone_means(values, durations).astype(np.float32)
 
 
 class Pitch(_Contour):
@@ -138,7 +137,7 @@ class Pitch(_Contour):
     )
 
     def by_frame(self, samples: np.ndarray) -> np.ndarray:
-        return prosody.log_pitch(samples, self.front_end.sampling_rate, self.front_end.spectrogram.framing)
+        return spectrogram.log_pitch(samples, self.front_end.sampling_rate, self.front_end.spectrogram.framing)
 
 
 class Energy(_Contour):
@@ -147,7 +146,7 @@ class Energy(_Contour):
     )
 
     def by_frame(self, samples: np.ndarray) -> np.ndarray:
-        return prosody.energy(samples, self.front_end.spectrogram.framing)
+        return spectrogram.energy(samples, self.front_end.spectrogram.framing)
 
 
 class AudioCodes(AddedColumn):

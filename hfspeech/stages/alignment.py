@@ -10,8 +10,8 @@ from hfspeech.audio.decode import MAX_OVERSHOOT_SECONDS
 from hfspeech.columns import DURATION_LABELS
 from hfspeech.errors import RowError
 from hfspeech.features.front_end import FrontEnd
-from hfspeech.stages.audio import FRAMES_CUT, UNTRIMMED
 from hfspeech.stages.batch import Batch
+from hfspeech.stages.waveforms import FRAMES_CUT, UNTRIMMED
 
 _ALIGNMENT = ("phones", "durations", "phone_ends", "marks_long_pauses", "alignment_error")
 _NEEDED = ("duration", "length", UNTRIMMED, FRAMES_CUT, *_ALIGNMENT)

@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, RowError, warn
-from hfspeech.models.framing import NAMED_FRAMINGS, Subsampling, parse_framing
-from hfspeech.stages.batch import Batch
-from hfspeech.stages.tokens import ids_of, token_counts
+from hfspeech.models.ctc import NAMED_FRAMINGS, Subsampling, parse_framing
+from hfspeech.stages.batch import Batch, ids_of, token_counts
 
 
 @dataclass(frozen=True)

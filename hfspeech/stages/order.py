@@ -5,10 +5,17 @@ from collections.abc import Sequence
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.stages.added import AddedColumn
 from hfspeech.stages.alignment import Align
-from hfspeech.stages.audio import ConditionAudio, Decode, Identify, KeepAudio, Measure
 from hfspeech.stages.batch import Stage
-from hfspeech.stages.features import Features, LoadFeatures
-from hfspeech.stages.quality import MeasureQuality
+from hfspeech.stages.waveforms import (
+    ConditionAudio,
+    Decode,
+    Features,
+    Identify,
+    KeepAudio,
+    LoadFeatures,
+    Measure,
+    MeasureQuality,
+)
 
 
 def stages_for(

@@ -22,11 +22,11 @@ from hfspeech.splits import Role, learned_from, roles_of
 from hfspeech.stages.added import STATISTICS, added_stages, normalizing
 from hfspeech.stages.alignment import is_aligned
 from hfspeech.stages.batch import Batch, Stage
-from hfspeech.stages.labels import Label
+from hfspeech.stages.labelling import Label
 from hfspeech.stages.lengths import Bounds, CtcFeasible
+from hfspeech.stages.normalizing import EVERYONE, Normalization, Normalize, accumulate, sum_column
 from hfspeech.stages.order import stages_for
 from hfspeech.stages.segments import audio_columns, with_durations
-from hfspeech.stages.statistics import EVERYONE, Normalization, Normalize, accumulate, sum_column
 from hfspeech.stages.text_rules import NormalizeText
 from hfspeech.steps.mapping import HEAVY_ROWS, LIGHT_ROWS, AnyDataset, OnReject, Step, batches, features_of
 from hfspeech.text.encoding import Tokenizer

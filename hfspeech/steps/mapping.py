@@ -12,9 +12,8 @@ from datasets import Dataset, DatasetDict, Features, IterableDataset, IterableDa
 
 from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
-from hfspeech.columns import ROW
+from hfspeech.columns import ROW, describe
 from hfspeech.errors import HfspeechError, RowError
-from hfspeech.schemas import describe
 from hfspeech.stages.batch import Batch, Stage, run_stages
 from hfspeech.version import __version__
 

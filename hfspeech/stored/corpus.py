@@ -14,11 +14,11 @@ import pyarrow.parquet as pq
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError
-from hfspeech.features import codec_files
+from hfspeech.features import codec
 from hfspeech.files import PathLike, read_json
 from hfspeech.manifests.rows import carried_name
 from hfspeech.manifests.split_names import split_name
-from hfspeech.models.saving import our_processor_config
+from hfspeech.models.family import our_processor_config
 from hfspeech.options import OPTIONS, Values
 from hfspeech.splits import Role
 from hfspeech.stored import upgrades
@@ -36,7 +36,7 @@ PROCESSOR_FILES = (
     *("vocab.txt", "tones.txt", "spm.model", "tokenizer.json", "tokenizer_config.json", "added_tokens.json"),
     *("vocab.json", "merges.txt", "normalizer.json", "cmvn.json", "speaker_cmvn.json", "processor_config.json"),
     *("model_config.json", "spm_char.model"),
-    *codec_files.COPIES,
+    *codec.COPIES,
 )
 OTHER_FILES = ("recipe.yaml", "rejects.jsonl", "exclude.txt", "report.html", "durations.png", "sides.arrow")
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError
-from hfspeech.stages.keys import key_of, originals
+from hfspeech.stages.segments import key_of, originals
 from hfspeech.text.normalize import sentence_key, wording
 
 FILE = "sides.arrow"

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,17 +12,21 @@ from typing import Any
 import pyarrow as pa
 
 from hfspeech.auto import registered
-from hfspeech.errors import HfspeechError, RowError, import_extra
-from hfspeech.files import PathLike
+from hfspeech.errors import HfspeechError, RowError, import_extra, warn
+from hfspeech.files import PathLike, read_json, read_lines
 from hfspeech.text import english
 from hfspeech.text.base import IDS, SpeechTokenizer, as_lines, overrides_tokenizing
-from hfspeech.text.espeak_tables import EOS, PAD, SOS, by_id, read_table, read_voice
 from hfspeech.text.vocabulary import Encoded
 
 _STANDARD_SIZE = 157  # the phonemiser's fork appends two symbols that trained models do not have
 _ESPEAK_LOCK = threading.Lock()  # espeak's voice is process-wide
 
 logger = logging.getLogger(__name__)
+
+PAD, SOS, EOS = "_", "^", "$"
+_MAX_ID = 100_000
+
+_TAKEN_FOR_INITIALS = re.compile(r"\b(?:IT|US)\b(?!['’])")
 
 
 @registered("AutoTokenizer")
@@ -176,3 +181,59 @@ def _warning_of_unknown(tokens: Sequence[str], table: dict[str, list[int]]) -> S
         if token not in table:
             logger.warning("Skipping %r, which is not in the token table", token)
     return tokens
+
+
+def read_table(path: PathLike) -> dict[str, list[int]]:
+    table: dict[str, list[int]] = {}
+    for number, line in enumerate(read_lines(path), 1):
+        fields = line.split()
+        if len(fields) not in (1, 2) or not fields[-1].isdecimal() or len(fields[-1]) > 9:
+            raise HfspeechError(
+                f"{path}:{number}: expected `token id`, found {line[:40]!r}. Correct or delete the line."
+            )
+        token = fields[0] if len(fields) == 2 else " "
+        if token in table:
+            raise HfspeechError(f"{path}:{number}: {token!r} is listed twice. Delete one of the lines.")
+        table[token] = [int(fields[-1])]
+    return table
+
+
+def read_voice(path: PathLike) -> tuple[dict[str, list[int]], str]:
+    voice = read_json(path)
+    try:
+        if not voice.get("phoneme_type", "espeak").lower().endswith("espeak"):
+            raise ValueError
+        table = {token: [int(index) for index in ids] for token, ids in voice["phoneme_id_map"].items() if ids}
+        replaced = voice.get("phoneme_map") or {}
+        table |= {token: [index for part in parts for index in table[part]] for token, parts in replaced.items()}
+        return table, str(voice["espeak"]["voice"])
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        raise HfspeechError(f"{path} is not the .onnx.json of a Piper voice that uses espeak phonemes.") from None
+
+
+def by_id(table: dict[str, list[int]], path: PathLike | None) -> list[str]:
+    """Every id's token, with a placeholder for an id that has none of its own."""
+    if missing := [token for token in (PAD, SOS, EOS, " ") if token not in table]:
+        raise HfspeechError(f"The token table {path} lacks {missing}: pad, start, end and space are all needed.")
+    used = [index for ids in table.values() for index in ids]
+    if min(used) < 0 or max(used) > _MAX_ID:
+        raise HfspeechError(f"The token table {path} has ids outside 0 to {_MAX_ID}.")
+    owners = {ids[0]: token for token, ids in reversed(table.items()) if len(ids) == 1}
+    return [owners.get(index, f"<unused{index}>") for index in range(max(used) + 1)]
+
+
+def warn_of_misreadings(tokenizer: EspeakTokenizer, texts: Iterable[str]) -> None:
+    """Warn once if this tokenizer would lose something of these texts, and name the flag that mends it."""
+    language = tokenizer.lang.lower().partition("-")[0]
+    if language == "cmn":
+        warn(
+            f"espeak's voice {tokenizer.lang} gives Mandarin's tones 1 and 4 the same ids, as in 妈 and 骂. "
+            "To keep the tones apart, pass --g2p pinyin in place of --unit espeak and --voice."
+        )
+    elif language == "en" and tokenizer.cleaner == "none":  # icefall's cleaner writes capitals whatever it is given
+        spelled = sum(text.isupper() and bool(_TAKEN_FOR_INITIALS.search(text)) for text in texts)
+        if spelled:
+            warn(
+                f'espeak spells out "IT" and "US" letter by letter in up to {spelled} of the transcripts, which are '
+                "written in capitals. Pass --normalize lower."
+            )

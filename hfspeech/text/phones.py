@@ -12,8 +12,7 @@ from hfspeech.errors import HfspeechError, RowError
 from hfspeech.files import read_lines
 from hfspeech.text import pinyin
 from hfspeech.text.base import SpeechTokenizer, Vocabulary, as_lines
-from hfspeech.text.tones import join_tones, split_tones
-from hfspeech.text.vocabulary import UNK
+from hfspeech.text.vocabulary import UNK, join_tones, split_tones
 
 _PAD = "<pad>"
 

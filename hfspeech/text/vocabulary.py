@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -24,6 +24,8 @@ WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what str.s
 _COLUMN_BREAK = re.compile("[ \t]")
 _SPACE_ENTRY = re.compile(r" (?:[ \t]\d+)?")
 _UNWRITABLE = re.compile("[ \t\r\n]")
+
+_TONED = re.compile(r"(\w+)([0-5])")
 
 
 @dataclass
@@ -79,3 +81,22 @@ def transcripts(texts: Iterable[Any], max_rows: int | None) -> Iterator[str]:
         raise HfspeechError("Train on a list of transcripts, such as dataset['text'], not on one string.")
     rows: Any = texts
     return filter(None, islice(rows["text"] if hasattr(rows, "column_names") else rows, max_rows))
+
+
+def split_tones(labels: Iterable[str]) -> tuple[list[str], list[str]]:
+    """`["ang3", "sil"]` gives `(["ang", "sil"], ["3", "0"])`."""
+    pairs = [match.groups() if (match := _TONED.fullmatch(label)) else (label, "0") for label in labels]
+    return [phone for phone, _ in pairs], [tone for _, tone in pairs]
+
+
+def join_tones(phones: Iterable[str], tones: Iterable[str]) -> list[str]:
+    """The reverse of `split_tones`."""
+    return [phone if tone == "0" else phone + tone for phone, tone in zip(phones, tones, strict=True)]
+
+
+def as_transcript(phones: Sequence[object], tones: object) -> str:
+    """The text of a row that has only phones. They end in their tones, if `tones` lists one for each."""
+    symbols = list(map(str, phones))
+    if isinstance(tones, list) and len(tones) == len(phones):
+        symbols = join_tones(symbols, map(str, tones))
+    return " ".join(symbols)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import fastcrc
 
 from hfspeech.audio.containers.layout import Layout
-from hfspeech.audio.span import Span
+from hfspeech.audio.locations import Span
 
 STREAM_INFO_END = 42
 _STREAM = re.compile(rb"fLaC[\0\x80]\0\0\x22")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hfspeech.audio.span import Span
+from hfspeech.audio.locations import Span
 
 TAGS = (b"ID3", b"TAG", b"APETAGEX")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hfspeech.audio.containers.layout import Layout, after_id3
-from hfspeech.audio.span import Span
+from hfspeech.audio.locations import Span
 
 FRAME_SAMPLES = 1152  # half as many below 32 kHz
 MAX_FRAME_BYTES = 1441

@@ -1,7 +1,7 @@
 """MP4 and M4A: a run of boxes, of which a file's first is `ftyp`."""
 
 from hfspeech.audio.containers.layout import Layout
-from hfspeech.audio.span import Span
+from hfspeech.audio.locations import Span
 
 
 def survey(span: Span) -> Layout:

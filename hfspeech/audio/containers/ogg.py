@@ -4,7 +4,7 @@ import re
 import zlib
 
 from hfspeech.audio.containers.layout import TAGS, Layout
-from hfspeech.audio.span import Span
+from hfspeech.audio.locations import Span
 
 _PAGE = re.compile(b"OggS\0")
 _HEADER_BYTES = 27

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from hfspeech.audio.containers.layout import TAGS, Layout, after_id3
-from hfspeech.audio.span import Span
+from hfspeech.audio.locations import Span
 
 _PIPED_SIZE = 0x7F000000  # a writer that cannot seek back states 0, or a size of this or more
 _WRAP = 1 << 32  # a 32-bit size starts again from 0 here

@@ -6,8 +6,7 @@ from itertools import zip_longest
 
 from hfspeech.errors import ManifestError, RowError
 from hfspeech.manifests import delimited
-from hfspeech.manifests.lines import numbered_lines
-from hfspeech.manifests.manifest import Manifest, Record
+from hfspeech.manifests.manifest import Manifest, Record, numbered_lines
 
 _ENTRY = re.compile(r"([^\t]+)\t\s*\d+")
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from hfspeech.errors import ManifestError, RowError
-from hfspeech.manifests import commands
-from hfspeech.manifests.lines import keyed_lines
-from hfspeech.manifests.manifest import Manifest, Record
+from hfspeech.manifests import paths
+from hfspeech.manifests.manifest import Manifest, Record, keyed_lines
 
 _WENET_SEGMENT = re.compile(r"(.+),([\d.]+),([\d.]+)")
 _ARK = re.compile(r"\.ark:\d+$")
@@ -95,7 +94,7 @@ def _recordings(path: Path) -> dict[str, dict[str, Any]]:
 
 def _audio(value: str) -> dict[str, Any]:
     if value.endswith("|"):
-        return commands.audio_fields(value[:-1])
+        return paths.audio_fields(value[:-1])
     if _ARK.search(value):
         return {"@unsupported": "the audio lies inside an ark. Write it out with Kaldi's wav-copy"}
     if segment := _WENET_SEGMENT.fullmatch(value):

@@ -8,10 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from hfspeech.errors import ManifestError, RowError
-from hfspeech.manifests import commands, paths
+from hfspeech.manifests import paths
 from hfspeech.manifests.embedded import Fields
-from hfspeech.manifests.lines import keyed_lines
-from hfspeech.manifests.manifest import Manifest, Record
+from hfspeech.manifests.manifest import Manifest, Record, keyed_lines
 
 _MALFORMED = (AttributeError, IndexError, KeyError, TypeError, ValueError, ArithmeticError)
 
@@ -96,7 +95,7 @@ def _audio(recording: Fields, channel: int | list[int]) -> Fields:
         return {"@unsupported": f"the channels {channels} are neither one channel nor all those of one file"}
     if source["type"] not in ("file", "command"):
         return {"@unsupported": f"the audio's source is of type `{source['type']}`"}
-    found = {"@audio_path": source["source"]} if source["type"] == "file" else commands.audio_fields(source["source"])
+    found = {"@audio_path": source["source"]} if source["type"] == "file" else paths.audio_fields(source["source"])
     if len(channels) == 1 < len(source["channels"]):
         found["@channel"] = source["channels"].index(channels[0])
     return found

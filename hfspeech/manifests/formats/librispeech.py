@@ -6,8 +6,7 @@ from pathlib import Path
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import warn
 from hfspeech.manifests import trees
-from hfspeech.manifests.lines import keyed_lines
-from hfspeech.manifests.manifest import Manifest, Record
+from hfspeech.manifests.manifest import Manifest, Record, keyed_lines
 
 _ENDING = ".trans.txt"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hfspeech.manifests import pipe_layout, pipes
+from hfspeech.manifests import pipes
 from hfspeech.manifests.manifest import Manifest, Record
 
 
@@ -10,9 +10,9 @@ def matches(manifest: Manifest) -> bool:
     return any(len(row) <= 3 for row in pipes.sample_rows(manifest))
 
 
-def layout(manifest: Manifest) -> pipe_layout.PipeLayout:
+def layout(manifest: Manifest) -> pipes.PipeLayout:
     width = max(map(len, pipes.sample_rows(manifest)), default=2)
-    return pipe_layout.ljspeech(width) if manifest.options.format else pipes.find_layout(manifest)
+    return pipes.ljspeech(width) if manifest.options.format else pipes.find_layout(manifest)
 
 
 def read(manifest: Manifest) -> Iterator[Record]:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from hfspeech.errors import HfspeechError, RowError
-from hfspeech.features.stored import TRANSPOSED
+from hfspeech.features.feature_files import TRANSPOSED
 from hfspeech.files import read_text
 from hfspeech.manifests import paths
 from hfspeech.manifests.manifest import Manifest, Record

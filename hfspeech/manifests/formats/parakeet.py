@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hfspeech.manifests.manifest import Manifest, Record
-from hfspeech.text.tones import as_transcript
+from hfspeech.text.vocabulary import as_transcript
 
 _COLUMNS = {"feats": "features_path", "phones": "phones", "tones": "tones", "durations": "durations"}
 _COLUMNS |= {"num_frames": "num_frames", "num_phones": "num_tokens"}

@@ -7,10 +7,9 @@ from typing import Any
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.manifests import alignments, companions, paths, trees
-from hfspeech.manifests.companions import Companions
+from hfspeech.manifests.companions import Companions, best_transcript, read_transcript
 from hfspeech.manifests.manifest import Manifest, Record
-from hfspeech.manifests.timed import reading as timed
-from hfspeech.manifests.transcripts import best_transcript, read_transcript
+from hfspeech.manifests.timed import timed_text as timed
 
 
 def matches(manifest: Manifest) -> bool:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from hfspeech.errors import ManifestError
-from hfspeech.manifests import cell_kinds, pipe_layout, pipes
+from hfspeech.manifests import pipes
 from hfspeech.manifests.manifest import Manifest, Record
 
 
 def matches(manifest: Manifest) -> bool:
     columns = [list(column) for column in zip(*pipes.sample_rows(manifest), strict=True)]
-    names_audio = any(map(cell_kinds.names_audio, columns))
+    names_audio = any(map(pipes.names_audio, columns))
     if len(columns) < 3 or (len(columns) > 4 and not names_audio):
         return False
     try:
@@ -20,9 +20,9 @@ def matches(manifest: Manifest) -> bool:
         raise
 
 
-def layout(manifest: Manifest) -> pipe_layout.PipeLayout:
+def layout(manifest: Manifest) -> pipes.PipeLayout:
     width = max(map(len, pipes.sample_rows(manifest)), default=2)
-    return pipe_layout.vits(width) if manifest.options.format else pipes.find_layout(manifest)
+    return pipes.vits(width) if manifest.options.format else pipes.find_layout(manifest)
 
 
 def read(manifest: Manifest) -> Iterator[Record]:

@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import ManifestError
-from hfspeech.manifests import tars
-from hfspeech.manifests.lines import numbered_lines
-from hfspeech.manifests.manifest import Manifest, Record
+from hfspeech.manifests import embedded
+from hfspeech.manifests.manifest import Manifest, Record, numbered_lines
 from hfspeech.manifests.paths import PathResolver
 
 
@@ -33,7 +32,7 @@ def read(manifest: Manifest) -> Iterator[Record]:
         try:
             for record in _members(path):
                 yield f"{manifest.path.name}:{number}", record
-        except tars.ERRORS as error:
+        except embedded.ERRORS as error:
             # How many rows it held cannot be known, so they could not be accounted for.
             raise ManifestError(
                 f"{manifest.path}:{number}: cannot read the shard ({error}). It must be a whole, uncompressed, local "
@@ -44,12 +43,12 @@ def read(manifest: Manifest) -> Iterator[Record]:
 
 def _members(path: str) -> Iterator[dict[str, Any]]:
     with tarfile.open(path, "r:", errors="strict") as tar:
-        for key, members in tars.samples(tar, lambda name: name.rpartition(".")[0]):
+        for key, members in embedded.samples(tar, lambda name: name.rpartition(".")[0]):
             record = {"@id": key}
             for member in members:
                 suffix = Path(member.name).suffix.lower()
                 if suffix == ".txt":
-                    record["@text"] = tars.content(tar, member).decode("utf-8-sig").strip()
+                    record["@text"] = embedded.content(tar, member).decode("utf-8-sig").strip()
                 elif suffix in AUDIO_SUFFIXES:
                     record["@audio_path"] = f"{path}:{member.offset_data}:{member.size}"
             yield record

@@ -1,0 +1,171 @@
+"""`hfspeech check`: the scan of `prepare`, without features and without a corpus."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from hfspeech.audio.opening import decoded_cache
+from hfspeech.checking import findings, verdict
+from hfspeech.checking import listen as listening
+from hfspeech.checking import report as reporting
+from hfspeech.checking.findings import Group
+from hfspeech.checking.review import Review, review
+from hfspeech.checking.stored_rows import scan_stored, scope_of, stored_corpus, stored_situation
+from hfspeech.checking.verdict import NOTES, Situation
+from hfspeech.errors import warn
+from hfspeech.files import PathLike, absolute, write_text
+from hfspeech.options import OPTIONS, Options, flag, flags_of
+from hfspeech.plan.planner import make_plan
+from hfspeech.plan.row_recipe import Input
+from hfspeech.pool import Pool
+from hfspeech.recipe.request import Request
+from hfspeech.recipe.resolver import Resolver
+from hfspeech.scan.job import load_kernels, make_job
+from hfspeech.scan.leaks import find_twins, same_audio_as, without_leaks
+from hfspeech.scan.scanning import Scan, run_scan
+from hfspeech.stored.corpus import NO_CORPUS, StoredCorpus
+
+NAMELESS = "The corpus"
+
+
+def check(
+    manifests: Any = None,
+    *,
+    report: PathLike | None = None,
+    listen: str | None = None,
+    config: PathLike | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    **options: Unpack[Options],
+) -> dict[str, Any]:
+    """Decode every row, and return the corpus's `name`, `verdict`, `splits`, `remarks` and `findings`.
+
+    `manifests` and `options` are those of `prepare`; a finished corpus is checked as it is stored. Each finding has
+    `kind`, `severity`, `split`, `id`, `source` and `detail`, and a remark is what holds for nearly every row. `report`
+    is an HTML file to write, and `listen` a recogniser that checks the transcripts.
+
+    >>> check("sample")["verdict"]["ready"]
+    True
+    """
+    request = Request.of(manifests, config, options)
+    resolver = Resolver(request)
+    if report is not None:
+        reporting.check_destination(Path(report))
+    recogniser = listening.load_recogniser(listen) if listen else None
+    load_kernels(resolver.front_end, stores=False)
+    with tempfile.TemporaryDirectory(prefix="hfspeech-") as scratch, Pool(workers, executor=executor) as pool:
+        scope: str | None
+        more = []
+        if stored := _as_stored(request, resolver):
+            scan = scan_stored(stored, resolver.filters, Path(scratch), pool)
+            situation, scope = stored_situation(stored), scope_of(stored)
+            more.append(_stored_leaks(scan, pool))
+        else:
+            scan, scope = _scan(resolver, Path(scratch), pool), verdict.sample(resolver.rows.limit)
+            situation = situation_of(request, resolver.rows.inputs, listen)
+        more += [listening.mismatches(scan, recogniser)] if recogniser else []
+        reviewed, name = review(scan, situation, more), corpus_name(resolver.rows.inputs)
+        if report is not None:
+            write_text(Path(report), reporting.render(reviewed, name, None, with_audio=True, scope=scope))
+        decoded_cache.clear()
+        return {
+            "name": name,
+            "scope": scope,
+            "verdict": reviewed.verdict,
+            "splits": reviewed.splits,
+            "remarks": reviewed.remarks,
+            "findings": _every_finding(reviewed),
+        }
+
+
+def _scan(resolver: Resolver, scratch: Path, pool: Pool) -> Scan:
+    plan = make_plan(resolver.rows, scratch, pool)
+    recipe = resolver.resolve(plan)
+    return without_leaks(run_scan(make_job(recipe, plan, scratch, stores=False), plan, pool), pool)
+
+
+def _stored_leaks(scan: Scan, pool: Pool) -> Group:
+    twins = find_twins(scan, scan.training, scan.held_out, pool)
+    return Group("audio_leak", np.array([*twins], int), lambda position: same_audio_as(scan, twins[position]))
+
+
+def _as_stored(request: Request, resolver: Resolver) -> StoredCorpus:
+    """The finished corpus that is to be checked as it is. With other options, its audio is the input for a new one."""
+    stored = stored_corpus(resolver.rows.inputs)
+    given = [name for name, value in request.chosen.items() if value != OPTIONS[name].default]
+    others = [flag(name) for name in given if not name.endswith(("_len", "_ratio", "ctc_subsampling"))]
+    if stored and others:
+        if stored.has_column("audio"):
+            return NO_CORPUS
+        warn(f"A corpus without audio is checked as it is stored. These cannot change it: {', '.join(others)}.")
+    return stored
+
+
+def _every_finding(reviewed: Review) -> list[findings.Finding]:
+    scan = reviewed.scan
+    found = [
+        findings.finding(reject["reason"], shard.split, reject)
+        for shard, reject in scan.rejects()
+        if reject["reason"] not in NOTES
+    ]
+    for group in reviewed.groups:
+        found += [findings.describe(scan, group, position) for position in group.positions.tolist()]
+    return found
+
+
+def corpus_name(inputs: Sequence[Input]) -> str:
+    """The inputs' own names, or that of the folder which holds them. It gives away no more of a local path."""
+    sources = [os.fspath(entry.source) for entry in inputs if isinstance(entry.source, str | os.PathLike)]
+    on_hub = [source.split("/", 3)[-1] for source in sources if source.startswith("hf://")]
+    if names := [entry.name for entry in inputs if entry.name] or on_hub:
+        return ", ".join(dict.fromkeys(names))
+    paths = [absolute(source) for source in sources]
+    if not paths:
+        return NAMELESS
+    folder = Path(os.path.commonpath([path.parent if path.is_file() else path for path in paths]))
+    if Path.home().is_relative_to(folder):  # whose name would be the user's, or nothing
+        return ", ".join(dict.fromkeys(path.name for path in paths if path != folder)) or NAMELESS
+    return folder.name
+
+
+def situation_of(request: Request, named: Sequence[Input], listen: str | None) -> Situation:
+    """The commands that check and prepare these inputs with these options."""
+    inputs = [] if request.manifests is None else [_argument(entry) for entry in named]
+    if request.config:
+        inputs += ["--config", os.fspath(request.config)]
+    check, prepare = ["hfspeech", "check", *inputs], ["hfspeech", "prepare", *inputs]
+    for name, value in request.flags.items():
+        if name not in ("limit", "inputs"):  # a sample was checked, but all is to be built; inputs have no flag
+            prepare += _flags(name, value)
+        if name != "inputs" and not OPTIONS[name].prepare_only:
+            check += _flags(name, value)
+    if listen:
+        check += ["--listen", listen]
+    return Situation(
+        "manifests", shlex.join([*prepare, "--out", "corpus"]), shlex.join(check), request.chosen.get("drop", [])
+    )
+
+
+def _argument(entry: Input) -> str:
+    path = os.fspath(entry.source) if isinstance(entry.source, str | os.PathLike) else "MANIFEST"
+    if entry.split:
+        return f"{entry.split}={path}"
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _flags(name: str, value: Any) -> list[str]:
+    flag = flags_of(name)[0]
+    if value is None or isinstance(value, bool):
+        return [flag] if value else []
+    if isinstance(value, Mapping):
+        value = [f"{key}={item}" for key, item in value.items()]
+    items = [str(item) for item in value] if isinstance(value, list | tuple) else [str(value)]
+    if OPTIONS[name].repeats:
+        return [word for item in items for word in (flag, item)]
+    return [flag, ",".join(items)] if items else []

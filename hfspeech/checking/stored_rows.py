@@ -1,0 +1,118 @@
+"""A finished corpus as the input of `check`: its rows as they were stored, with no need of their sources."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from hfspeech import columns, tables
+from hfspeech.checking import verdict
+from hfspeech.checking.verdict import Situation
+from hfspeech.columns import ESTIMATED_SECONDS
+from hfspeech.features.front_end import make_front_end
+from hfspeech.files import expanded
+from hfspeech.plan import sharding
+from hfspeech.plan.planner import Plan
+from hfspeech.plan.row_recipe import Input
+from hfspeech.plan.sharding import Sharder
+from hfspeech.plan.spool import STORED_FILE, STORED_LINE, placed
+from hfspeech.pool import Pool
+from hfspeech.scan.job import Job
+from hfspeech.scan.scanning import Scan, run_scan
+from hfspeech.stages.batch import Batch, Stage
+from hfspeech.stages.order import stages_for
+from hfspeech.stages.segments import CLIP, RECORDING
+from hfspeech.stages.waveforms import PRINT, Measure
+from hfspeech.stored.corpus import NO_CORPUS, RECIPE, Shard, StoredCorpus, read_index, reading
+
+_HASH = "@indexed_hash"
+_READ = ("id", "text", "speaker", "duration", "length", "labels", "phone_ids", "audio", "corpus", "language")
+_BATCH_ROWS, _BATCH_ROWS_WITH_AUDIO = 8192, 64
+
+
+def stored_corpus(inputs: Sequence[Input]) -> StoredCorpus:
+    """The corpus, if the inputs are one and nothing else. Otherwise an empty one."""
+    if len(inputs) != 1 or inputs[0].split or not isinstance(inputs[0].source, str | Path):
+        return NO_CORPUS
+    return StoredCorpus.find(expanded(inputs[0].source))
+
+
+def scope_of(corpus: StoredCorpus) -> str:
+    sentences = ["This covers the rows as they are stored."]
+    if rejected := sum(split["rejected"] for split in corpus.splits.values()):
+        sentences.append(f"rejects.jsonl lists the {verdict.count(rejected, 'row')} that prepare left out.")
+    if not corpus.has_column("audio"):
+        sentences.append("The corpus holds no audio, so its sound is not judged.")
+    return " ".join(sentences)
+
+
+def stored_situation(corpus: StoredCorpus) -> Situation:
+    recipe, out = str(corpus.folder / RECIPE), str(corpus.folder)
+    rebuild = ["hfspeech", "prepare", "MANIFEST", "--config", recipe, "--out", out, "--overwrite"]
+    return Situation("stored corpus", shlex.join(rebuild), dropped=corpus.settings["drop"])
+
+
+def scan_stored(corpus: StoredCorpus, filters: list[Stage], scratch: Path, pool: Pool) -> Scan:
+    """Measure what is stored, and try `filters` on its training rows."""
+    plan, front_end = _plan(corpus, scratch), make_front_end("none", corpus.settings["sampling_rate"])
+    measuring = stages_for(front_end, measures=True, judges_sound=True, conditions=False)
+    job = Job(
+        folder=scratch,
+        front_end=front_end,
+        stages=measuring if corpus.has_column("audio") else [_FromIndex()],
+        filters=filters,
+        breakdowns={name: name for name in ("corpus", "language") if name in plan.schema.names},
+    )
+    return run_scan(job, plan, pool)
+
+
+def _plan(corpus: StoredCorpus, scratch: Path) -> Plan:
+    plan = Plan(pa.schema([]), corpus.roles)
+    shard_seconds = sharding.shard_seconds(3600 * sum(split["hours"] for split in corpus.splits.values()))
+    for number, (split, role) in enumerate(corpus.roles.items()):
+        sharder = Sharder(split, role, scratch / str(number), shard_seconds, carved=split in corpus.carved)
+        for shard in (shard for shard in corpus.shards if shard.split == split):
+            for table in _planned_rows(shard, _BATCH_ROWS_WITH_AUDIO if corpus.has_column("audio") else _BATCH_ROWS):
+                plan.read[split] += len(table)
+                plan.schema = table.schema
+                sharder.add(table)
+        plan.shards += sharder.finish()
+    return plan
+
+
+def _planned_rows(shard: Shard, batch_rows: int) -> Iterator[pa.Table]:
+    index = read_index(shard)
+    with reading(shard.path) as file:
+        wanted, done = [name for name in _READ if name in file.schema_arrow.names], 0
+        for batch in file.iter_batches(batch_rows, columns=wanted):
+            own = index.slice(done, len(batch))
+            known = {CLIP: own["clip"], RECORDING: own["recording"], PRINT: own["print"], _HASH: own["audio_hash"]}
+            table, done = placed(pa.Table.from_batches([batch]), shard.path, done), done + len(batch)
+            yield tables.put(table, **known, **{ESTIMATED_SECONDS: table["duration"], columns.ROW_INPUT: own["input"]})
+
+
+def stored_features(row: pa.Table) -> np.ndarray | None:
+    """The `(frames, bins)` that a finished corpus holds for this planned row, if it is from one."""
+    if STORED_FILE not in row.column_names:
+        return None
+    line, name = row[STORED_LINE][0].as_py(), columns.INPUT_FEATURES.name
+    with reading(Path(row[STORED_FILE][0].as_py())) as file:
+        for group in range(file.num_row_groups if name in file.schema_arrow.names else 0):
+            if line < (rows := file.metadata.row_group(group).num_rows):
+                cell = file.read_row_group(group, [name])[name].slice(line, 1)
+                return tables.column_to_matrices(cell)[0].astype(np.float32)
+            line -= rows
+    return None
+
+
+class _FromIndex:
+    """Stands in for decoding, where there is no audio. The index still tells which rows had the same."""
+
+    adds = ()
+
+    def __call__(self, batch: Batch) -> Batch:
+        measured = Measure()(replace(batch, clips=[None] * len(batch.table)))
+        return measured.with_columns({"@audio_hash": batch.table[_HASH]})

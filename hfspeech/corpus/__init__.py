@@ -1,1 +1,0 @@
-"""The corpus folder: building it, pushing it and exporting it."""

@@ -1,0 +1,1 @@
+"""`hfspeech export`: one module for each toolkit."""

@@ -1,0 +1,172 @@
+"""Reading every input into the spool, and telling the user how it was read."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+
+from hfspeech import tables
+from hfspeech.columns import ROW_LANGUAGE
+from hfspeech.errors import HfspeechError, warn
+from hfspeech.manifests.discover import Named, find_inputs, recorded_roles
+from hfspeech.manifests.fields import canonical
+from hfspeech.manifests.reading import Reading, read_chunks
+from hfspeech.manifests.rows import carried_name
+from hfspeech.manifests.sources import Readable
+from hfspeech.manifests.split_names import is_shard
+from hfspeech.plan.row_recipe import Input, RowRecipe
+from hfspeech.plan.sharding import Sizer
+from hfspeech.plan.spool import Chunk, losing
+from hfspeech.progress import progress_bar, tell
+from hfspeech.splits import Role, learned_from, roles_of
+from hfspeech.stages.batch import Batch
+from hfspeech.stages.text_rules import NormalizeText
+from hfspeech.text.vocabulary import as_transcript
+
+_READINGS_SHOWN = 6
+
+LISTED_FIELDS = ("phones", "tones")  # of any manifest: a list, or symbols between spaces
+TIMES = {"phone_ends", "durations"}
+_ALIGNMENT = ("phones", "tones", *TIMES, "marks_long_pauses", "alignment_error")
+
+
+@dataclass
+class Spool:
+    chunks: list[Chunk] = field(default_factory=list)
+    schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    sizer: Sizer = field(default_factory=Sizer)
+    files: list[Path] = field(default_factory=list)  # the manifests
+    repeats: list[Chunk] = field(default_factory=list)  # rows that the corpus has, each under its id there
+    recorded_roles: dict[str, Role] = field(default_factory=dict)  # of the splits of inputs that are corpora
+    filled: set[str] = field(default_factory=set)  # the columns of phones and times that hold anything
+    readings: dict[int, list[Reading]] = field(default_factory=lambda: defaultdict(list))  # by the input's position
+
+    @property
+    def splits(self) -> list[str]:
+        return list(dict.fromkeys(chunk.split for chunk in self.chunks))
+
+    @property
+    def inputs(self) -> list[int]:
+        """The positions of those that have rows."""
+        return list(dict.fromkeys(chunk.input for chunk in self.chunks))
+
+    def chunks_of(self, position: int) -> list[Chunk]:
+        return [chunk for chunk in self.chunks if chunk.input == position]
+
+    def add(self, table: pa.Table, chunk: Chunk) -> None:
+        table = self.sizer.stamp(table)
+        self.schema = tables.merge_schemas(self.schema, table.schema)
+        self.filled |= filled_columns(table)
+        chunk.save(table)
+        self.chunks.append(chunk)
+
+
+def carried_fields(recipe: RowRecipe) -> dict[str, str]:
+    """The manifest's other fields that the run needs, as they are spelled, by their canonical names."""
+    conditions = [*recipe.where, *(condition for entry in recipe.inputs for condition in entry.where)]
+    names = [*(condition.field for condition in conditions), *recipe.other_fields, *recipe.keep_columns]
+    return {canonical(name): name for name in names}
+
+
+def read_inputs(recipe: RowRecipe, folder: Path) -> Spool:
+    spool = Spool()
+    if not recipe.inputs:
+        return spool
+    named = [Named(entry.split, entry.source, entry.reading) for entry in recipe.inputs]
+    splits, spool.recorded_roles = find_inputs(named), recorded_roles(named)
+    with progress_bar("Reading", None) as advance:
+        for split, by_input in splits.items():
+            rows = 0
+            with contextlib.closing(_read_split(recipe, _joining_shards(by_input, recipe), spool)) as chunks:
+                for position, table in chunks:
+                    table = table if recipe.limit is None else table[: recipe.limit - rows]
+                    spool.add(table, Chunk(split, position, folder / f"spool-{len(spool.chunks)}"))
+                    advance(len(table))
+                    if (rows := rows + len(table)) == recipe.limit:
+                        break
+            if not rows and split == learned_from(roles_of(splits))[0]:
+                raise HfspeechError(f"The manifest of the training split {split!r} holds no rows.")
+            if not rows:
+                warn(f"The split {split!r} is empty, and is left out.")
+    _show([reading for readings in spool.readings.values() for reading in readings])
+    return spool
+
+
+def _joining_shards(by_input: dict[int, list[Readable]], recipe: RowRecipe) -> dict[int, list[Readable]]:
+    """The numbered files of one folder, as a shell lists them for `*.parquet`, are one input."""
+    joined: dict[int, list[Readable]] = defaultdict(list)
+    first_of_folder: dict[Path, int] = {}
+    for position, sources in by_input.items():
+        path = sources[0]
+        if not recipe.names_corpus and isinstance(path, Path) and (is_shard(path.name) or path.suffix == ".tar"):
+            position = first_of_folder.setdefault(path.parent, position)
+        joined[position] += sources
+    return joined
+
+
+def _read_split(
+    recipe: RowRecipe, by_input: dict[int, list[Readable]], spool: Spool
+) -> Generator[tuple[int, pa.Table], None, None]:
+    carry = carried_fields(recipe).values()
+    for position, sources in by_input.items():
+        entry, on_reading = recipe.inputs[position], spool.readings[position].append
+        spool.files += [source if isinstance(source, Path) else source.manifest.path for source in sources]
+        for table, faults in read_chunks(sources, entry.reading, carry=carry, unique=True, on_reading=on_reading):
+            table = _with_language(table, entry, recipe.language)
+            if entry.reading.aligned:
+                table = with_listed_phones(table)
+            if recipe.text_rules:
+                table = NormalizeText(recipe.text_rules)(Batch(table)).table
+            yield position, losing(table, faults)
+
+
+def _with_language(table: pa.Table, entry: Input, default: str | None) -> pa.Table:
+    stated = table[ROW_LANGUAGE] if ROW_LANGUAGE in table.column_names else pa.nulls(len(table), pa.string())
+    default = entry.language or default
+    return tables.put(table, **{ROW_LANGUAGE: stated.fill_null(default) if default else stated})
+
+
+def _show(readings: list[Reading]) -> None:
+    """One manifest for each way of reading, so that a wrong guess shows before the work begins."""
+    distinct = {(reading.format, *reading.taken.items()): reading for reading in reversed(readings)}
+    for reading in [reading for reading in readings if reading in distinct.values()][:_READINGS_SHOWN]:
+        taken = ", ".join(f"{column} from {name!r}" for column, name in reading.taken.items() if column != name)
+        tell(f"Read {reading.name} as {reading.format}" + (f", taking {taken}." if taken else "."))
+        if reading.first_row:
+            tell("  First row: " + ", ".join(f"{name}={value!r:.120}" for name, value in reading.first_row.items()))
+
+
+def with_listed_phones(table: pa.Table) -> pa.Table:
+    """Rows that got no phones from a TextGrid take the manifest's, and their text too if they have none."""
+    if carried_name("phones") not in table.column_names:
+        return table
+    was_aligned = [phones is not None for phones in tables.values(table, "phones")]
+    for name in LISTED_FIELDS:
+        rows = zip(was_aligned, tables.values(table, name), tables.values(table, carried_name(name)), strict=True)
+        symbols = [own if aligned else _symbols(listed) for aligned, own, listed in rows]
+        if any(symbols):
+            table = tables.put(table, **{name: pa.array(symbols, pa.list_(pa.string()))})
+    rows = zip(table["text"].to_pylist(), tables.values(table, "phones"), tables.values(table, "tones"), strict=True)
+    return tables.put(
+        table, text=pa.array([text or as_transcript(phones or [], tones) for text, phones, tones in rows])
+    )
+
+
+def filled_columns(table: pa.Table) -> set[str]:
+    """Which of the columns of phones and times hold anything."""
+    names = {"phones", "tones", *TIMES}.intersection(table.column_names)
+    return {name for name in names if table[name].null_count < len(table)}
+
+
+def without_alignments(schema: pa.Schema, filled: set[str]) -> pa.Schema:
+    """Drop what the search for TextGrids left behind, when it found none."""
+    return pa.schema([field for field in schema if field.name in filled or field.name not in _ALIGNMENT])
+
+
+def _symbols(listed: object) -> list[str] | None:
+    if listed is None:
+        return None
+    return [str(symbol) for symbol in listed] if isinstance(listed, list) else str(listed).split()

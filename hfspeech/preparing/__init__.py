@@ -1,0 +1,1 @@
+"""`hfspeech prepare`: the one build, and the folder that it writes."""

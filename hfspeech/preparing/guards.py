@@ -1,0 +1,121 @@
+"""The reasons for which a run stops rather than write a corpus that would train badly, or would not fit."""
+
+import shutil
+from collections import Counter
+from itertools import islice
+
+from hfspeech.checking.review import Review
+from hfspeech.checking.verdict import DROPPABLE, LEAKS, MAX_UNKNOWN_RATE, REMEDIES, is_fault
+from hfspeech.errors import HfspeechError, RunError, warn
+from hfspeech.features.cmvn import Cmvn, check_width
+from hfspeech.plan.planner import Plan
+from hfspeech.preparing.workspace import Workspace
+from hfspeech.recipe.resolver import Recipe
+from hfspeech.scan.job import Job
+from hfspeech.scan.scanning import Scan
+from hfspeech.stages.batch import Batch, TokenCounts
+from hfspeech.stages.labelling import Label
+from hfspeech.text.tokenizer_classes import ToLearn
+
+_HOPELESS_UNKNOWN_RATE, _EARLY_TOKENS = 0.5, 20_000
+_PEAK_OVER_FINAL = 1.3
+_FLAC_BYTES_A_SAMPLE = 1.3
+_MATCH_THE_TEXT = (
+    "Match the text to the vocabulary with --normalize (such as lower, upper or punctuation), check --unit, or leave "
+    "out --vocab and --tokenizer to learn a vocabulary from this text."
+)
+_BREAKS = "A vocabulary cannot hold tabs or line breaks: --normalize whitespace turns them into spaces."
+
+
+def check_disk(job: Job, plan: Plan, workspace: Workspace) -> None:
+    out = workspace.out
+    front_end = job.front_end
+    bytes_a_second = 0.0
+    if front_end.has_features:
+        bytes_a_second += front_end.sampling_rate / front_end.hop_length * front_end.width * 4
+    if any(column.sampling_rate for column in job.columns):
+        bytes_a_second += front_end.sampling_rate * _FLAC_BYTES_A_SAMPLE
+    needed = plan.seconds * bytes_a_second * (_PEAK_OVER_FINAL if job.writer is None else 1)
+    needed -= sum(path.stat().st_size for path in job.folder.rglob("*"))  # done by an earlier run
+    if needed > (free := shutil.disk_usage(out).free):
+        if not any(job.folder.glob("*.tally")):
+            workspace.discard_runs()
+        raise HfspeechError(
+            f"About {plan.seconds / 3600:.1f} hours need up to {needed / 1e9:.2f} GB more of disk space, but {out} has "
+            f"{free / 1e9:.2f} GB free. Free some, or choose another --out."
+        )
+
+
+def check_given(recipe: Recipe, plan: Plan) -> None:
+    """Statistics of another width, or a vocabulary for another case or language, need not wait for the decoding."""
+    if isinstance(recipe.cmvn, Cmvn):
+        check_width(recipe.cmvn, recipe.front_end.width)
+    if recipe.tokenizer is None or isinstance(recipe.tokenizer, ToLearn) or recipe.extends_vocabulary:
+        return
+    counts = TokenCounts()
+    for table in islice(plan.training_rows(), 3):
+        counts.add(Label(recipe.tokenizer, rules=recipe.rows.text_rules)(Batch(table.slice(0, 200))).tokens)
+    if counts.total >= _EARLY_TOKENS and counts.unknown_rate > _HOPELESS_UNKNOWN_RATE:
+        raise _too_many_unknown("the first training rows", counts, _MATCH_THE_TEXT)
+
+
+def check_columns(job: Job, plan: Plan) -> None:
+    names = [column.name for column in job.columns]
+    if plan.corpus and plan.new_shards and names != plan.corpus.summary["columns"]:
+        raise HfspeechError(f"The new rows would have the columns {names}, which are not the corpus's.")
+
+
+def warn_after_append(reviewed: Review, recipe: Recipe) -> None:
+    """The verdict counts the leaks of the whole corpus, among which the new ones would not show."""
+    scan = reviewed.scan
+    for group in (group for group in reviewed.groups if group.kind in LEAKS):
+        if len(new := group.positions[scan.is_new[group.positions]]):
+            what, example = "speaker" if group.kind == "speaker_leak" else "sentence", scan.table["id"][new[0]]
+            warn(f"{len(new):,} new training rows, such as {example}, share a {what} with a held-out split.")
+    if recipe.settings["unit"] == "word" and scan.loses_stored_rows:
+        warn("The vocabulary keeps the words of the rows taken out. To be rid of them, build with --overwrite.")
+
+
+def check_scan(scan: Scan) -> None:
+    appends = bool(scan.plan.corpus)
+    _check_unknown(
+        scan, "Pass --extend-vocab to give them ids, or correct the transcripts." if appends else _MATCH_THE_TEXT
+    )
+    if not len(scan.table) or not (appends or scan.of_shards(lambda shard: shard.split in scan.learned_from).any()):
+        raise _none_usable(scan, scan.splits if appends else scan.learned_from, "training")
+    if appends and not scan.is_new.any() and scan.plan.new_shards and not scan.plan.superseded:
+        new_reasons = {reject["reason"] for _, reject in scan.rejects()}
+        if all(map(is_fault, new_reasons)):
+            raise _none_usable(scan, scan.splits, "new")
+
+
+def _check_unknown(scan: Scan, remedy: str) -> None:
+    for split in scan.learned_from:
+        if scan.counts[split].unknown_rate > MAX_UNKNOWN_RATE:
+            raise _too_many_unknown(f"the split {split!r}", scan.counts[split], remedy)
+    if any(_has_breaks(counts) for counts in scan.counts.values()):
+        warn(f"Some tokens are unknown. {_BREAKS}")
+
+
+def _none_usable(scan: Scan, splits: list[str], which: str) -> RunError:
+    reasons = Counter(reject["reason"] for shard, reject in scan.rejects() if shard.split in splits)
+    reason, count = reasons.most_common(1)[0]
+    example = next(reject for shard, reject in scan.rejects() if shard.split in splits and reject["reason"] == reason)
+    remedy = f"Take {reason} out of --drop." if reason in DROPPABLE else REMEDIES[reason]
+    return RunError(
+        f"No {which} row is usable. The commonest cause is {reason}, in {count} of {reasons.total()} rows, "
+        f"such as {example['source']}: {example['detail']}. {remedy}"
+    )
+
+
+def _has_breaks(counts: TokenCounts) -> bool:
+    return any(token in counts.unknown for token in "\t\r\n")
+
+
+def _too_many_unknown(where: str, counts: TokenCounts, remedy: str) -> RunError:
+    commonest = ", ".join(f"{token[:30]!r} ({count})" for token, count in counts.unknown.most_common(10))
+    message = (
+        f"{counts.unknown_rate:.1%} of the tokens in {where} are unknown; the limit is {MAX_UNKNOWN_RATE:.0%}. "
+        f"The commonest: {commonest}. {remedy}"
+    )
+    return RunError(f"{message} {_BREAKS}" if _has_breaks(counts) else message)

@@ -1,0 +1,139 @@
+"""`hfspeech prepare`: from manifests to a corpus folder. A fresh corpus is an append to an empty one."""
+
+import functools
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any, Unpack
+
+from hfspeech import gc_pause
+from hfspeech.audio.opening import decoded_cache
+from hfspeech.checking.verdict import check_droppable, warn_of_heavy_loss
+from hfspeech.errors import HfspeechError, RunError, warn
+from hfspeech.files import PathLike
+from hfspeech.options import Options
+from hfspeech.plan.planner import Plan, make_plan
+from hfspeech.pool import RESUME, Pool
+from hfspeech.preparing.rerun import already_built, check_losses, run_key
+from hfspeech.preparing.workspace import Workspace, is_staged, mark_staged
+from hfspeech.progress import tell
+from hfspeech.recipe.request import Request
+from hfspeech.recipe.resolver import Recipe, Resolver
+from hfspeech.splits import Role
+from hfspeech.stored import card
+from hfspeech.stored.corpus import RECIPE, StoredCorpus, Summary
+
+
+def prepare(
+    manifests: Any = None,
+    out: PathLike | None = None,
+    *,
+    config: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    executor: Executor | None = None,
+    overwrite: bool = False,
+    discard_appended: bool = False,
+    **options: Unpack[Options],
+) -> Summary:
+    """Write a training-ready corpus to the folder `out`, and return its summary.
+
+    `manifests` is a path or a dataset, a list of `"[SPLIT=]MANIFEST"`, or a mapping from split to either; without it,
+    the recipe's `inputs` are read. `options` are the command's flags as keywords, and overrule the recipe `config`.
+    Shards run on `workers` local processes (all cores), on the Dask cluster at `scheduler`, or on any `executor`.
+    `overwrite` replaces a corpus from other inputs or options; with `discard_appended`, even at the cost of rows that
+    were appended to it.
+
+    >>> prepare("sample", "corpus", unit="spm", max_duration=20)["splits"]["train"]["written"]
+    20
+    """
+    if out is None:
+        raise HfspeechError("Name the folder to write, with out=.")
+    request, overwrite = Request.of(manifests, config, options), overwrite or discard_appended
+    if request.chosen.get("append") and overwrite:
+        raise HfspeechError("--append keeps the corpus, and --overwrite replaces it. Leave one out.")
+    try:
+        with Workspace(out) as workspace, Pool(workers, scheduler, executor) as pool:
+            if request.chosen.get("append"):
+                recipe, plan = _plan(request.appending_to(StoredCorpus.open(workspace.out)), workspace, pool)
+                summary = _build(recipe, plan, workspace, pool)
+            else:
+                request = replace(request, previous=StoredCorpus.find(workspace.out))
+                summary = _build_unless_built(request, workspace, pool, overwrite, discard_appended)
+    except OSError as error:
+        if isinstance(error, HfspeechError):
+            raise
+        raise RunError(f"The run stopped: {error}. If the disk is full, free some space. {RESUME}") from error
+    finally:
+        decoded_cache.clear()
+    warn_of_heavy_loss(summary)
+    return summary
+
+
+def _build_unless_built(
+    request: Request, workspace: Workspace, pool: Pool, overwrite: bool, discard_appended: bool
+) -> Summary:
+    previous = request.previous
+    request.require_withheld(request.recipe, request.config)
+    if overwrite:
+        request.require_withheld(previous.recipe, previous.folder / RECIPE)
+    recipe, plan = _plan(request, workspace, pool)
+    if previous and overwrite:
+        check_losses(previous, recipe, plan, discard_appended)
+    elif previous and (finished := already_built(previous, recipe, plan, workspace, pool)):
+        return finished
+    elif previous.summary.get("appended"):  # rows can be read that could not, and the appended ones must stay
+        restamped = StoredCorpus(previous.folder, previous.as_written | {"stamps": plan.stamps})
+        recipe, plan = _plan(request.appending_to(restamped, restores=True), workspace, pool)
+    return _build(recipe, plan, workspace, pool)
+
+
+def _plan(request: Request, workspace: Workspace, pool: Pool) -> tuple[Recipe, Plan]:
+    """Read the manifests into shards of rows, and settle the recipe. No audio is decoded."""
+    resolver = Resolver(request)
+    card.check_metadata(resolver.asked["license"], resolver.asked["language"])
+    check_droppable(resolver.asked["drop"])
+    for line in resolver.lines:
+        tell(line)
+    plan = make_plan(resolver.rows, workspace.plan, pool)
+    return resolver.resolve(plan), plan
+
+
+def _build(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summary:
+    """Learn, scan, take statistics, write and publish. A run that was stopped goes on from its last finished shard."""
+    with gc_pause.loading():  # their libraries take a second to import, which a finished run is spared
+        from hfspeech.checking import findings
+        from hfspeech.preparing import contents, guards, writer
+        from hfspeech.preparing.writer import take_statistics
+        from hfspeech.scan.job import load_kernels, make_job
+        from hfspeech.scan.leaks import without_leaks
+        from hfspeech.scan.scanning import run_scan
+        from hfspeech.text.encoding import identity
+
+    workspace.check_inputs(plan.manifests)
+    workspace.check_room(name for shard in plan.shards for name in (shard.name, shard.index_name))
+    guards.check_given(recipe, plan)
+    job = make_job(recipe, plan, workspace.plan, stores=True)
+    guards.check_columns(job, plan)
+    run = workspace.run_folder(run_key(recipe, plan, identity(job.tokenizer)))
+    job = writer.writing_at_once(replace(job, folder=run), recipe)
+    if not is_staged(run):
+        guards.check_disk(job, plan, workspace)
+        load_kernels(recipe.front_end, stores=True, compares=Role.HELD_OUT in plan.roles.values())
+        pool.restart()  # new workers fork with those loaded
+        scan = findings.drop(without_leaks(run_scan(job, plan, pool), pool), recipe.drop)
+        if plan.corpus and contents.changes_nothing(scan, recipe):
+            warn("The corpus has taken these rows already, so it stays as it is.")
+            workspace.discard_runs()
+            return plan.corpus.summary
+        with workspace.discarding_on_error():
+            guards.check_scan(scan)
+        statistics = take_statistics(scan, recipe.cmvn, pool)
+        report = functools.cache(lambda: contents.write_report(run / "corpus", recipe, scan, statistics))
+        shards = writer.write_shards(scan, statistics, recipe.dtype, pool, meanwhile=report)
+        if plan.corpus:
+            guards.warn_after_append(report(), recipe)
+        mark_staged(run, contents.write_contents(recipe, scan, statistics, report(), shards))
+    summary = workspace.publish(run)
+    for split in (split for split, figures in summary["splits"].items() if not figures["written"]):
+        warn(f"No row of the split {split!r} is usable, so it is left out. rejects.jsonl says why.")
+    return summary

@@ -1,0 +1,1 @@
+"""`hfspeech push`: a corpus on the Hub."""

@@ -1,0 +1,84 @@
+"""What the options say of the labels: their unit, and a tokenizer that is given or is to be learned."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hfspeech.errors import HfspeechError
+from hfspeech.models.catalogue import load_tokenizer
+from hfspeech.options import flag
+from hfspeech.recipe.request import UNIT_OF, Asked
+from hfspeech.text.tokenizer_classes import ToLearn, tokenizer_class, unit_of
+
+if TYPE_CHECKING:
+    from hfspeech.text.encoding import Tokenizer
+
+
+def unit_and_tokenizer(asked: Asked) -> tuple[str | None, Tokenizer | None]:
+    """Both are None if the unit is left to the inputs. A tokenizer that is not ours has no unit."""
+    if asked["tokenizer"]:
+        tokenizer = _loaded(asked)
+        return unit_of(tokenizer), tokenizer
+    unit = _named_unit(asked)
+    return unit, _made(unit, asked)
+
+
+def to_learn(unit: str, asked: Asked) -> ToLearn:
+    if unit == "phone":
+        return ToLearn(unit, {name: asked[name] for name in ("vocab", "tones", "tones_vocab")})
+    pieces = {"vocab_size": asked["vocab_size"], "model_type": asked["spm_type"]} if unit == "spm" else {}
+    return ToLearn(unit, {"blank_token": asked["blank_token"], **pieces})
+
+
+def vocabulary_files(asked: Asked) -> list[str]:
+    return list(filter(None, [asked["vocab"], asked["spm_model"], asked["tones_vocab"], _piper_voice(asked)]))
+
+
+def _piper_voice(asked: Asked) -> str | None:
+    """Its file names both the table and the language."""
+    return asked["voice"] if str(asked["voice"]).endswith(".json") else None
+
+
+def _loaded(asked: Asked) -> Tokenizer:
+    if asked["vocab"] or asked["spm_model"]:
+        raise HfspeechError("--tokenizer brings its own vocabulary. Leave out --vocab and --spm-model.")
+    tokenizer = load_tokenizer(asked["tokenizer"], next(iter(asked["language"]), None))
+    if "unit" in asked.chosen and asked["unit"] != unit_of(tokenizer):
+        raise HfspeechError(
+            f"--tokenizer is a {type(tokenizer).__name__}, not --unit {asked['unit']}. Leave --unit out."
+        )
+    if getattr(tokenizer, "target_lang", None) and len(asked["language"]) > 1:
+        raise HfspeechError("This model has a vocabulary for each language. Pass one --language, or --unit char.")
+    return tokenizer
+
+
+def _named_unit(asked: Asked) -> str | None:
+    unit = asked.chosen.get("unit")
+    for name, needed in UNIT_OF.items():
+        if asked.chosen.get(name):
+            if unit not in (None, needed):
+                raise HfspeechError(f"{flag(name)} is for --unit {needed}, not {unit}. Leave one out.")
+            unit = needed
+    if unit is None and asked["alignments"]:
+        return "phone"
+    return unit or asked["unit"] or ("char" if asked["vocab"] else None)
+
+
+def _made(unit: str | None, asked: Asked) -> Tokenizer | None:
+    """One that needs no learning. It is tried at once, so that a missing voice or extra shows."""
+    vocab = asked["vocab"]
+    if unit == "espeak":
+        voice = None if _piper_voice(asked) else asked["voice"]
+        options = {"lang": voice, "cleaner": asked["cleaner"], "add_sos": True, "add_eos": True}
+        tokenizer = tokenizer_class(unit)(_piper_voice(asked) or vocab, **options)
+        tokenizer.tokenize("")
+        return tokenizer
+    if unit == "phone" and asked["g2p"]:
+        tokenizer = tokenizer_class(unit)(vocab, asked["tones_vocab"], g2p=asked["g2p"])
+        tokenizer.tokenize("一")
+        return tokenizer
+    if unit == "spm" and (vocab or asked["spm_model"]):
+        return tokenizer_class(unit)(vocab, asked["spm_model"], blank_token=asked["blank_token"])
+    if unit in ("char", "word") and vocab:
+        return tokenizer_class(unit)(vocab, blank_token=asked["blank_token"])
+    return None

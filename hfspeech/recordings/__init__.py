@@ -1,1 +1,0 @@
-"""From long recordings to the rows of a manifest: cutting, aligning and transcribing."""

@@ -1,0 +1,1 @@
+"""`hfspeech segment` and `transcribe`: from long recordings to a manifest of rows."""

@@ -1,0 +1,60 @@
+"""`hfspeech segment`. What it needs to run is imported inside, so that --help stays fast."""
+
+import shlex
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from hfspeech.errors import RunError
+from hfspeech.segmenting.segment_options import SegmentOptions
+from hfspeech.terminal import plain
+
+if TYPE_CHECKING:
+    from hfspeech.segmenting.segment_run import SegmentSummary
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option("--out", required=True, metavar="FILE.jsonl", help="The manifest to write.")
+def segment(inputs: tuple[str, ...], out: str, **flags: Any) -> None:
+    """Cut long recordings into a manifest for `prepare`.
+
+    An INPUT is an audio or subtitle file, a folder of them, or a manifest. If interrupted, run it again to go on.
+    """
+    options = SegmentOptions(**flags)
+    from hfspeech.segmenting.segment_run import SegmentSummary, rejects_path, write_manifest
+
+    summary = SegmentSummary()
+    write_manifest(inputs, out, options, on_outcome=summary.add)
+    console = Console(soft_wrap=True)
+    console.print(_table(summary))
+    if summary.reasons:
+        console.print(plain(f"Left out, each listed in {rejects_path(out)}:"))
+    for reason, count in summary.reasons.most_common():
+        console.print(f"{count:>7,}", plain(reason, "bold"), plain(f" {summary.examples[reason]}"[:300], "dim"))
+    if not summary.rows:
+        raise RunError(f"No row was kept. {next(iter(summary.examples.values()), 'The input is empty').rstrip('.')}.")
+    if summary.unlabelled_rows:
+        console.print(f"Rows without text: {summary.unlabelled_rows:,}. Write it in, or pass --transcribe MODEL.")
+    console.print(plain(f"Next: hfspeech prepare {shlex.quote(out)} --out corpus"))
+
+
+segment.params += [
+    click.Option([f"--{option.name.replace('_', '-')}"], default=option.default, **option.metadata)
+    for option in fields(SegmentOptions)
+]
+
+
+def _table(summary: "SegmentSummary") -> Table:
+    table = Table("Text", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in ("Recordings", "Rows", "Hours in", "Hours kept", "Text placed"):
+        table.add_column(title, justify="right")
+    for kind, totals in summary.totals.items():
+        hours = (f"{seconds / 3600:,.3f}" for seconds in (totals.seconds_in, totals.seconds_kept))
+        placed = f"{totals.letters_kept / totals.letters_in:.1%}" if totals.letters_in else "-"
+        table.add_row(kind, f"{totals.recordings:,}", f"{totals.rows:,}", *hours, placed)
+    return table

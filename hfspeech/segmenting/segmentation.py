@@ -1,0 +1,117 @@
+"""`hfspeech.segment`."""
+
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from hfspeech import tables
+from hfspeech.audio import waveform
+from hfspeech.audio.decode import AudioReader
+from hfspeech.columns import AUDIO_CELL
+from hfspeech.errors import warn
+from hfspeech.files import PathLike
+from hfspeech.segmenting.find_recordings import SegmentInputs, find_recordings
+from hfspeech.segmenting.long_audio import InputRecording, ManifestRow, Outcome, RejectLine
+from hfspeech.segmenting.segment_options import SegmentOptions
+from hfspeech.segmenting.segment_run import SegmentSummary, outcomes, write_manifest
+
+_COLUMNS = {
+    "id": pa.string(),
+    "text": pa.string(),
+    "speaker": pa.string(),
+    "duration": pa.float64(),
+    "audio_path": pa.string(),
+    "offset": pa.float64(),
+    "channel": pa.int64(),
+}
+
+
+def segment(
+    source: SegmentInputs,
+    *,
+    out: PathLike | None = None,
+    on_reject: Callable[[RejectLine], object] | None = None,
+    **keywords: Any,
+) -> datasets.Dataset:
+    """Cut long recordings into rows: by their timed text, by aligning their untimed text, or at their pauses.
+
+    Args:
+        source: Audio or subtitle files, folders, manifests or a dataset; one, or a list.
+        out: A `.jsonl` manifest to write as well. With it, an interrupted call goes on from the finished recordings.
+        aligner: A CTC model for untimed text; English has a default. If given, it corrects timed text too.
+        transcribe: A recogniser, to label the recordings that have no text.
+        language: The recordings' language, such as `"de"`.
+        min_duration, max_duration: The bounds of a row, in seconds.
+        min_confidence: Aligned sentences under this, from 0 to 1, are left out.
+        device: Such as `"cpu"`. By default a GPU, if there is one.
+        workers: How many recordings to work on at once.
+        on_reject: Receives each thing left out, as a dict with `id`, `source`, `reason` and `detail`.
+
+    Returns:
+        A dataset in memory, with `id`, `text`, `speaker`, `duration`, `audio_path`, `offset` and `channel` as from
+        `read_manifest`. Where known it has `language`, `confidence`, `transcribed_by`, and `segments` and `words`,
+        which are lists of `{"text", "start", "end"}` in seconds from the row's start. Audio that was embedded is
+        cut, and is in `audio`.
+
+    >>> rows = segment("audiobook/", max_duration=20)
+    >>> prepare(rows, "corpus")
+    """
+    # A model may be given as a folder.
+    keywords = {name: str(value) if isinstance(value, os.PathLike) else value for name, value in keywords.items()}
+    options = SegmentOptions(**keywords)
+    rows: list[ManifestRow] = []
+    summary = SegmentSummary()
+
+    def collect(recording: InputRecording, outcome: Outcome) -> None:
+        summary.add(recording, outcome)
+        with AudioReader() as reader:
+            rows.extend(_with_audio(row, recording, reader) for row in outcome.rows)
+        if on_reject:
+            for reject in outcome.rejects:
+                on_reject(reject)
+
+    if out is None:
+        for recording, outcome in outcomes(list(find_recordings(source, options)), options):
+            collect(recording, outcome)
+    else:
+        write_manifest(source, out, options, on_outcome=collect)
+    if summary.reasons and out is None and on_reject is None:
+        counts = ", ".join(f"{count} {reason}" for reason, count in summary.reasons.most_common())
+        warn(f"Left out: {counts}. Pass on_reject= to receive each.")
+    return _as_dataset(rows)
+
+
+def _signature_with_options() -> inspect.Signature:
+    """So that `help()` and the reference show each option as a keyword."""
+    signature = inspect.signature(segment)
+    source, out, on_reject, _ = signature.parameters.values()
+    return signature.replace(
+        parameters=[source, out, *inspect.signature(SegmentOptions).parameters.values(), on_reject]
+    )
+
+
+segment.__signature__ = _signature_with_options()  # type: ignore[attr-defined]
+
+
+def _with_audio(row: ManifestRow, recording: InputRecording, reader: AudioReader) -> ManifestRow:
+    audio = recording.audio
+    if isinstance(audio.source, str):
+        return row | {"audio_path": audio.source}
+    content = audio.source
+    if row["id"] != recording.id or audio.offset is not None or audio.channel is not None:
+        clip = reader.read(content, offset=row["offset"], duration=row["duration"], channel=audio.channel)
+        content = waveform.encode(clip.samples, clip.rate)
+    return row | {"audio": {"bytes": content, "path": None}, "offset": None, "channel": None}
+
+
+def _as_dataset(rows: list[ManifestRow]) -> datasets.Dataset:
+    columns = {name: pa.array([row.get(name) for row in rows], kind) for name, kind in _COLUMNS.items()}
+    for name in dict.fromkeys(name for row in rows for name in row if name not in columns):
+        values = [row.get(name) for row in rows]
+        columns[name] = pa.array(values, AUDIO_CELL) if name == "audio" else tables.infer_column(values)
+    dataset = datasets.Dataset(pa.table(columns))
+    return dataset.cast_column("audio", datasets.Audio(decode=False)) if "audio" in columns else dataset

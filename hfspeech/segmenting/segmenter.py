@@ -1,0 +1,235 @@
+"""One recording to its rows and rejects: by its timed text, by aligning its untimed text, or at its pauses."""
+
+import functools
+import itertools
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from hfspeech.audio.decode import AudioReader
+from hfspeech.errors import RowError
+from hfspeech.languages import language_code
+from hfspeech.manifests.timed.cues import Cue, TimedPhrase
+from hfspeech.models import pauses
+from hfspeech.models.recogniser import Recogniser
+from hfspeech.segmenting.aligner import SpelledText, align_clip, align_sentences, spell
+from hfspeech.segmenting.emissions import AcousticModel, Emissions
+from hfspeech.segmenting.long_audio import BlockReader, InputRecording, ManifestRow, OnProgress, Outcome, RejectLine
+from hfspeech.segmenting.pieces import (
+    Omission,
+    Piece,
+    PiecesAndOmissions,
+    Word,
+    cue_pieces,
+    cue_words,
+    pack,
+    split_words,
+    spoken_cues,
+)
+from hfspeech.segmenting.segment_options import ENGLISH_ALIGNER, SegmentOptions
+
+_CHARACTERS_PER_SECOND = 60  # a short recording with more text than this is an excerpt, not a clip
+_TRANSCRIBED_AT_ONCE = 8
+_LOADED_ALIGNERS = 2  # a manifest may hold many languages
+
+_LONGEST_QUOTE = 2000  # characters of a reject's text; it may be the rest of a book
+
+
+class Segmenter:
+    """Threads may share it. Each model is loaded when a recording first needs it."""
+
+    def __init__(self, options: SegmentOptions) -> None:
+        self._options = options
+        self._loading = threading.Lock()
+        self._acoustic_model = functools.lru_cache(_LOADED_ALIGNERS)(
+            lambda name, language: AcousticModel(name, language, options.device)
+        )
+        self._recogniser = functools.cache(lambda name: Recogniser(name, options.device))
+        self._detector = functools.cache(pauses.SpeechDetector)
+
+    def __call__(self, recording: InputRecording, on_progress: OnProgress) -> Outcome:
+        seconds = 0.0
+        try:
+            if recording.fault:
+                raise recording.fault
+            with AudioReader() as reader:
+                blocks = BlockReader(recording.audio, reader)
+                seconds = blocks.seconds
+                return self._segment(recording, blocks, on_progress)
+        except RowError as fault:
+            reject = as_reject(Omission(fault.reason, fault.detail), recording)
+            return Outcome([], [reject], seconds, failure=fault.detail)
+
+    def _segment(self, recording: InputRecording, blocks: BlockReader, on_progress: OnProgress) -> Outcome:
+        options = replace(
+            self._options, language=self._options.language or language_code(recording.labels.get("language"))
+        )
+        is_clip = not (recording.cues or recording.shares_text) and round(blocks.seconds, 6) <= options.max_duration
+        is_clip = is_clip and len(recording.text) <= _CHARACTERS_PER_SECOND * max(blocks.seconds, 1)
+        recogniser = None if recording.cues or recording.text else options.transcribe
+        if recording.cues:
+            pieces, omissions = self._by_cues(recording, blocks, options, on_progress)
+        elif recording.text and is_clip:
+            pieces, omissions = self._as_clip(recording.text, blocks, options, on_progress)
+        elif recording.text:
+            spelled, emissions = self._run_aligner(split_words(recording.text), blocks, options, on_progress)
+            pieces, omissions = align_sentences(spelled, emissions, blocks.seconds, options)
+        else:
+            # Beside transcribing, finding pauses takes no time worth showing.
+            pieces, omissions = (
+                self._by_pauses(blocks, is_clip, (lambda _: on_progress(0)) if recogniser else on_progress),
+                [],
+            )
+
+        was_aligned = any(piece.confidence is not None for piece in pieces)
+        if was_aligned and options.aligner_name() == ENGLISH_ALIGNER:  # so the speech is English, as Whisper must know
+            options = replace(options, language=options.language or "en")
+
+        packed = []
+        for row in pack(pieces, options):
+            if omission := outside_bounds(row, options):
+                omissions.append(omission)
+            else:
+                packed.append(row)
+        if recogniser:
+            results = list(self._transcribed(packed, blocks, recogniser, options.language, on_progress))
+            packed = [[result] for result in results if isinstance(result, Piece)]
+            omissions += [result for result in results if isinstance(result, Omission)]
+            recording = replace(recording, labels={**recording.labels, "transcribed_by": recogniser})
+
+        names = [recording.id] if is_clip else (f"{recording.id}-{number:04d}" for number in itertools.count(1))
+        kept = [as_row(name, row, recording, options) for name, row in zip(names, packed, strict=False)]
+        if is_clip:
+            kept = [with_fields(row, recording.other_fields) for row in kept]
+        return Outcome(kept, [as_reject(omission, recording) for omission in omissions], blocks.seconds)
+
+    def _by_cues(
+        self, recording: InputRecording, blocks: BlockReader, options: SegmentOptions, on_progress: OnProgress
+    ) -> PiecesAndOmissions:
+        cues, unspoken = spoken_cues(recording.cues)
+        if options.aligner and cues:
+            spelled, emissions = self._run_aligner(cue_words(cues), blocks, options, on_progress)
+            pieces, omissions = align_sentences(spelled, emissions, blocks.seconds, options)
+        else:
+            pieces, omissions = cue_pieces(cues, blocks.seconds, options)
+        return pieces, unspoken + omissions
+
+    def _as_clip(
+        self, text: str, blocks: BlockReader, options: SegmentOptions, on_progress: OnProgress
+    ) -> PiecesAndOmissions:
+        spelled, emissions = self._run_aligner(split_words(text), blocks, options, on_progress)
+        words, confidence = align_clip(spelled, emissions, blocks.seconds)
+        if confidence >= options.min_confidence:
+            return [Piece(text, 0.0, blocks.seconds, words=words, confidence=confidence)], []
+        detail = f"the text does not match the speech: the confidence is {confidence}, under {options.min_confidence:g}"
+        return [], [Omission("low_confidence", detail, text, 0.0, blocks.seconds)]
+
+    def _run_aligner(
+        self, words: list[Word], blocks: BlockReader, options: SegmentOptions, on_progress: OnProgress
+    ) -> tuple[SpelledText, Emissions]:
+        if not words:
+            raise RowError("empty_text", "the text has no words")
+        with self._loading:
+            model = self._acoustic_model(options.aligner_name(), options.language)
+        spelled = spell(words, model.alphabet)  # first, as it may refuse the text
+        return spelled, model.emissions(blocks, on_progress)
+
+    def _by_pauses(self, blocks: BlockReader, is_clip: bool, on_progress: OnProgress) -> list[Piece]:
+        with self._loading:
+            detector = self._detector()
+        starts = blocks.starts(pauses.BLOCK_SECONDS, on_progress)
+        samples = (blocks.read(start, start + pauses.BLOCK_SECONDS, pauses.RATE) for start in starts)
+        units = pauses.speech_units(detector.probabilities(samples), blocks.seconds, self._options.max_duration)
+        if not units:
+            raise RowError("silent", "no speech was found")
+        return [Piece("", 0.0, blocks.seconds)] if is_clip else [Piece("", *unit) for unit in units]
+
+    def _transcribed(
+        self,
+        packed: Sequence[Sequence[Piece]],
+        blocks: BlockReader,
+        model: str,
+        language: str | None,
+        on_progress: OnProgress,
+    ) -> Iterator[Piece | Omission]:
+        with self._loading:
+            recogniser = self._recogniser(model)
+        for first in range(0, len(packed), _TRANSCRIBED_AT_ONCE):
+            spans = [bounds_of(row) for row in packed[first : first + _TRANSCRIBED_AT_ONCE]]
+            texts = recogniser.transcribe([blocks.clip(start, end) for start, end in spans], language)
+            for (start, end), text in zip(spans, texts, strict=True):
+                if isinstance(text, str):
+                    yield Piece(text, start, end)
+                else:
+                    yield Omission(text.reason, text.detail, "", start, end)
+            on_progress(spans[-1][1] / blocks.seconds)
+
+
+def bounds_of(pieces: Sequence[Piece]) -> tuple[float, float]:
+    return pieces[0].start, max(piece.end for piece in pieces)
+
+
+def text_of(pieces: Sequence[Piece]) -> str:
+    return "".join(piece.text for piece in pieces).strip()
+
+
+def outside_bounds(pieces: Sequence[Piece], options: SegmentOptions) -> Omission | None:
+    start, end = bounds_of(pieces)
+    duration = round(end - start, 6)
+    if duration > options.max_duration:
+        detail = f"{duration:g} s is over --max-duration {options.max_duration:g}; with --aligner a long cue is cut"
+        return Omission("too_long", detail, text_of(pieces), start, end)
+    if duration < options.min_duration or duration <= 0:
+        detail = f"{duration:g} s is under --min-duration {options.min_duration:g}"
+        return Omission("too_short", detail, text_of(pieces), start, end)
+    return None
+
+
+def as_row(name: str, pieces: Sequence[Piece], recording: InputRecording, options: SegmentOptions) -> ManifestRow:
+    start, end = bounds_of(pieces)
+    confidences = [piece.confidence for piece in pieces if piece.confidence is not None]
+    # Whisper's timestamps cannot overlap, though cues may.
+    ends = [*(min(piece.end, following.start) for piece, following in itertools.pairwise(pieces)), end]
+    sentences = [TimedPhrase(piece.text.strip(), piece.start, stop) for piece, stop in zip(pieces, ends, strict=True)]
+    cue = next((cue for _, cue in recording.cues if isinstance(cue, Cue)), None)
+    known = {
+        "channel": recording.audio.channel,
+        "speaker": pieces[0].speaker,
+        "language": language_code(options.language) or (cue.language if cue else None),
+        "transcribed_by": cue.transcribed_by if cue else None,
+        "confidence": min(confidences, default=None),
+        "segments": _relative((span for span in sentences if span.text), start, end) or None,
+        "words": _relative((word for piece in pieces for word in piece.words), start, end) or None,
+    }
+    row = {"id": name, **_placement(recording, start, end), "text": text_of(pieces), **recording.labels}
+    return row | {key: value for key, value in known.items() if value is not None}
+
+
+def with_fields(row: ManifestRow, fields: Mapping[str, Any]) -> ManifestRow:
+    """A clip keeps its manifest's other fields. Its own segments say more than our one for the whole."""
+    return row | {key: value for key, value in fields.items() if key not in row or key == "segments"}
+
+
+def as_reject(omission: Omission, recording: InputRecording) -> RejectLine:
+    source = recording.source if omission.line is None else f"{recording.source}:{omission.line}"
+    reject: RejectLine = {"id": recording.id, "source": source, "reason": omission.reason, "detail": omission.detail}
+    if omission.start is not None and omission.end is not None:
+        reject |= _placement(recording, omission.start, omission.end)
+    if text := omission.text.strip():
+        half = _LONGEST_QUOTE // 2
+        reject["text"] = text if len(text) <= _LONGEST_QUOTE else f"{text[:half]} […] {text[-half:]}"
+    return reject
+
+
+def _placement(recording: InputRecording, start: float, end: float) -> dict[str, float]:
+    return {"offset": round((recording.audio.offset or 0.0) + start, 6), "duration": round(end - start, 6)}
+
+
+def _relative(spans: Iterable[TimedPhrase], start: float, end: float) -> list[dict[str, str | float]]:
+    def within(time: float) -> float:
+        return min(round(max(time - start, 0.0), 3), round(end - start, 6))
+
+    return [
+        {"text": span.text, "start": within(span.start), "end": within(max(span.start, span.end))} for span in spans
+    ]
