@@ -10,7 +10,7 @@ from .processor import SpeechProcessor as SpeechProcessor
 from .processor import load_processor as load_processor
 from .pushing.push import push as push
 from .segmenting.segmentation import segment as segment
-from .segmenting.transcription import transcribe as transcribe
+from .segmenting.segmentation import transcribe as transcribe
 from .steps.functions import add_columns as add_columns
 from .steps.functions import add_features as add_features
 from .steps.functions import add_labels as add_labels

@@ -14,7 +14,7 @@ from support import column, made_records, write_jsonl, write_noise
 import hfspeech
 from hfspeech import HfspeechError, read_manifest
 from hfspeech.errors import HfspeechWarning
-from hfspeech.manifests.split_names import held_out_split_in
+from hfspeech.splits import held_out_split_in
 
 ROW = {"path": "a.wav", "text": "one two"}
 VOICE = "client_id\tpath\tsentence\nc\ta.mp3\tone\n"

@@ -14,8 +14,7 @@ from hfspeech.audio.opening import decoded_cache
 from hfspeech.checking import findings, verdict
 from hfspeech.checking import listen as listening
 from hfspeech.checking import report as reporting
-from hfspeech.checking.findings import Group
-from hfspeech.checking.review import Review, review
+from hfspeech.checking.findings import Group, Review, review
 from hfspeech.checking.stored_rows import scan_stored, scope_of, stored_corpus, stored_situation
 from hfspeech.checking.verdict import NOTES, Situation
 from hfspeech.errors import warn

@@ -15,7 +15,7 @@ from hfspeech import tables
 from hfspeech.audio import waveform
 from hfspeech.audio.decode import AudioReader, Clip
 from hfspeech.checking import charts, findings
-from hfspeech.checking.review import Review
+from hfspeech.checking.findings import Review
 from hfspeech.checking.stored_rows import stored_features
 from hfspeech.checking.verdict import NOTES
 from hfspeech.columns import ROW, SPEED

@@ -13,7 +13,7 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from hfspeech.checking import charts, findings, listing, verdict
-from hfspeech.checking.review import Review
+from hfspeech.checking.findings import Review
 from hfspeech.checking.verdict import NOT_STATED, REMEDIES, breakdowns, severity
 from hfspeech.errors import HfspeechError
 from hfspeech.features.cmvn import Cmvn

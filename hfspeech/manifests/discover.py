@@ -6,10 +6,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hfspeech import splits as split_names
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, ManifestError, warn
 from hfspeech.files import absolute
-from hfspeech.manifests import fields, registry, split_column, split_names, trees
+from hfspeech.manifests import fields, registry, split_column, trees
 from hfspeech.manifests.formats import (
     common_voice,
     kaldi,
@@ -24,8 +25,7 @@ from hfspeech.manifests.formats import (
 )
 from hfspeech.manifests.manifest import Manifest, ReadOptions
 from hfspeech.manifests.sources import Readable, open_source
-from hfspeech.manifests.split_names import MANIFEST_SUFFIXES, split_in, split_name
-from hfspeech.splits import Role, is_held_out, is_training
+from hfspeech.splits import MANIFEST_SUFFIXES, Role, is_held_out, is_training, split_in, split_name
 
 SourcesBySplit = dict[str, list[Readable]]
 

@@ -12,7 +12,7 @@ from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike, expanded
 from hfspeech.manifests import embedded, fields, ids, registry
-from hfspeech.manifests.alignments import AlignmentFinder
+from hfspeech.manifests.companions import AlignmentFinder
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.rows import FieldChoices, RowBuilder, RowsAndFaults
 from hfspeech.manifests.sources import Readable, Source, open_source

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 
+from hfspeech import splits
 from hfspeech.errors import ManifestError
 from hfspeech.languages import language_in_name
-from hfspeech.manifests import delimited, embedded, fields, manifest, registry, split_names
+from hfspeech.manifests import delimited, embedded, fields, manifest, registry
 from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.formats import kaldi, librispeech, ljspeech, parquet, sidecar, timed, vits, webdataset
 from hfspeech.manifests.manifest import Manifest, ReadOptions, Record
@@ -128,7 +129,7 @@ class FileSource(Source):
     @functools.cached_property
     def language(self) -> str | None:
         """A copy of a Hub dataset keeps each config's shards in a folder of its name."""
-        return language_in_name(self.manifest.folder.name) if split_names.is_shard(self.name) else None
+        return language_in_name(self.manifest.folder.name) if splits.is_shard(self.name) else None
 
     def records(self) -> Iterator[Record]:
         return self._module.read(self.manifest)
@@ -164,7 +165,7 @@ class FileSource(Source):
         return manifest.mentions(self.manifest.path, rf'"\W*{name}\W*"\s*:')
 
     def path_fields_with_splits(self) -> list[str]:
-        if self._module in _WITHOUT_FIELDS or split_names.split_in(self.name):
+        if self._module in _WITHOUT_FIELDS or splits.split_in(self.name):
             return []
         names, chosen = self.field_names(), self.manifest.options.columns
         if self._module is parquet:

@@ -8,12 +8,12 @@ from itertools import takewhile
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import ManifestError, warn
-from hfspeech.manifests import embedded, fields, paths, split_names
+from hfspeech.manifests import embedded, fields, paths
 from hfspeech.manifests.embedded import Fields
 from hfspeech.manifests.manifest import Record
 from hfspeech.manifests.sources import Source, View
 from hfspeech.progress import tell
-from hfspeech.splits import NOT_FOR_TRAINING, is_held_out, is_training, lowered
+from hfspeech.splits import NOT_FOR_TRAINING, begins_as_split, is_held_out, is_training, lowered, split_in
 
 UNASSIGNED = "unassigned"
 _MOST_SPLITS = 100
@@ -57,7 +57,7 @@ def find_field(source: Source) -> str | None:
 
 
 def _names_a_split(value: str) -> bool:
-    return split_names.begins_as_split(value) or is_held_out(value)
+    return begins_as_split(value) or is_held_out(value)
 
 
 def _values_in(records: Iterable[Fields], field: str) -> list[str]:
@@ -129,7 +129,7 @@ def with_split_field(source: Source) -> Source:
     sizes = Counter[str]()
     for folder, split in splits.items():
         sizes[split] += rows[folder]
-    named = [split for split in sizes if split_names.begins_as_split(split)]
+    named = [split for split in sizes if begins_as_split(split)]
     if not (held_out := list(filter(is_held_out, named))):
         return source
     advice = source.manifest.options.advice
@@ -177,7 +177,7 @@ def _splits_of(folders: Mapping[str, _Folders]) -> dict[str, str]:
 
 @functools.lru_cache(maxsize=1024)
 def _split_of(name: str) -> str | None:
-    return name.lower() if NOT_FOR_TRAINING.fullmatch(name.lower()) else split_names.split_in(name)
+    return name.lower() if NOT_FOR_TRAINING.fullmatch(name.lower()) else split_in(name)
 
 
 class _Labelled(View):

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import read_json
-from hfspeech.manifests.split_names import split_name
-from hfspeech.splits import Role
+from hfspeech.splits import Role, split_name
 
 _NAMES_SHOWN = 8
 

@@ -19,11 +19,10 @@ from hfspeech.columns import ROW_CORPUS
 from hfspeech.errors import RowError, warn
 from hfspeech.files import expanded
 from hfspeech.manifests.fields import FORMER_ID
-from hfspeech.manifests.split_names import begins_as_split, without_split_words
 from hfspeech.plan.read_inputs import Spool
 from hfspeech.plan.row_recipe import Input, RowRecipe
 from hfspeech.plan.spool import Chunk, gather, is_kept, losing_where, rewrite
-from hfspeech.splits import Role
+from hfspeech.splits import Role, begins_as_split, without_split_words
 from hfspeech.stages.segments import key_of
 from hfspeech.stored.corpus import InputRecord
 

@@ -13,13 +13,12 @@ import pyarrow.compute as pc
 from hfspeech import tables
 from hfspeech.errors import RowError, warn
 from hfspeech.manifests.fields import FORMER_ID
-from hfspeech.manifests.split_names import held_out_split_in
 from hfspeech.plan.identity import Naming, name_of, prefixed
 from hfspeech.plan.read_inputs import Spool
 from hfspeech.plan.row_recipe import RowRecipe
 from hfspeech.plan.spool import DETAIL, IS_COPY, REASON, Chunk, gather, is_kept, losing, rewrite_with
 from hfspeech.progress import tell
-from hfspeech.splits import Role
+from hfspeech.splits import Role, held_out_split_in
 from hfspeech.stages.segments import CLIP, originals, with_durations
 from hfspeech.stored.corpus import StoredCorpus
 

@@ -16,12 +16,11 @@ from hfspeech.manifests.fields import canonical
 from hfspeech.manifests.reading import Reading, read_chunks
 from hfspeech.manifests.rows import carried_name
 from hfspeech.manifests.sources import Readable
-from hfspeech.manifests.split_names import is_shard
 from hfspeech.plan.row_recipe import Input, RowRecipe
 from hfspeech.plan.sharding import Sizer
 from hfspeech.plan.spool import Chunk, losing
 from hfspeech.progress import progress_bar, tell
-from hfspeech.splits import Role, learned_from, roles_of
+from hfspeech.splits import Role, is_shard, learned_from, roles_of
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.text_rules import NormalizeText
 from hfspeech.text.vocabulary import as_transcript

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from hfspeech.checking import check, report, verdict
-from hfspeech.checking.review import Review, review
+from hfspeech.checking.findings import Review, review
 from hfspeech.checking.verdict import Situation
 from hfspeech.features.cmvn import cmvn_to_dict
 from hfspeech.features.codec import copy_local_codec, without_local_path

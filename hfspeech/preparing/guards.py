@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from itertools import islice
 
-from hfspeech.checking.review import Review
+from hfspeech.checking.findings import Review
 from hfspeech.checking.verdict import DROPPABLE, LEAKS, MAX_UNKNOWN_RATE, REMEDIES, is_fault
 from hfspeech.errors import HfspeechError, RunError, warn
 from hfspeech.features.cmvn import Cmvn, check_width

@@ -18,7 +18,6 @@ from hfspeech.languages import language_code
 from hfspeech.manifests.discover import name_inputs
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.reading import read_options
-from hfspeech.manifests.split_names import split_name
 from hfspeech.models.catalogue import Implied, implied_by, labeller_of, load_family
 from hfspeech.models.family import Family, Labeller, Respelling
 from hfspeech.options import CMVN_MODES, OPTIONS, ROWS, Values, flag
@@ -27,6 +26,7 @@ from hfspeech.plan.read_inputs import LISTED_FIELDS
 from hfspeech.plan.row_recipe import Input, InputSummary, RowRecipe, parse_condition
 from hfspeech.recipe import labels, record
 from hfspeech.recipe.request import Asked, Request, union
+from hfspeech.splits import split_name
 from hfspeech.stages.added import AddedColumn, added_stages
 from hfspeech.stages.batch import Stage
 from hfspeech.stages.lengths import Bounds, CtcFeasible

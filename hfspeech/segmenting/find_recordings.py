@@ -13,7 +13,7 @@ from hfspeech.audio.decode import AudioReader
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, ManifestError, RowError, warn
 from hfspeech.files import PathLike, absolute, read_text
-from hfspeech.manifests import companions, split_names, trees
+from hfspeech.manifests import companions, trees
 from hfspeech.manifests.companions import TEXT_SUFFIXES, Companions, best_transcript, read_transcript
 from hfspeech.manifests.discover import find_splits
 from hfspeech.manifests.fields import LANGUAGE
@@ -25,7 +25,7 @@ from hfspeech.manifests.timed import timed_text as timed
 from hfspeech.manifests.timed.cues import Cue, NumberedCue
 from hfspeech.segmenting.long_audio import AudioLocation, InputRecording
 from hfspeech.segmenting.segment_options import SegmentOptions
-from hfspeech.splits import is_held_out
+from hfspeech.splits import begins_as_split, is_held_out, split_in
 from hfspeech.stages.segments import Segment, segments
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def _groups_by_file(folder: Path) -> dict[Path, Companions]:
 
 def _with_splits(recordings: list[InputRecording], tops: list[str], other: str) -> list[InputRecording]:
     """Recordings whose top folders are such as `train` and `test` keep their split. Any beside those get `other`."""
-    splits = {top: split_names.split_in(top) for top in tops if split_names.begins_as_split(top)}
+    splits = {top: split_in(top) for top in tops if begins_as_split(top)}
     has_both_kinds = len(set(map(is_held_out, splits))) == 2
     if not has_both_kinds and splits.keys() != set(tops):
         return recordings
@@ -215,7 +215,7 @@ def _best_described(recordings: Sequence[InputRecording]) -> list[InputRecording
 
 def _speaker(source: str) -> str | None:
     parts = Path(source).parts
-    below_split = next((depth for depth, name in enumerate(parts[:-1], 1) if split_names.begins_as_split(name)), 0)
+    below_split = next((depth for depth, name in enumerate(parts[:-1], 1) if begins_as_split(name)), 0)
     return companions.speaker_of(Path(*parts[below_split:]))
 
 

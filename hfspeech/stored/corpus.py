@@ -17,10 +17,9 @@ from hfspeech.errors import HfspeechError
 from hfspeech.features import codec
 from hfspeech.files import PathLike, read_json
 from hfspeech.manifests.rows import carried_name
-from hfspeech.manifests.split_names import split_name
 from hfspeech.models.family import our_processor_config
 from hfspeech.options import OPTIONS, Values
-from hfspeech.splits import Role
+from hfspeech.splits import Role, split_name
 from hfspeech.stored import upgrades
 from hfspeech.stored.recipe_file import RecipeFile
 from hfspeech.stored.sides import Sides

@@ -15,9 +15,8 @@ from hfspeech.columns import STANDARD
 from hfspeech.errors import HfspeechError
 from hfspeech.features.front_end import make_front_end
 from hfspeech.files import read_lines
-from hfspeech.manifests.split_names import split_name
 from hfspeech.options import OPTIONS, Values
-from hfspeech.splits import Role, roles_in
+from hfspeech.splits import Role, roles_in, split_name
 from hfspeech.stored.figures import source_figures
 from hfspeech.stored.sides import GROUPINGS, TRAINING, Keys, Sides, sentence_keys
 

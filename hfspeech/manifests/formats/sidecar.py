@@ -6,7 +6,7 @@ from typing import Any
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, RowError, warn
-from hfspeech.manifests import alignments, companions, paths, trees
+from hfspeech.manifests import companions, paths, trees
 from hfspeech.manifests.companions import Companions, best_transcript, read_transcript
 from hfspeech.manifests.manifest import Manifest, Record
 from hfspeech.manifests.timed import timed_text as timed
@@ -105,7 +105,7 @@ def _whole_file(manifest: Manifest, group: Companions) -> Record:
     relative = named.relative_to(manifest.folder)
     if misnamed := _misnamed(manifest, named):
         return misnamed
-    aligned = alignments.read_alignment(group.grids[0]) if group.grids else {}
+    aligned = companions.read_alignment(group.grids[0]) if group.grids else {}
     record: dict[str, Any] = {f"@{name}": value for name, value in aligned.items()}
     if not group.grids and manifest.options.aligned:
         record["@alignment_error"] = f"found no TextGrid of its own for {named.name}"
