@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hfspeech.checking import verdict
+from hfspeech.checking import phrases
 from hfspeech.checking.verdict import (
     DROPPABLE,
     REMEDIES,
@@ -72,7 +72,7 @@ def show_corpus(summary: dict[str, Any], out: str) -> None:
     for key, title, unit in (("sampling_rates", "Source rates", " Hz"), ("channels", "Source channels", "")):
         counts = sum((Counter(split[key]) for split in splits.values()), Counter())
         if len(counts) > 1 or (key == "channels" and set(counts) - {"1"}):
-            told = [f"{value}{unit} ({verdict.count(rows, 'row')})" for value, rows in counts.most_common(_NAMES)]
+            told = [f"{value}{unit} ({phrases.count(rows, 'row')})" for value, rows in counts.most_common(_NAMES)]
             say(f"{title}: {', '.join(told)}")
     if reasons := sum((Counter(split["reasons"]) for split in splits.values()), Counter()):
         say("\nRejected, as listed in ", plain(f"{out}/rejects.jsonl"), ":")
@@ -81,7 +81,7 @@ def show_corpus(summary: dict[str, Any], out: str) -> None:
             say(f"{count:>7,} ", plain(reason, "bold"), "  ", plain(remedy, "dim"))
     say("\nReport: ", plain(f"{out}/report.html"), "\nLoad it with:")
     show_loading(out)
-    _show_verdict(out, verdict_of(summary), verdict.sample(summary.get("sample")))
+    _show_verdict(out, verdict_of(summary), phrases.sample(summary.get("sample")))
 
 
 def show_findings(result: dict[str, Any]) -> None:
@@ -95,7 +95,7 @@ def show_findings(result: dict[str, Any]) -> None:
     for kind in (kind for kind in REMEDIES if kind in by_kind):
         found, level = by_kind[kind], severity(kind)
         heading = plain(f"{level}: {kind}", "bold red" if level == "error" else "bold yellow")
-        say("\n", heading, f", {verdict.count(len(found), 'row')}")
+        say("\n", heading, f", {phrases.count(len(found), 'row')}")
         for finding in found[:_EXAMPLES]:
             name = f" ({finding['id']})" if finding["id"] else ""
             say(plain(f"  {finding['split']}, {finding['source']}{name}: {finding['detail']}"[:_LINE]))
@@ -114,14 +114,14 @@ def _show_splits(splits: SplitFigures) -> None:
         table.add_row(
             plain(name),
             f"{split['written']:,}",
-            verdict.length(3600 * split["hours"]),
+            phrases.length(3600 * split["hours"]),
             f"{split['speakers']:,}" if split["speakers"] else "-",
             f"{split['rejected']:,}",
             f"{split['unknown_rate']:.2%}",
         )
     Console().print(table)
     for subject, hours in breakdowns(splits).items():
-        told = [f"{name} ({verdict.length(3600 * part)})" for name, part in hours.items()]
+        told = [f"{name} ({phrases.length(3600 * part)})" for name, part in hours.items()]
         if len(told) > _NAMES:
             told[_NAMES:] = [f"and {len(told) - _NAMES:,} more"]
         say(plain(f"By {subject}: {', '.join(told)}"))

@@ -12,7 +12,7 @@ from PIL import Image
 from support import SAMPLE, needs, python, sample_records, write_jsonl, write_noise
 
 import hfspeech
-from hfspeech.checking import charts, listing, verdict
+from hfspeech.checking import charts, listing, phrases
 
 RATE = 16000
 MARKUP = "<script>alert(1)</script>"
@@ -129,7 +129,7 @@ def test_a_player_holds_the_fault(report):
 
 def test_an_outlier_is_drawn_apart_and_flattens_nothing():
     durations = np.append(np.linspace(1, 3, 100_000), 120)
-    chart = charts.histogram("Duration (s)", {"train": durations}, verdict.length)
+    chart = charts.histogram("Duration (s)", {"train": durations}, phrases.length)
     usual, outlier = (np.array(shape.points) for shape in chart.shapes)
     assert chart.caption.startswith("Least 1 s, median 2 s, greatest 120 s.")
     assert np.ptp(usual[:, 0]) > chart.width / 2
@@ -140,7 +140,7 @@ def test_an_outlier_is_drawn_apart_and_flattens_nothing():
 
 @pytest.mark.parametrize("values", [[0.0], [1.0] * 50 + [0.4], [-320.0, -20.0], [1e-4, 1e6], [np.nan, 2.0]])
 def test_a_chart_of_awkward_values_stays_in_its_frame(values):
-    chart = charts.histogram("", {"a": np.array(values), "b": np.empty(0)}, verdict.figure)
+    chart = charts.histogram("", {"a": np.array(values), "b": np.empty(0)}, phrases.figure)
     points = np.concatenate([shape.points for shape in chart.shapes])
     assert ((points >= 0) & (points <= (chart.width, charts.HEIGHT))).all()
 

@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, SAMPLE, cli, load, reasons, sample_records, write_jsonl, write_noise
 
 import hfspeech
-from hfspeech.checking import verdict
+from hfspeech.checking import phrases
 from hfspeech.checking.verdict import Found, Situation, heavy_loss, judge
 
 
@@ -47,9 +47,9 @@ def test_a_heavy_loss_is_a_share_of_one_splits_wanted_rows():
 
 
 def test_numbers_read_as_a_person_would_write_them():
-    assert [verdict.length(s) for s in (0.44, 12, 396, 4.5e6)] == ["0.44 s", "12 s", "6.6 min", "1,250 h"]
-    assert [verdict.share(part) for part in (0, 0.0004, 0.999, 1)] == ["0%", "0.04%", "over 99%", "100%"]
-    assert [verdict.level(decibels) for decibels in (-320, -23.4)] == ["silent", "-23 dB"]
+    assert [phrases.length(s) for s in (0.44, 12, 396, 4.5e6)] == ["0.44 s", "12 s", "6.6 min", "1,250 h"]
+    assert [phrases.share(part) for part in (0, 0.0004, 0.999, 1)] == ["0%", "0.04%", "over 99%", "100%"]
+    assert [phrases.level(decibels) for decibels in (-320, -23.4)] == ["silent", "-23 dB"]
 
 
 @pytest.fixture

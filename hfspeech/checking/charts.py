@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from hfspeech.checking import verdict
+from hfspeech.checking import phrases
 
 HEIGHT = 170
 MAX_SERIES = 6  # one for each colour
@@ -80,7 +80,7 @@ def histogram(title: str, by_split: Mapping[str, np.ndarray], words: Words, widt
     below, above = np.count_nonzero(everything < low), np.count_nonzero(everything > high)
     chart = Chart(title, width, f"Least {words(least)}, median {words(median)}, greatest {words(greatest)}.")
     if below or above:
-        chart.caption += f" Drawn apart: {verdict.count(int(below + above), 'outlier')}."
+        chart.caption += f" Drawn apart: {phrases.count(int(below + above), 'outlier')}."
 
     across = _Scale(low, high, _LEFT + (_OUTLIER_ROOM if below else 0), width - (_OUTLIER_ROOM if above else _RIGHT))
     edges = np.linspace(low, high, int(np.clip(1.5 * np.sqrt(len(everything)), 8, 36)) + 1)

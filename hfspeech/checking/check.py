@@ -11,7 +11,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from hfspeech.audio.opening import decoded_cache
-from hfspeech.checking import findings, verdict
+from hfspeech.checking import findings, phrases
 from hfspeech.checking import listen as listening
 from hfspeech.checking import report as reporting
 from hfspeech.checking.findings import Group, Review, review
@@ -66,7 +66,7 @@ def check(
             situation, scope = stored_situation(stored), scope_of(stored)
             more.append(_stored_leaks(scan, pool))
         else:
-            scan, scope = _scan(resolver, Path(scratch), pool), verdict.sample(resolver.rows.limit)
+            scan, scope = _scan(resolver, Path(scratch), pool), phrases.sample(resolver.rows.limit)
             situation = situation_of(request, resolver.rows.inputs, listen)
         more += [listening.mismatches(scan, recogniser)] if recogniser else []
         reviewed, name = review(scan, situation, more), corpus_name(resolver.rows.inputs)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfspeech import tables
-from hfspeech.checking import verdict
+from hfspeech.checking import phrases
 from hfspeech.checking.verdict import DROPPABLE, LEAKS, Found, Situation, Verdict, judge, severity
 from hfspeech.columns import LABELS, PHONE_IDS
 from hfspeech.errors import RowError, warn
@@ -235,7 +235,7 @@ def levels(scan: Scan) -> Iterator[Group]:
     level, clipped = _measure(scan, "level"), _measure(scan, "clipped")
 
     def how_quiet(at: int) -> str:
-        return f"the level is {level[at]:.0f} dB" if level[at] > verdict.NO_SOUND_DB else "it is wholly silent"
+        return f"the level is {level[at]:.0f} dB" if level[at] > phrases.NO_SOUND_DB else "it is wholly silent"
 
     yield Group("silent", worst_first(level < SILENT_DB, -level), how_quiet)
     positions = worst_first(clipped > CLIPPED_SHARE, clipped)
@@ -259,8 +259,8 @@ def narrow_corpus(scan: Scan) -> str | None:
     if not has_quality(scan) or (usual := _usual_bandwidth(scan)) >= NARROW_SHARE * rate / 2:
         return None
     return (
-        f"Most of the audio holds nothing above {verdict.kilohertz(usual)}, "
-        f"though a rate of {rate} Hz has room for {verdict.kilohertz(rate / 2)}."
+        f"Most of the audio holds nothing above {phrases.kilohertz(usual)}, "
+        f"though a rate of {rate} Hz has room for {phrases.kilohertz(rate / 2)}."
     )
 
 
@@ -282,7 +282,7 @@ def _narrow_band(scan: Scan, judged: np.ndarray) -> Group:
     return Group(
         "narrow_band",
         worst_first(judged & (bandwidth < NARROW_SHARE * usual), -bandwidth),
-        lambda at: f"nothing above {verdict.kilohertz(bandwidth[at])}, where others reach {verdict.kilohertz(usual)}",
+        lambda at: f"nothing above {phrases.kilohertz(bandwidth[at])}, where others reach {phrases.kilohertz(usual)}",
     )
 
 

@@ -12,7 +12,7 @@ import jinja2
 import numpy as np
 from markupsafe import Markup, escape
 
-from hfspeech.checking import charts, findings, listing, verdict
+from hfspeech.checking import charts, findings, listing, phrases
 from hfspeech.checking.findings import Review
 from hfspeech.checking.verdict import NOT_STATED, REMEDIES, breakdowns, severity
 from hfspeech.errors import HfspeechError
@@ -66,7 +66,7 @@ def check_destination(path: Path) -> None:
 
 def durations_plot(durations: dict[str, np.ndarray]) -> bytes:
     """The PNG for the dataset card, from each split's durations."""
-    chart = charts.histogram(_DURATION, durations, verdict.length, width=440) or charts.Chart("No rows", 440)
+    chart = charts.histogram(_DURATION, durations, phrases.length, width=440) or charts.Chart("No rows", 440)
     return charts.chart_png(chart, list(durations))
 
 
@@ -123,9 +123,9 @@ def _template() -> jinja2.Template:
         "flags": lambda text: Markup(re.sub(r"--[a-z-]+", r"<code>\g<0></code>", str(escape(text)))),
         "number": "{:,}".format,
         "severity": severity,
-        "counted": verdict.count,
-        "lasting": verdict.length,
-        "share": verdict.share,
+        "counted": phrases.count,
+        "lasting": phrases.length,
+        "share": phrases.share,
     }
     return environment.get_template("report.html.jinja")
 
@@ -136,16 +136,16 @@ def _by_split(scan: Scan, values: np.ndarray) -> dict[str, np.ndarray]:
 
 def _histograms(scan: Scan) -> list[charts.Chart]:
     durations, levels = scan.table["duration"].to_numpy(), scan.table["level"].to_numpy()
-    measures: list[tuple[str, np.ndarray, charts.Words]] = [(_DURATION, durations, verdict.length)]
+    measures: list[tuple[str, np.ndarray, charts.Words]] = [(_DURATION, durations, phrases.length)]
     if findings.is_labelled(scan):
-        measures.append(("Tokens a second", scan.table["tokens"].to_numpy() / durations, verdict.figure))
-    measures.append(("Level (dB RMS)", levels, verdict.level))
+        measures.append(("Tokens a second", scan.table["tokens"].to_numpy() / durations, phrases.figure))
+    measures.append(("Level (dB RMS)", levels, phrases.level))
     if findings.has_quality(scan):
         snr, bandwidth = (
             np.where(levels >= findings.SILENT_DB, scan.table[name], np.nan) for name in ("snr", "bandwidth")
         )
-        measures.append(("Signal-to-noise ratio (dB)", snr, verdict.level))
-        measures.append(("Bandwidth (kHz)", bandwidth / 1000, lambda value: verdict.kilohertz(1000 * value)))
+        measures.append(("Signal-to-noise ratio (dB)", snr, phrases.level))
+        measures.append(("Bandwidth (kHz)", bandwidth / 1000, lambda value: phrases.kilohertz(1000 * value)))
     drawn = [charts.histogram(title, _by_split(scan, values), words) for title, values, words in measures]
     return [chart for chart in drawn if chart]
 
@@ -156,7 +156,7 @@ def _bars(reviewed: Review) -> list[_Bars]:
     bars = []
     for subject, hours in (({"speaker": speakers} if speakers else {}) | breakdowns(reviewed.splits)).items():
         names = [name for name in hours if name != NOT_STATED]
-        caption = f"{len(names):,} in all. The largest share is {verdict.share(hours[names[0]] / total)}."
+        caption = f"{len(names):,} in all. The largest share is {phrases.share(hours[names[0]] / total)}."
         rows = list(hours.items())
         if len(rows) > _MAX_BARS + 1:
             rows[_MAX_BARS:] = [(f"{len(rows) - _MAX_BARS:,} others", sum(part for _, part in rows[_MAX_BARS:]))]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from hfspeech import columns, tables
-from hfspeech.checking import verdict
+from hfspeech.checking import phrases
 from hfspeech.checking.verdict import Situation
 from hfspeech.columns import ESTIMATED_SECONDS
 from hfspeech.features.front_end import make_front_end
@@ -43,7 +43,7 @@ def stored_corpus(inputs: Sequence[Input]) -> StoredCorpus:
 def scope_of(corpus: StoredCorpus) -> str:
     sentences = ["This covers the rows as they are stored."]
     if rejected := sum(split["rejected"] for split in corpus.splits.values()):
-        sentences.append(f"rejects.jsonl lists the {verdict.count(rejected, 'row')} that prepare left out.")
+        sentences.append(f"rejects.jsonl lists the {phrases.count(rejected, 'row')} that prepare left out.")
     if not corpus.has_column("audio"):
         sentences.append("The corpus holds no audio, so its sound is not judged.")
     return " ".join(sentences)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
+from hfspeech.checking import phrases
 from hfspeech.errors import HfspeechError, HfspeechWarning
 from hfspeech.splits import Role, learned_from, roles_in, with_role
 
@@ -28,8 +29,6 @@ _UNCHECKED = (
     "The audio of {} was not checked for leaks between training and held-out splits: they have only stored features, "
     "or hfspeech 0.1.0 prepared them."
 )
-
-NO_SOUND_DB = -150  # 24-bit audio cannot be this quiet
 
 NOT_STATED = "(not stated)"
 _ROUNDING_HOURS = 1e-6
@@ -93,7 +92,7 @@ def judge(splits: SplitFigures, found: Sequence[Found], situation: Situation, un
         headline = "Ready to score on, with nothing to train on"
         advice = advice if faults or advice.command else _Advice("Load it, and score a model.", None)
     if (lost := faults + leaks) and not obstacle:
-        headline += f", without {count(lost.total(), 'row')}"
+        headline += f", without {phrases.count(lost.total(), 'row')}"
     return Verdict(
         ready=not obstacle,
         headline=headline,
@@ -102,7 +101,7 @@ def judge(splits: SplitFigures, found: Sequence[Found], situation: Situation, un
         command=advice.command,
         totals=_totals(lost if situation.of == "new corpus" else reasons, found),
         heavy_loss=heavy_loss(splits),
-        unchecked=_UNCHECKED.format(count(unchecked_rows, "row")) if unchecked_rows else None,
+        unchecked=_UNCHECKED.format(phrases.count(unchecked_rows, "row")) if unchecked_rows else None,
     )
 
 
@@ -115,8 +114,8 @@ def heavy_loss(splits: SplitFigures) -> str | None:
         wanted = split["written"] + reasons.total() - sum(reasons[kind] for kind in ("excluded", *NOTES))
         if faults.total() > HEAVY_LOSS * wanted:
             losses.append(
-                f"{share(faults.total() / wanted)} of the split {name!r} "
-                f"({faults.total():,} of {count(wanted, 'row')}, mostly {faults.most_common(1)[0][0]})"
+                f"{phrases.share(faults.total() / wanted)} of the split {name!r} "
+                f"({faults.total():,} of {phrases.count(wanted, 'row')}, mostly {faults.most_common(1)[0][0]})"
             )
     if len(losses) > 4:
         losses[3:] = [f"over {HEAVY_LOSS:.0%} of {len(losses) - 3} more splits"]
@@ -157,11 +156,13 @@ def _obstacle(
         reasons = _reasons(training)
         return _mend(*reasons.most_common(1)[0], again) if reasons else _Advice("There is no training row.", None)
     if (unknown := max(split["unknown_rate"] for split in training)) > MAX_UNKNOWN_RATE:
-        text = f"{share(unknown)} of the training tokens are not in the vocabulary. Match the text to it."
+        text = f"{phrases.share(unknown)} of the training tokens are not in the vocabulary. Match the text to it."
         return _Advice(text, again and f"{again} --normalize RULE,...")
     for finding in found:
         if finding.kind == "audio_leak":
-            text = f"audio_leak, in {count(finding.rows, 'row')}. Build the corpus again, which leaves them out."
+            text = (
+                f"audio_leak, in {phrases.count(finding.rows, 'row')}. Build the corpus again, which leaves them out."
+            )
             return _Advice(text, situation.prepare)
         if finding.corpus_wide and finding.kind in _SPOILING:
             text = f"Nearly every row has {finding.kind}. See that the right audio, channel and text are read."
@@ -182,7 +183,7 @@ def _next_step(faults: Counter[str], found: Sequence[Found], situation: Situatio
 
 
 def _about(kind: str, rows: int) -> str:
-    return f"{kind}, in {count(rows, 'row')}. {REMEDIES[kind]}"
+    return f"{kind}, in {phrases.count(rows, 'row')}. {REMEDIES[kind]}"
 
 
 def _mend(kind: str, rows: int, again: str | None) -> _Advice:
@@ -201,22 +202,22 @@ def _drop(finding: Found, situation: Situation) -> _Advice:
 
 def _loss(splits: SplitFigures, to_faults: int, to_leaks: int, on_request: int, situation: Situation) -> str:
     kept = sum(split["written"] for split in splits.values())
-    lasting = length(3600 * sum(split["hours"] for split in splits.values()))
+    lasting = phrases.length(3600 * sum(split["hours"] for split in splits.values()))
     causes = {"to faults": to_faults, "as leaks": to_leaks, "to the options": on_request}
     parts = [f"{rows:,} {cause}" for cause, rows in causes.items() if rows]
     keeps, loses = ("keeps", "loses") if situation.of != "manifests" else ("would keep", "lose")
     if situation.of == "stored corpus":
         keeps, loses = "holds", "would lose"
-    return f"It {keeps} {count(kept, 'row')} ({lasting}), and {loses} {' and '.join(parts) or 'none'}."
+    return f"It {keeps} {phrases.count(kept, 'row')} ({lasting}), and {loses} {' and '.join(parts) or 'none'}."
 
 
 def _totals(rejected: Counter[str], found: Sequence[Found]) -> str:
     levels: Counter[str] = Counter()
     for kind, rows in [*rejected.items(), *((each.kind, each.rows) for each in found if not each.corpus_wide)]:
         levels[severity(kind)] += rows
-    totals = f"{count(levels['error'], 'error')}, {count(levels['warning'], 'warning')}"
+    totals = f"{phrases.count(levels['error'], 'error')}, {phrases.count(levels['warning'], 'warning')}"
     if remarks := sum(finding.corpus_wide for finding in found):
-        return f"{totals}, and {count(remarks, 'remark')} on the whole corpus."
+        return f"{totals}, and {phrases.count(remarks, 'remark')} on the whole corpus."
     return f"{totals}." if levels["error"] or levels["warning"] else "No problems found."
 
 
@@ -299,40 +300,6 @@ def check_droppable(kinds: list[str]) -> None:
             )
         if kind not in REMEDIES:
             raise HfspeechError(f"--drop does not know {kind!r}. Choose from: {', '.join(sorted(REMEDIES))}.")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def length(seconds: float) -> str:
-    """Such as `0.44 s`, `12 s`, `6.6 min` and `1,250 h`."""
-    if seconds < 300:
-        return f"{figure(seconds)} s"
-    return f"{figure(seconds / 60)} min" if seconds < 3600 else f"{figure(seconds / 3600)} h"
-
-
-def figure(value: float) -> str:
-    """Two digits, or all of the whole ones."""
-    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
-
-
-def share(fraction: float) -> str:
-    """Only none reads 0%, and only all 100%."""
-    return "over 99%" if 0.995 <= fraction < 1 else f"{figure(100 * fraction)}%"
-
-
-def level(decibels: float) -> str:
-    return f"{round(decibels)} dB" if decibels > NO_SOUND_DB else "silent"
-
-
-def sample(limit: int | None) -> str | None:
-    """What to say of a run under `--limit`."""
-    return f"This is only a sample: the first {count(limit, 'row')} of each split." if limit else None
-
-
-def kilohertz(hertz: float) -> str:
-    return f"{round(float(hertz) / 1000, 1):g} kHz"
 
 
 def breakdowns(splits: SplitFigures) -> dict[str, dict[str, float]]:

@@ -6,7 +6,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hfspeech import splits as split_names
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import HfspeechError, ManifestError, warn
 from hfspeech.files import absolute
@@ -25,7 +24,21 @@ from hfspeech.manifests.formats import (
 )
 from hfspeech.manifests.manifest import Manifest, ReadOptions
 from hfspeech.manifests.sources import Readable, open_source
-from hfspeech.splits import MANIFEST_SUFFIXES, Role, is_held_out, is_training, split_in, split_name
+from hfspeech.splits import (
+    MANIFEST_SUFFIXES,
+    Role,
+    begins_as_split,
+    held_out_split_in,
+    is_held_out,
+    is_shard,
+    is_training,
+    overlapping_split,
+    split_in,
+    split_name,
+    split_of_tar,
+    splits_of_files,
+    with_safe_first,
+)
 
 SourcesBySplit = dict[str, list[Readable]]
 
@@ -80,7 +93,7 @@ def find_inputs(named: Sequence[Named], *, divide: bool = True) -> dict[str, dic
             splits.setdefault(split_name(split), {}).setdefault(position, []).extend(sources)
     if named[0].split or Role.TRAINING in recorded_roles(named).values():
         return splits
-    return split_names.with_safe_first(splits, named[0].source if len(named) == 1 else "The input")
+    return with_safe_first(splits, named[0].source if len(named) == 1 else "The input")
 
 
 def recorded_roles(named: Sequence[Named]) -> dict[str, Role]:
@@ -114,11 +127,11 @@ def _usual_splits(named: Sequence[Named]) -> list[str | None]:
     if len(named) == 1:  # a lone manifest is train whatever it is called
         return ["train"]
     paths = [absolute(source) if isinstance(source, str | os.PathLike) else None for _, source, _ in named]
-    usual = split_names.splits_of_files([name or _file_name(source) for name, source, _ in named], named_by_user=True)
+    usual = splits_of_files([name or _file_name(source) for name, source, _ in named], named_by_user=True)
     # Beside the splits of another corpus, validated.tsv is all that there is of its own.
-    with_splits = {path.parent for path in paths if path and split_names.split_in(path.name)}
+    with_splits = {path.parent for path in paths if path and split_in(path.name)}
     return [
-        split_names.overlapping_split(path.name) or split if path and path.parent in with_splits else split
+        overlapping_split(path.name) or split if path and path.parent in with_splits else split
         for path, split in zip(paths, usual, strict=True)
     ]
 
@@ -233,10 +246,10 @@ def _in_folder(folder: Path, options: ReadOptions) -> ManifestsBySplit:
         return {name: [path] for name, path in official.items()}
     paths = [manifest.path for manifest in _manifests_in(folder, options)]
     if len(paths) == 1:
-        stated = split_names.held_out_split_in(paths[0].name) if split_names.is_shard(paths[0].name) else None
+        stated = held_out_split_in(paths[0].name) if is_shard(paths[0].name) else None
         return {stated or "train": paths}
     splits: ManifestsBySplit = {}
-    names = split_names.splits_of_files([path.name for path in paths], named_by_user=False)
+    names = splits_of_files([path.name for path in paths], named_by_user=False)
     for path, name in zip(paths, names, strict=True):
         splits.setdefault(name or "", []).append(path)
     unnamed = splits.pop("", [])
@@ -260,7 +273,7 @@ def _in_split_folders(folder: Path, options: ReadOptions) -> ManifestsBySplit:
     splits: ManifestsBySplit = {}
     others = []
     for subfolder in trees.subfolders(folder):
-        name = split_in(subfolder.name) if split_names.begins_as_split(subfolder.name) else None
+        name = split_in(subfolder.name) if begins_as_split(subfolder.name) else None
         found = held_in(subfolder) if name else {}
         if name and len(found) == 1:
             splits.setdefault(name, []).extend(*found.values())
@@ -320,7 +333,7 @@ def _as_tar_shards(folder: Path, options: ReadOptions) -> ManifestsBySplit:
         return {}
     splits: ManifestsBySplit = {}
     for path in shards:
-        name = next(filter(None, map(split_names.split_of_tar, path.relative_to(folder).parts)), "")
+        name = next(filter(None, map(split_of_tar, path.relative_to(folder).parts)), "")
         splits.setdefault(name, []).append(path)
     if unnamed := splits.pop("", []):
         if any(map(is_training, splits)):

@@ -156,7 +156,7 @@ def unpack(record: Fields, description: object, chosen: Mapping[str, str]) -> No
             record.setdefault(name, value.strip() if isinstance(value, str) else value)
 
 
-def samples(tar: tarfile.TarFile, key_of: Callable[[str], str]) -> Iterator[tuple[str, list[tarfile.TarInfo]]]:
+def tar_samples(tar: tarfile.TarFile, key_of: Callable[[str], str]) -> Iterator[tuple[str, list[tarfile.TarInfo]]]:
     """Each key with its members. Raises one of `ERRORS` unless the archive is whole."""
     files = (member for member in tar if member.isfile() and not member.name.rpartition("/")[2].startswith("._"))
     for key, members in groupby(files, lambda member: key_of(member.name)):
@@ -168,6 +168,6 @@ def samples(tar: tarfile.TarFile, key_of: Callable[[str], str]) -> Iterator[tupl
         raise tarfile.ReadError("it is cut short or damaged")
 
 
-def content(tar: tarfile.TarFile, member: tarfile.TarInfo, limit: int = MAX_LINE_CHARACTERS) -> bytes:
+def tar_content(tar: tarfile.TarFile, member: tarfile.TarInfo, limit: int = MAX_LINE_CHARACTERS) -> bytes:
     file = tar.extractfile(member)
     return file.read(min(member.size, limit)) if file else b""

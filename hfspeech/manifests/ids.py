@@ -62,7 +62,7 @@ class Ids:
 
     def identify(self, clues: Clues, faults: dict[int, RowError]) -> tuple[pa.Array, pa.Array | None]:
         """The `id` column, and the former ids of the rows whose id has changed, if any has. Adds to `faults`."""
-        ids, former = self._paths.of_values(clues.stated, clues.folder), of_stated(clues.stated)
+        ids, former = self._paths.of_values(clues.stated, clues.folder), _former_of_stated(clues.stated)
         if clues.stated.null_count:
             files, former_files = (
                 pc.replace_substring_regex(pc.if_else(ids.is_null(), paths, None), _EXTENSION, "", max_replacements=1)
@@ -73,7 +73,7 @@ class Ids:
                 names = pc.coalesce(names, self._of_clips(clues))
             endings = _endings(clues.offsets)
             ids = pc.coalesce(ids, pc.binary_join_element_wise(names, endings, ""), clues.sources)
-            former_names = pc.binary_join_element_wise(of_paths(former_files), endings, "")
+            former_names = pc.binary_join_element_wise(_former_of_paths(former_files), endings, "")
             former = pc.coalesce(former, former_names, clues.sources)
         if self._former is None and not ids.equals(former):
             self._former = copy.deepcopy(self._given)
@@ -214,14 +214,15 @@ def _hash(text: str) -> str:
     return xxhash.xxh32_hexdigest(text.encode())
 
 
-def of_stated(stated: pa.Array) -> pa.Array:
+def _former_of_stated(stated: pa.Array) -> pa.Array:
+    """The ids that version 0.1 made of paths. Corpora and lists for --exclude from then still hold them."""
     is_path = pc.match_substring_regex(stated, r"^(?:/|~/|[A-Za-z]:[/\\])")
     if not pc.any(is_path).as_py():
         return stated
-    return pc.if_else(is_path, of_paths(pc.replace_substring(stated, "\\", "/")), stated)
+    return pc.if_else(is_path, _former_of_paths(pc.replace_substring(stated, "\\", "/")), stated)
 
 
-def of_paths(written: pa.Array) -> pa.Array:
+def _former_of_paths(written: pa.Array) -> pa.Array:
     """Outside the corpus, a hash stood for the whole of the folder's path."""
     is_outside = pc.match_substring_regex(written, r"^(?:/|~/|[A-Za-z]:/|\.\./)").fill_null(False)
     parts = (path.rpartition("/") for path in written.filter(is_outside).to_pylist())

@@ -149,7 +149,7 @@ def audio_fields(command: str) -> dict[str, Any]:
     return {"@audio_path": found["file"], "@channel": None if channel is None else int(channel)}
 
 
-def interpret(columns: dict[str, pa.Array]) -> None:
+def interpret_commands(columns: dict[str, pa.Array]) -> None:
     """Put, in place of each command among a table's audio paths, the file that it converts or why there is none."""
     written = columns["audio_path"]
     if not pc.any(is_command := pc.match_substring_regex(written, _IS_COMMAND).fill_null(False)).as_py():

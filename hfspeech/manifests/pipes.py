@@ -130,11 +130,11 @@ class PipeLayout:
         return None
 
 
-def ljspeech(width: int) -> PipeLayout:
+def ljspeech_layout(width: int) -> PipeLayout:
     return PipeLayout(width, 0, width - 1, {"raw_text": 1} if width > 2 else {})
 
 
-def vits(width: int) -> PipeLayout:
+def vits_layout(width: int) -> PipeLayout:
     return PipeLayout(width, 0, width - 1, dict(zip(("@speaker", "language"), range(1, width - 1), strict=False)))
 
 
@@ -147,7 +147,7 @@ def infer(rows: SampledLines, name_files: Callable[[Cells], bool]) -> PipeLayout
     if width == 2:
         return PipeLayout(width, audio, 1 - audio)
     if width == 3 and audio == 0 and _are_raw_and_normalised(columns[1], columns[2]):
-        return ljspeech(width)
+        return ljspeech_layout(width)
     text = _text_position(columns, names)
     del columns[text]
     return PipeLayout(width, audio, text, _other_positions(columns, names, usual_order=(audio, text) == (0, width - 1)))

@@ -63,7 +63,7 @@ class RowBuilder:
         _tidy(columns, faults)
 
         with_commands = _written_paths(columns)
-        paths.interpret(columns)
+        paths.interpret_commands(columns)
         written = _written_paths(columns)
         for column in {"audio_path", "features_path"} & columns.keys():
             columns[column] = pc.replace_substring(columns[column], "\\", "/")

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 import xxhash
 
-from hfspeech.checking import check, report, verdict
+from hfspeech.checking import check, phrases, report
 from hfspeech.checking.findings import Review, review
 from hfspeech.checking.verdict import Situation
 from hfspeech.features.cmvn import cmvn_to_dict
@@ -41,7 +41,7 @@ def write_report(folder: Path, recipe: Recipe, scan: Scan, statistics: Statistic
     base = scan.plan.corpus
     reviewed = review(scan, Situation.after_append() if base else Situation.after_prepare(recipe.drop))
     name = base.summary["name"] if base else check.corpus_name(recipe.rows.inputs)
-    scope = None if base else verdict.sample(recipe.rows.limit)
+    scope = None if base else phrases.sample(recipe.rows.limit)
     write_text(folder / "report.html", report.render(reviewed, name, statistics.cmvn, with_audio=False, scope=scope))
     durations = {split: scan.table["duration"][scan.in_split(split)].to_numpy() for split in scan.splits}
     (folder / "durations.png").write_bytes(report.durations_plot(durations))

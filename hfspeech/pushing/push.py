@@ -94,7 +94,7 @@ def _push(api: HfApi, stored: StoredCorpus, corpus: Outgoing, repo_id: str, *, p
         _refuse_publishing(repo, public)
         if public and not repo.is_public:
             warn(f"The {repo.type} repo {repo_id} exists and stays private.")
-    remote.remember(folder, dataset_card, corpus.summary)
+    remote.remember_card(folder, dataset_card, corpus.summary)
     for_model = {name: processor[name] for name in processor_changes.uploads}
     model_card = remote.model_card(model, card.processor_card(stored.summary, stored.settings, repo_id))
     if model_card and model_card != model.card:

@@ -216,7 +216,7 @@ def sealed(text: str) -> str:
     return f"{unsealed}\n<!-- hfspeech card {_hash(text)} -->\n"
 
 
-def remember(folder: Path, text: str, summary: Summary) -> None:
+def remember_card(folder: Path, text: str, summary: Summary) -> None:
     """Note that this folder is pushing an edited card, so that it may later reword what it wrote itself."""
     if card_edits.edits(_plain(text), summary["card"]) and _hash(text) not in _remembered(folder):
         with (

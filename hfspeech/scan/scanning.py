@@ -29,7 +29,7 @@ from hfspeech.stages.batch import Batch, TokenCounts, ids_of, run_stages, token_
 from hfspeech.stages.segments import CLIP, RECORDING
 from hfspeech.stages.waveforms import PRINT, STATED, UNTRIMMED, quality_columns
 from hfspeech.stored.corpus import INDEX, Shard, read_index
-from hfspeech.text import base
+from hfspeech.text import portable
 from hfspeech.text.normalize import sentence_key, wording
 from hfspeech.text.units import count_characters
 from hfspeech.text.vocabulary import Encoded
@@ -78,7 +78,7 @@ def scan_shard(job: Job, shard: Shard, crashing: Collection[int] = ()) -> None:
                 continue
             if job.portable_tokenizer and tally.portable:
                 texts, ours = table["text"].to_pylist(), Encoded(ids_of(table))
-                tally.portable = base.agrees(job.portable_tokenizer, texts, ours)
+                tally.portable = portable.agrees(job.portable_tokenizer, texts, ours)
             prints.append(table.select([ROW, PRINT]))
             _add_sums(sums, job, table)
             del batch  # and its clips, before the next are decoded

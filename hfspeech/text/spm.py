@@ -16,7 +16,7 @@ from tokenizers import Tokenizer
 from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike, read_bytes
-from hfspeech.text import base, vocabulary
+from hfspeech.text import portable, vocabulary
 from hfspeech.text.base import Vocabulary, as_lines
 from hfspeech.text.units import UnitTokenizer
 
@@ -89,7 +89,7 @@ class SpmTokenizer(UnitTokenizer):
             )
         copy, probes = tokenizer._portable(), sample[:: 1 + len(sample) // 2000]
         ours = tokenizer._encode_column(pa.array(probes, pa.string()))
-        tokenizer.portable = copy is not None and base.agrees(copy, probes, ours)
+        tokenizer.portable = copy is not None and portable.agrees(copy, probes, ours)
         return tokenizer
 
     def _split(self, text: str) -> list[str]:
@@ -101,7 +101,7 @@ class SpmTokenizer(UnitTokenizer):
         return self._model.decode_pieces(pieces) if pieces else ""
 
     def _portable_core(self) -> Tokenizer | None:
-        return base.pieces(self.vocab_list, self._model_bytes)
+        return portable.pieces(self.vocab_list, self._model_bytes)
 
     def _files(self) -> dict[str, bytes | None]:
         return super()._files() | {"spm.model": self._model_bytes}

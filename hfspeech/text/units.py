@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 from hfspeech.auto import registered
 from hfspeech.errors import HfspeechError
-from hfspeech.text import base, vocabulary
+from hfspeech.text import portable, vocabulary
 from hfspeech.text.base import SpeechTokenizer, Vocabulary, overrides_tokenizing
 from hfspeech.text.vocabulary import BLANK, MASK, SPACE, UNK, WHITESPACE, Encoded
 
@@ -98,12 +98,12 @@ class UnitTokenizer(SpeechTokenizer):
         copy = self._portable_core() if self.portable else None
         if copy is None:
             return None
-        base.add_tokens(copy, self.added_tokens_decoder.values())
+        portable.add_tokens(copy, self.added_tokens_decoder.values())
         special = set(self.all_special_tokens)
         words = [token for token in self._tokens if token not in special]
         probes = [self.detokenize(words[start : start + 3]) for start in range(0, len(words), 1 + len(words) // 200)]
         probes += [f"{probes[0]} {token} {probes[0]}" for token in self._tokens[self.vocab_size :]] if probes else []
-        return copy if base.agrees(copy, probes, self._encode_column(pa.array(probes, pa.string()))) else None
+        return copy if portable.agrees(copy, probes, self._encode_column(pa.array(probes, pa.string()))) else None
 
     def _files(self) -> dict[str, bytes | None]:
         copy = self._portable()
@@ -173,7 +173,7 @@ class CharTokenizer(UnitTokenizer):
         return Counter(dict(zip(self._split("".join(map(chr, values))), counts.tolist(), strict=True)))
 
     def _portable_core(self) -> Tokenizer:
-        return base.characters(self._ids)
+        return portable.characters(self._ids)
 
 
 @registered("AutoTokenizer")
@@ -195,4 +195,4 @@ class WordTokenizer(UnitTokenizer):
         return " ".join(tokens)
 
     def _portable_core(self) -> Tokenizer:
-        return base.words(self._ids)
+        return portable.words(self._ids)

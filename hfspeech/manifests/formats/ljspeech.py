@@ -12,7 +12,7 @@ def matches(manifest: Manifest) -> bool:
 
 def layout(manifest: Manifest) -> pipes.PipeLayout:
     width = max(map(len, pipes.sample_rows(manifest)), default=2)
-    return pipes.ljspeech(width) if manifest.options.format else pipes.find_layout(manifest)
+    return pipes.ljspeech_layout(width) if manifest.options.format else pipes.find_layout(manifest)
 
 
 def read(manifest: Manifest) -> Iterator[Record]:

@@ -44,7 +44,7 @@ def read_remote(file: BinaryIO, name: str, chosen: Mapping[str, str]) -> Iterato
     """With the audio in the records, since the workers cannot seek in the file."""
 
     def embed(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Fields:
-        content = embedded.content(tar, member, MAX_DOCUMENT_BYTES)
+        content = embedded.tar_content(tar, member, MAX_DOCUMENT_BYTES)
         return {"@audio": {"bytes": content, "path": member.name.rpartition("/")[2]}}
 
     with _explained(name):
@@ -64,7 +64,7 @@ def _explained(place: object) -> Iterator[None]:
 
 def _records(file: BinaryIO, name: str, chosen: Mapping[str, str], take_audio: _TakeAudio) -> Iterator[Record]:
     with tarfile.open(fileobj=file, mode="r:", errors="strict") as tar:
-        for number, (key, members) in enumerate(embedded.samples(tar, _key), 1):
+        for number, (key, members) in enumerate(embedded.tar_samples(tar, _key), 1):
             clips = [member for member in members if member.name.lower().endswith(AUDIO_SUFFIXES)]
             record = _described(tar, key, members, chosen)
             if len(clips) > 1:
@@ -86,7 +86,7 @@ def _described(
     record = {"__key__": key}
     for member in (member for member in members if member.name.lower().endswith((".txt", ".json"))):
         try:
-            text = embedded.content(tar, member).decode("utf-8-sig").strip()
+            text = embedded.tar_content(tar, member).decode("utf-8-sig").strip()
         except UnicodeError:
             return RowError("bad_record", f"{member.name} is not UTF-8")
         described = parse_object(text) if member.name.lower().endswith(".json") else {"txt": text}

@@ -43,12 +43,12 @@ def read(manifest: Manifest) -> Iterator[Record]:
 
 def _members(path: str) -> Iterator[dict[str, Any]]:
     with tarfile.open(path, "r:", errors="strict") as tar:
-        for key, members in embedded.samples(tar, lambda name: name.rpartition(".")[0]):
+        for key, members in embedded.tar_samples(tar, lambda name: name.rpartition(".")[0]):
             record = {"@id": key}
             for member in members:
                 suffix = Path(member.name).suffix.lower()
                 if suffix == ".txt":
-                    record["@text"] = embedded.content(tar, member).decode("utf-8-sig").strip()
+                    record["@text"] = embedded.tar_content(tar, member).decode("utf-8-sig").strip()
                 elif suffix in AUDIO_SUFFIXES:
                     record["@audio_path"] = f"{path}:{member.offset_data}:{member.size}"
             yield record
