@@ -1,0 +1,184 @@
+"""What `check` and `prepare` conclude, and `check` of a finished corpus."""
+
+import json
+import shlex
+import shutil
+import warnings
+
+import pytest
+from support import ROOT, SAMPLE, cli, load, reasons, sample_records, write_jsonl, write_noise
+
+import hfspeech
+from hfspeech.checking import phrases
+from hfspeech.checking.verdict import Found, Situation, heavy_loss, judge
+
+
+def split(written, unknown_rate=0.0, **reasons):
+    return {"written": written, "hours": written / 360, "unknown_rate": unknown_rate, "reasons": reasons}
+
+
+CHECKED = Situation("manifests", "P", "C", dropped=["silent"])
+
+
+@pytest.mark.parametrize(
+    ("train", "found", "ready", "command"),
+    [
+        (split(100), [], True, "P"),
+        (split(95, missing_audio=5), [], True, "P"),
+        (split(94, missing_audio=6), [], False, "C --audio-root DIR"),
+        (split(10, max_input_len=90), [], True, "P"),
+        (split(0, max_input_len=90), [], False, "C"),
+        (split(5, too_long=5), [], False, "hfspeech segment RECORDINGS --out segments.jsonl"),
+        (split(100, unknown_rate=0.2), [], False, "C --normalize RULE,..."),
+        (split(100), [Found("audio_leak", 1, 1, False)], False, "P"),
+        (split(100), [Found("noisy", 2, 2, False), Found("cut_off", 9, 0, False)], True, "P --drop silent,noisy"),
+        (split(100), [Found("speaker_leak", 100, 0, False)], True, "P"),
+        (split(100), [Found("silent", 100, 100, True)], False, "C --column FIELD=NAME"),
+    ],
+)
+def test_the_verdict_and_its_command(train, found, ready, command):
+    verdict = judge({"train": train}, found, CHECKED)
+    assert (verdict["ready"], verdict["command"]) == (ready, command)
+
+
+def test_a_heavy_loss_is_a_share_of_one_splits_wanted_rows():
+    splits = {"train": split(9000, bad_record=1), "test": split(9, missing_audio=1, not_selected=990)}
+    assert heavy_loss(splits) == "Faults cost 10% of the split 'test' (1 of 10 rows, mostly missing_audio)."
+
+
+def test_numbers_read_as_a_person_would_write_them():
+    assert [phrases.length(s) for s in (0.44, 12, 396, 4.5e6)] == ["0.44 s", "12 s", "6.6 min", "1,250 h"]
+    assert [phrases.share(part) for part in (0, 0.0004, 0.999, 1)] == ["0%", "0.04%", "over 99%", "100%"]
+    assert [phrases.level(decibels) for decibels in (-320, -23.4)] == ["silent", "-23 dB"]
+
+
+@pytest.fixture
+def lossy(tmp_path):
+    records = sample_records()[:5]
+    records[0]["audio_filepath"] = "absent.flac"
+    return write_jsonl(tmp_path / "train.jsonl", records)
+
+
+@pytest.mark.slow
+def test_a_heavy_loss_is_said_last_and_once(lossy, out):
+    loss = "Faults cost 20% of the split 'train' (1 of 5 rows, mostly missing_audio)."
+    for command, status in ((["check", lossy], 1), (["prepare", lossy, "--out", out], 0)):
+        shown = cli(*command, "--workers", 1)
+        assert (shown.status, shown.stdout.splitlines()[-1]) == (status, loss)
+        assert (shown.stdout + shown.stderr).count("Faults cost") == 1
+        assert "Not ready to train on" in shown.stdout
+    with pytest.warns(UserWarning, match="Faults cost 20%"):
+        hfspeech.prepare(lossy, out)
+
+
+def test_rows_left_out_on_request_draw_no_alarm(out):
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        verdict = hfspeech.prepare(SAMPLE, out, max_duration=2.2, workers=1)["verdict"]
+    assert (verdict["ready"], verdict["totals"][:8], "to the options" in verdict["loss"]) == (True, "0 errors", True)
+    result = cli("check", SAMPLE, "--where", "duration > 2.2", "--json", "--workers", 1)
+    checked = json.loads(result.stdout)
+    assert (result.status, checked["findings"], [*checked["splits"]["train"]["reasons"]]) == (0, [], ["not_selected"])
+
+
+def test_the_advised_command_runs_and_mends(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    records = [
+        {"wav": row["audio_filepath"], "said": row["text"], "id": str(n)} for n, row in enumerate(sample_records())
+    ]
+    write_jsonl(tmp_path / "it's here.jsonl", [*records[:4], records[0] | {"id": "copy"}])
+    result = hfspeech.check("it's here.jsonl", columns={"text": "said"}, normalize=["upper", "punctuation"], workers=1)
+    assert cli(*shlex.split(result["verdict"]["command"])[1:]).status == 0
+    assert reasons(tmp_path / "corpus") == {"copy": "duplicate_audio"}
+    assert load(tmp_path / "corpus")["text"][0] == records[0]["said"].upper().rstrip(".")
+
+
+def test_what_holds_for_nearly_every_row_is_said_once(tmp_path):
+    manifest = write_jsonl(tmp_path / "m.jsonl", [row | {"duration": 9} for row in sample_records()])
+    shown = cli("check", manifest, "--workers", 1).stdout
+    assert shown.count("duration_mismatch") == 1
+    assert shown.endswith("0 errors, 0 warnings, and 1 remark on the whole corpus.\n")
+    result = hfspeech.check(manifest, workers=1)
+    assert [(remark["kind"], remark["rows"]) for remark in result["remarks"]] == [("duration_mismatch", 20)]
+    assert len(result["findings"]) == 20  # programs still get each
+
+
+def test_a_leak_stays_a_finding_however_common_and_is_not_to_be_dropped_whole(tmp_path):
+    manifests = [
+        write_jsonl(tmp_path / f"{name}.jsonl", [row | {"speaker": "ann"} for row in sample_records(name)])
+        for name in ("train", "test")
+    ]
+    result = hfspeech.check(manifests, workers=1)
+    assert result["remarks"] == []
+    assert result["verdict"]["totals"] == "0 errors, 20 warnings."
+    assert "--drop" not in result["verdict"]["command"]
+
+
+def test_a_sample_says_that_it_is_one(out):
+    for command in (["check"], ["prepare", "--out", out]):
+        assert "only a sample: the first 2 rows" in cli(*command, SAMPLE, "--limit", 2, "--workers", 1).stdout
+    assert "only a sample" in (out / "report.html").read_text("utf-8")
+
+
+def test_hours_are_broken_down_where_there_are_several(tmp_path, out):
+    for name, seconds in (("a", 1), ("b", 3)):
+        write_noise(tmp_path / f"{name}.wav", seconds)
+    write_jsonl(tmp_path / "a.jsonl", [{"wav": "a.wav", "text": "one", "transcribed_by": "a/model"}])
+    write_jsonl(tmp_path / "b.jsonl", [{"wav": "b.wav", "text": "zwei"}])
+    inputs = [
+        {"path": "a.jsonl", "name": "talks", "language": "en"},
+        {"path": "b.jsonl", "name": "books", "language": "de"},
+    ]
+    (tmp_path / "mix.yaml").write_text(json.dumps({"inputs": inputs}))
+    shown = cli("prepare", "--config", tmp_path / "mix.yaml", "--out", out, "--workers", 1).stdout
+    train = json.loads((out / "summary.json").read_text())["splits"]["train"]
+    assert train["hours_by_corpus"] == pytest.approx({"talks": 1 / 3600, "books": 3 / 3600})
+    assert train["hours_by_transcriber"] == pytest.approx({"a/model": 1 / 3600})
+    assert "By language: de (3 s), en (1 s)\nBy transcriber: a/model (1 s), (not stated) (3 s)" in shown
+    page = (out / "report.html").read_text("utf-8")
+    assert ">talks, books</h1>" in page
+    assert page.count("The largest share is 75%.") == 2
+
+
+def test_a_report_replaces_only_a_report(tmp_path):
+    manifest, target = write_jsonl(tmp_path / "m.jsonl", [{"wav": "absent.wav", "text": "a"}]), tmp_path / "r.html"
+    for mine in (manifest.read_text(), "<!doctype html><title>Corpus report</title>"):
+        target.write_text(mine)
+        result = cli("check", manifest, "--report", target)
+        assert (result.status, "never replaced" in result.stderr, target.read_text()) == (2, True, mine)
+    for ours in (b"", (ROOT / "tests/stored/1/corpus/report.html").read_bytes(), None):
+        if ours is not None:
+            target.write_bytes(ours)
+        assert cli("check", manifest, "--report", target, "--workers", 1).status == 1
+        assert "absent.wav" in target.read_text("utf-8")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options", [{}, {"keep_audio": True, "dtype": "float16"}, {"unit": "none", "features": "none"}]
+)
+def test_a_finished_corpus_is_checked_without_its_sources(options, tmp_path, out):
+    sources = shutil.copytree(SAMPLE, tmp_path / "sources")
+    summary = hfspeech.prepare(sources, out, workers=1, **options)
+    shutil.rmtree(sources)
+    result = hfspeech.check(out, report=tmp_path / "r.html", workers=1)
+    assert (result["findings"], result["verdict"]["ready"]) == ([], True)
+    for name, figures in summary["splits"].items():
+        assert [result["splits"][name][key] for key in ("written", "hours")] == [figures["written"], figures["hours"]]
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert (page.count("<img"), page.count("<audio")) == (6, 6 if options else 0)
+
+
+def test_bounds_can_be_tried_on_a_finished_corpus(sample_corpus):
+    rows = load(sample_corpus)
+    too_long = [name for name, labels in zip(rows["id"], rows["labels"], strict=True) if len(labels) > 40]
+    with pytest.warns(UserWarning, match="cannot change it: --unit"):
+        found = hfspeech.check(sample_corpus, max_output_len=40, unit="word", workers=1)["findings"]
+    assert too_long
+    assert [(row["id"], row["kind"]) for row in found] == [(name, "max_output_len") for name in too_long]
+
+
+def test_a_damaged_corpus_is_named(sample_corpus, out):
+    shutil.copytree(sample_corpus, out)
+    (out / "data/test/00000.parquet").write_bytes(b"PAR1")
+    result = cli("check", out)
+    assert (result.status, "00000.parquet" in result.stderr) == (2, True)

@@ -1,0 +1,108 @@
+"""Input past a stated limit is refused by name, without the memory that it asks for."""
+
+import gzip
+import os
+import struct
+import sys
+import threading
+import time
+from unittest import mock
+
+import pytest
+from support import python, reasons, sample_records, write_jsonl
+
+from hfspeech.plan.sharding import stamp_all
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
+
+CAPPED = """
+import resource, sys
+import hfspeech
+from hfspeech.cli import main
+from hfspeech.features.front_end import make_front_end
+from hfspeech.scan.job import load_kernels
+
+hfspeech.prepare, load_kernels(make_front_end("fbank"), stores=True)
+touched = next(int(line.split()[1]) << 10 for line in open("/proc/self/status") if line.startswith("VmData"))
+resource.setrlimit(resource.RLIMIT_DATA, (touched + (500 << 20),) * 2)
+sys.stderr = sys.stdout
+try:
+    main()
+except SystemExit as stop:
+    print("status", stop.code)
+"""
+
+
+def prepare_capped(*arguments):
+    return python(CAPPED, "prepare", *arguments, "--workers", 1, env={"ARROW_DEFAULT_MEMORY_POOL": "system"})
+
+
+def huge(path, start, size):
+    """A sparse file, which takes no disk."""
+    path.write_bytes(start)
+    os.truncate(path, size)
+    return path
+
+
+def write_bomb(path):
+    path.write_bytes(gzip.compress(b'{"wav": "a.wav", "txt": "a"}\n') + gzip.compress(b" " * 999_999 + b"\n") * 2000)
+    return path
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda folder: huge(folder / "m", b'{"wav": "a.wav", "txt": "a"}\n', 4 << 30), "m:2: the line is over 16 MB"),
+        (lambda folder: huge(folder / "m", b'[{"wav": ', 4 << 30), "JSON document over 256 MB"),
+        (lambda folder: write_bomb(folder / "m.gz"), "expands over 200 times"),
+    ],
+    ids=["line", "document", "gzip"],
+)
+def test_a_manifest_past_a_limit_is_refused(write, message, tmp_path, out):
+    shown = prepare_capped(write(tmp_path), "--out", out)
+    assert message in shown
+    assert shown.endswith("status 2\n")
+
+
+def wav(path, seconds, rate=16000, channels=1):
+    size = int(seconds * rate) * channels * 2
+    layout = struct.pack("<IHHIIHH", 16, 1, channels, rate, rate * channels * 2, channels * 2, 16)
+    header = b"RIFF" + struct.pack("<I", 36 + size) + b"WAVEfmt " + layout + b"data" + struct.pack("<I", size)
+    return huge(path, header, 44 + size).name
+
+
+@pytest.mark.slow
+def test_a_row_past_a_limit_costs_only_itself(tmp_path, out):
+    good = sample_records()[0]
+    changes = {
+        "long": {"audio_filepath": wav(tmp_path / "long.wav", 16 * 3600)},
+        "channels": {"audio_filepath": wav(tmp_path / "channels.wav", 30, channels=1000)},
+        "fast": {"audio_filepath": wav(tmp_path / "fast.wav", 1, rate=400_000_000)},
+        "slow": {"audio_filepath": wav(tmp_path / "slow.wav", 1000, rate=1)},
+        "wordy": {"text": "a" * 100_001},
+        "from a long one": {"audio_filepath": "long.wav", "offset": 15 * 3600, "duration": 2},
+    }
+    nested = '{"audio_filepath": "a.wav", "text": "a", "x": ' + "[" * 100_000 + "]" * 100_000 + "}"
+    rows = [good, *(good | {"id": name} | change for name, change in changes.items()), nested]
+    assert prepare_capped(write_jsonl(tmp_path / "m", rows), "--out", out).endswith("status 0\n")
+    unreadable = dict.fromkeys(("channels", "fast", "slow"), "unreadable_audio")
+    assert reasons(out) == {"long": "too_long", **unreadable, "wordy": "bad_record", None: "bad_record"}
+    told = (out / "rejects.jsonl").read_text()
+    assert all(limit in told for limit in ("1800 s", "limit is 64", "1000 to 384000 Hz", "100000 char", "200 deep"))
+
+
+def test_slow_requests_for_sizes_overlap_and_give_the_same_answers(tmp_path):
+    paths = [str(tmp_path / str(size)) for size in range(200)]
+    for size in range(1, 200):
+        (tmp_path / str(size)).write_bytes(b"x" * size)
+    threads, stat = set(), os.stat
+
+    def slow(path):
+        threads.add(threading.get_ident())
+        time.sleep(0.001)
+        return stat(path)
+
+    with mock.patch("os.stat", slow):
+        stamps = stamp_all([*paths, f"{paths[9]}:0:4"])
+    assert ([size for size, _ in stamps.values()], len(threads) > 2) == ([*range(200), 9], True)
