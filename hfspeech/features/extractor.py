@@ -80,6 +80,10 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
         self.cmvn = self._checked(cmvn)
         self.added = dict(added or {})
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The first pickles lack these."""
+        vars(self).update({"trim_silence": False, "mel_settings": {}, "added": {}} | state)
+
     def _checked(self, cmvn: Cmvn | Mapping[str, Any] | str | None) -> Cmvn | str | None:
         if cmvn is None or cmvn in ("speaker", "utterance"):
             return cmvn

@@ -39,6 +39,7 @@ class PhoneTokenizer(SpeechTokenizer):
 
     vocab_files_names = SpeechTokenizer.vocab_files_names | {"tones_file": "tones.txt"}
     _label_column = "phone_ids"
+    g2p: str | None = None  # the first pickles lack it
 
     def __init__(
         self,
