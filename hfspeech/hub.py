@@ -82,12 +82,13 @@ def fetch_files(name: str, patterns: Sequence[str], repo_type: str = "model", **
     """
     if expanded(name).is_dir():
         return expanded(name)
-    from huggingface_hub import hf_hub_download, repo_info
+    from huggingface_hub import HfApi, hf_hub_download
 
     if options.get("local_files_only"):
         return _cached(name, patterns, repo_type, options)
     try:
-        info: Any = repo_info(name, repo_type=repo_type, revision=options.get("revision"), token=options.get("token"))
+        api = HfApi(options.get("endpoint"), options.get("token"))
+        info: Any = api.repo_info(name, repo_type=repo_type, revision=options.get("revision"))
     except Exception as error:
         return _cached_instead(name, patterns, repo_type, options, error)
     listed = [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]

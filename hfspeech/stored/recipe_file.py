@@ -43,7 +43,8 @@ class RecipeFile:
     @property
     def text(self) -> str:
         sections = {name: part for name, part in (("implied", self.implied), ("withheld", self.withheld)) if part}
-        written = {"format_version": CORPUS_FORMAT, **self.chosen, **sections}
+        chosen = {name: self.chosen[name] for name in OPTIONS if name in self.chosen}
+        written = {"format_version": CORPUS_FORMAT, **chosen, **sections}
         return yaml.safe_dump(written, sort_keys=False, allow_unicode=True)
 
     def located(self, folder: Path) -> "RecipeFile":

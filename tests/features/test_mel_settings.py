@@ -53,11 +53,10 @@ def test_any_settings_that_are_accepted_match_librosa(preset, rate, bins, n_fft,
     assert_allclose(found, expected, atol=1e-3)
 
 
-def test_what_is_not_given_stays_the_presets_and_only_what_is_given_is_saved(tmp_path):
+def test_what_is_not_given_stays_the_presets_and_is_saved_as_null(tmp_path):
     SpeechFeatureExtractor("hifigan", n_fft=2048).save_pretrained(tmp_path)
     saved = json.loads((tmp_path / "preprocessor_config.json").read_text())
-    assert saved.items() - SpeechFeatureExtractor("hifigan").to_dict().items() == {("n_fft", 2048)}
-    assert not {"win_length", "hop_length", "fmin", "fmax", "trim_silence", "mel_settings"} & saved.keys()
+    assert [saved[name] for name in ("n_fft", "win_length", "hop_length", "fmin", "fmax")] == [2048, *[None] * 4]
 
     loaded, samples = AutoFeatureExtractor.from_pretrained(tmp_path, fmin=50), noise(0.5, 22050)
     assert (loaded.n_fft, loaded.win_length, loaded.hop_length, loaded.fmin, loaded.fmax) == (2048, 1024, 256, 50, 8000)

@@ -100,7 +100,7 @@ def test_a_split_column_is_honoured_unless_the_split_is_given(tmp_path, out):
     assert {split: pick(rows, *SHOWN) for split, rows in read_splits(path).items()} == {
         split: [(f"s{n}", TEXTS[n], f"c{n}", "cy", None, None)] for split, n in SPONTANEOUS.items()
     }
-    for rows in (read_rows(f"train={path}"), read_rows(path, columns=["split="])):
+    for rows in (read_rows(f"test={path}"), read_rows(path, columns=["split="])):
         assert pick(rows, "text") == TEXTS[:4]
     assert list(hfspeech.read_manifest(path)["manifest_split"]) == ["test", "train", None, "dev"]
 

@@ -193,7 +193,7 @@ def test_a_released_corpus_grows(tmp_path, out):
     twin = column(out, "id").index(record["id"])
     assert column(out, "labels", "test")[0] == column(out, "labels")[twin]
     np.testing.assert_allclose(load(out, "test")[0]["input_features"], load(out)[twin]["input_features"], atol=1e-3)
-    assert json.loads((out / "summary.json").read_text())["format_version"] == 1
+    assert json.loads((out / "summary.json").read_text())["format_version"] == 2
 
 
 def test_new_phones_get_the_next_free_ids(tmp_path, out):
@@ -205,7 +205,7 @@ def test_new_phones_get_the_next_free_ids(tmp_path, out):
 
 @pytest.mark.slow
 def test_a_language_that_the_corpus_cannot_record_is_warned_of(tmp_path, out):
-    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 2)), out, language="en")
+    hfspeech.prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 2)), out)
     assert "`language` column" not in cli("prepare", new(tmp_path), "--out", out, "--append").stderr
     french = new(tmp_path, first=20, name="french.jsonl")
     assert "new rows are in fr" in cli("prepare", french, "--out", out, "--append", "--language", "fr").stderr

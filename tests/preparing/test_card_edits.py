@@ -13,6 +13,7 @@ from support import ROOT, SAMPLE, made_records, write_jsonl
 import hfspeech
 from hfspeech.errors import RunError
 from hfspeech.stored import card, card_edits
+from hfspeech.stored.corpus import StoredCorpus
 
 STORED = ROOT / "tests" / "stored"
 OPTIONS = {"num_mel_bins": 4, "workers": 1}
@@ -117,7 +118,7 @@ def test_a_card_of_an_earlier_release_keeps_its_edits_and_none_of_its_old_figure
 def test_no_card_shows_a_condition(manifests, out):
     inputs = [{"path": str(manifests[0]), "name": "calls", "where": "text != ann@example.org"}]
     summary = hfspeech.prepare(out=out, inputs=inputs, where="text != bob@example.org", **OPTIONS)
-    for text in (read(out), card.processor_card(summary, out, "me/corpus")):
+    for text in (read(out), card.processor_card(summary, StoredCorpus.open(out).settings, "me/corpus")):
         assert "calls" in text
         assert "example.org" not in text
 

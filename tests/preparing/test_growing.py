@@ -287,7 +287,8 @@ def as_version_0_1_0(corpus):
     summary["splits"] = {
         name: {k: v for k, v in split.items() if k != "role"} for name, split in summary["splits"].items()
     }
-    del summary["stamps"]
+    del summary["stamps"], summary["settings"]
+    summary |= {"format_version": 1, "version": "0.1.0", "fingerprint": "of other settings"}
     (corpus / "summary.json").write_text(json.dumps(summary))
     (corpus / "sides.arrow").unlink(missing_ok=True)
     shutil.rmtree(corpus / "index")
@@ -305,7 +306,7 @@ def test_an_earlier_releases_sides_are_kept_by_an_append_and_a_rebuild(manifest,
     prepare(manifest(0, 10), out, **options)
     as_version_0_1_0(out)
     held_out = set(column(out, "speaker", "test"))
-    with pytest.raises(HfspeechError, match="under other rules"):
+    with pytest.raises(HfspeechError, match=r"that hfspeech 0\.1\.0 built"):
         prepare(manifest(0, 10), out, **options)
     assert append(manifest(0, 20), out)["splits"]["train"]["reasons"] == {"held_out_group": 3}
     prepare(manifest(0, 40), out, overwrite=True, **options)

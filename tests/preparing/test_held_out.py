@@ -8,7 +8,6 @@ import datasets
 import numpy as np
 import pytest
 import soundfile
-import yaml
 from disguises import DISGUISES, syllables
 from support import SAMPLE, cli, column, contents, load, made_records, noise, reasons, rejects, write_jsonl, write_noise
 
@@ -386,7 +385,6 @@ def test_a_damaged_record_of_sides_is_refused_with_the_remedy(records, tmp_path,
     (out / "sides.arrow").write_bytes(b"nothing")
     with pytest.raises(HfspeechError, match="delete it to split the rows anew"):
         prepare(manifest, out, split="test=0.1", overwrite=True)
-    assert yaml.safe_load((out / "recipe.yaml").read_text())["split_by"] is None
 
 
 def test_a_trials_sides_bind_no_later_run(records, tmp_path, out):

@@ -109,7 +109,7 @@ def test_a_saved_recipe_holds_what_was_chosen_and_the_summary_what_followed(buil
     assert first.settings.keys() == OPTIONS.keys() - {"where", "exclude", "inputs"}
     assert first.settings.items() >= {"unit": "char", "features": "fbank", "sampling_rate": 16000}.items()
     assert (built(config=first.recipe).settings, built(config=first.recipe).warnings) == (first.settings, [])
-    assert built(config=first.recipe, vocab_size=12).settings["unit"] == "spm"
+    assert built(config=first.recipe, vocab_size=11).settings["unit"] == "spm"
     assert built(config=first.recipe, unit="none").settings["features"] == "none"
     assert built(config=first.recipe, features="vits").settings["sampling_rate"] == 22050
 
@@ -151,11 +151,11 @@ def test_kept_columns_hold_the_users_values_whatever_their_names(tmp_path, out):
 
 def test_a_rows_language_is_stored_whenever_it_has_one(tmp_path, out):
     assert "language" not in hfspeech.prepare(SAMPLE / "test.jsonl", tmp_path / "none")["columns"]
-    rows = made_records(tmp_path, 4, language=lambda number: "Deutsch" if number else None)
+    rows = made_records(tmp_path, 4, language=lambda number: "German" if number else None)
     hfspeech.prepare(write_jsonl(tmp_path / "m", rows[:2]), out, keep_columns="language")
     hfspeech.prepare(write_jsonl(tmp_path / "m", rows), out, append=True)
     assert column(out, "language") == [None, "de", "de", "de"]
-    assert column(out, "manifest_language") == [None, "Deutsch", "Deutsch", "Deutsch"]
+    assert column(out, "manifest_language") == [None, "German", "German", "German"]
 
 
 @pytest.mark.slow

@@ -331,7 +331,7 @@ def test_a_recipe_repeats_the_corpus_without_the_original_files(sample_corpus, t
 @pytest.mark.parametrize(
     ("recipe", "message"),
     [
-        ("format_version: 2", "format version 2"),
+        ("format_version: 3", "format version 3"),
         ("unit: chars", "unit"),
         ("vocabsize: 3", "vocab_size"),
         ("a: [", "not valid YAML"),
@@ -425,8 +425,7 @@ def test_a_training_recipe_takes_only_listed_rows_from_a_lone_test_set(tmp_path,
     [("none", (16000, "none", True)), ("vits", (22050, "none", True)), ("mfcc", (16000, "global", False))],
 )
 def test_other_features_bring_their_own_defaults_to_a_saved_recipe(features, expected, sample_corpus, out):
-    hfspeech.prepare(SAMPLE, out, config=sample_corpus / "recipe.yaml", features=features)
-    recipe = yaml.safe_load((out / "recipe.yaml").read_text())
+    recipe = hfspeech.prepare(SAMPLE, out, config=sample_corpus / "recipe.yaml", features=features)["settings"]
     assert (recipe["sampling_rate"], recipe["cmvn"], recipe["keep_audio"]) == expected
     assert recipe["num_mel_bins"] == (23 if features == "mfcc" else 80)
 

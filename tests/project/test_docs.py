@@ -156,7 +156,7 @@ def test_the_example_cards_are_what_the_templates_give(out):
     metadata = {"library_name": "transformers", "pipeline_tag": "automatic-speech-recognition", "tags": ["hfspeech"]}
     cards = {
         "dataset": (out / "README.md").read_text("utf-8"),
-        "processor": card.processor_card(StoredCorpus.open(out).summary, out, "me/corpus"),
+        "processor": card.processor_card(StoredCorpus.open(out).summary, StoredCorpus.open(out).settings, "me/corpus"),
         "ctc": card.render("ctc", metadata, sampling_rate=8000, parameters=590_738, steps=1200, split="test", wer=0.03),
     }
     for name, text in cards.items():
