@@ -105,7 +105,8 @@ def _run_batches(job: Job, shard: Shard, planned: Iterable[pa.Table], crashing: 
             faults = {row: RowError(table[REASON][row].as_py(), table[DETAIL][row].as_py()) for row in lost}
             for row in np.flatnonzero(np.isin(table[ROW].to_numpy(), list(crashing))).tolist():
                 faults[row] = RowError("decoder_crash", "decoding this row's audio killed the process")
-            yield run_stages(stages, Batch(table.rename_columns(job.renamed), reader).rejecting(faults))
+            renamed = table if shard.stored_in else table.rename_columns(job.renamed)
+            yield run_stages(stages, Batch(renamed, reader).rejecting(faults))
 
 
 def try_rows(job: Job, shard: Shard, rows: Collection[int]) -> int:
