@@ -3,7 +3,6 @@
 A declaration gives the Python keyword with its type, the flag with its help, and the recipe's key.
 """
 
-import difflib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -266,6 +265,8 @@ def parse_options(options: Mapping[Any, Any]) -> Values:
         if value is None:
             continue
         if name not in OPTIONS:
+            import difflib  # not for --help
+
             close = difflib.get_close_matches(name, OPTIONS, 1)
             raise HfspeechError(f"Unknown option {name!r}.{f' Did you mean {close[0]!r}?' if close else ''}")
         try:
