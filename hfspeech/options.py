@@ -271,6 +271,8 @@ def parse_options(options: Mapping[Any, Any]) -> Values:
             raise HfspeechError(f"Unknown option {name!r}.{f' Did you mean {close[0]!r}?' if close else ''}")
         try:
             parsed[name] = OPTIONS[name].parse(os.fspath(value) if isinstance(value, os.PathLike) else value)
+            if OPTIONS[name].is_path:  # no shell expands the ~ of --model=~/tuned
+                parsed[name] = os.path.expanduser(parsed[name])  # noqa: PTH111 - a Path would respell a Hub name
             msgspec.json.encode(parsed[name], enc_hook=os.fspath)  # fails on text that is not Unicode
         except (msgspec.ValidationError, AttributeError, TypeError, UnicodeError) as error:
             raise HfspeechError(

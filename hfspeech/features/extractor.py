@@ -82,7 +82,7 @@ class SpeechFeatureExtractor(SequenceFeatureExtractor):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The first pickles lack these."""
-        vars(self).update({"trim_silence": False, "mel_settings": {}, "added": {}} | state)
+        self.__dict__.update({"trim_silence": False, "mel_settings": {}, "added": {}} | state)
 
     def _checked(self, cmvn: Cmvn | Mapping[str, Any] | str | None) -> Cmvn | str | None:
         if cmvn is None or cmvn in ("speaker", "utterance"):

@@ -17,6 +17,7 @@ from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.files import read_bytes, write_text
 from hfspeech.manifests.fields import FORMER_ID
+from hfspeech.options import OPTIONS
 from hfspeech.plan.planner import Plan
 from hfspeech.plan.spool import REASON, is_kept, planned_rows
 from hfspeech.pool import CRASHED, Pool
@@ -94,7 +95,7 @@ def already_built(corpus: StoredCorpus, recipe: Recipe, plan: Plan, workspace: W
 
 def _with_new_card(corpus: StoredCorpus, recipe: Recipe, workspace: Workspace) -> Summary:
     wanted = {name: recipe.settings[name] for name in _FOR_THE_CARD}
-    if wanted.items() <= corpus.settings.items():
+    if all(value == corpus.summary["settings"].get(name, OPTIONS[name].default) for name, value in wanted.items()):
         return corpus.summary
     chosen = {name: value for name, value in (corpus.recipe.chosen | wanted).items() if value or name not in wanted}
     text = replace(corpus.recipe, chosen=chosen).text

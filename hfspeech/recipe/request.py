@@ -52,7 +52,8 @@ class Request:
 
     @cached_property
     def chosen(self) -> Values:
-        return {name: value for name, value in (self.recipe.chosen | self.flags).items() if name not in self.overruled}
+        unused = [*self.overruled, *(["unit"] if "tokenizer" in self.flags else [])]  # a tokenizer has its own
+        return {name: value for name, value in self.recipe.chosen.items() if name not in unused} | self.flags
 
     @property
     def corpus(self) -> StoredCorpus:
@@ -78,6 +79,7 @@ class Request:
 
     def appending_to(self, corpus: StoredCorpus, *, restores: bool = False) -> "Request":
         """The corpus's settings, with those of these that read and select the new inputs."""
+        corpus.require_true_recipe()
         self.require_withheld(corpus.recipe, corpus.folder / RECIPE)
         given, settings, folder = self.chosen, corpus.settings, corpus.folder
         _refuse_other_settings(given, corpus)

@@ -183,7 +183,8 @@ class Resolver:
     def _portable(self, settings: Values, *, is_the_models: bool) -> Values:
         has_own_model = bool(settings["model"]) and expanded(settings["model"]).is_dir()
         is_local = bool(settings["tokenizer"]) and Path(settings["tokenizer"]).exists()
-        has_own_tokenizer = is_local or bool(labels.vocabulary_files(self.asked)) or (is_the_models and has_own_model)
+        from_files = settings["unit"] != "none" and bool(labels.vocabulary_files(self.asked))
+        has_own_tokenizer = is_local or from_files or (is_the_models and has_own_model)
         return record.portable(settings, has_own_tokenizer=has_own_tokenizer, has_own_model=has_own_model)
 
     def _warn(self, settings: Values, tokenizer: Tokenizer | ToLearn | None) -> None:
@@ -215,6 +216,8 @@ def _is_absent(tokenizer: Tokenizer | ToLearn | None) -> bool:
 def _implied(request: Request, family: Family | None) -> Implied:
     """A saved recipe keeps what its model implied, and an append has the corpus's settings."""
     saved = request.recipe.implied
+    if family is None and "model" in saved:
+        warn("The recipe's `implied` has no effect without its `model`.")
     if family is None or request.corpus:
         return Implied({name: value for name, value in saved.items() if "model" not in saved}, ())
     if "model" not in saved:
@@ -322,7 +325,7 @@ def _check_fit(corpus: StoredCorpus, front_end: FrontEnd, found: InputSummary) -
             "corpus's settings."
         )
     known = {None, *map(language_code, corpus.settings["language"])}
-    if not corpus.has_column("language") and (others := ", ".join(sorted(map(str, found.languages - known)))):
+    if "language" not in corpus.summary["columns"] and (others := ", ".join(sorted(map(str, found.languages - known)))):
         warn(f"The corpus has no `language` column, so it will not record that new rows are in {others}.")
 
 

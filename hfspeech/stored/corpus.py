@@ -31,6 +31,8 @@ GENERATOR = "hfspeech"
 CARD, SUMMARY, RECIPE, EXCLUDED = "README.md", "summary.json", "recipe.yaml", "exclude.txt"
 JOURNAL = ".hfspeech-push.json"  # in a dataset repo, until a push of several commits has made its last
 ONLY_IN_THE_RECIPE = ("where", "exclude", "inputs")  # the summary's `settings` have every other option
+# They only read or select rows, or go on the card, so a person may change them in the recipe.
+EDITABLE = (*ONLY_IN_THE_RECIPE, "drop", "max_hours", "max_per_speaker", "license", "language", "format", "columns")
 PROCESSOR_FILES = (
     *("vocab.txt", "tones.txt", "spm.model", "tokenizer.json", "tokenizer_config.json", "added_tokens.json"),
     *("vocab.json", "merges.txt", "normalizer.json", "cmvn.json", "speaker_cmvn.json", "processor_config.json"),
@@ -111,6 +113,11 @@ class StoredCorpus:
         summary = None if is_being_published(folder) else read_ours(folder / SUMMARY)
         if summary:
             check_format_version(summary.get("format_version"), CORPUS_FORMAT, f"The corpus {folder}")
+            needed = {"build", "columns", "files", "splits"} | ({"settings"} if summary["format_version"] > 1 else set())
+            if lacking := sorted(needed - summary.keys()):
+                raise HfspeechError(
+                    f"{folder / SUMMARY} is damaged: it has no `{lacking[0]}`. Restore it, or delete the corpus."
+                )
         return cls(folder, summary or {})
 
     @classmethod
@@ -153,9 +160,22 @@ class StoredCorpus:
 
     @cached_property
     def settings(self) -> Values:
-        """The value of every option, as it was in force."""
-        own = {name: value for name, value in self.recipe.chosen.items() if name in ONLY_IN_THE_RECIPE}
-        return {name: option.default for name, option in OPTIONS.items()} | self.summary["settings"] | own
+        """The value of every option: as it was in force or, if it may be edited, as the recipe has it now."""
+        settings = {name: self.summary["settings"].get(name, option.default) for name, option in OPTIONS.items()}
+        editable = EDITABLE if self.recipe.is_a_corpus_own else ()
+        return settings | {name: self.recipe.chosen.get(name, OPTIONS[name].default) for name in editable}
+
+    def require_true_recipe(self) -> None:
+        """New rows must be made as the old ones were, and the recipe that is pushed must say how."""
+        path = self.folder / RECIPE
+        if not self.recipe.is_a_corpus_own:
+            raise HfspeechError(f"{path} has no `format_version`, so it is not the one that was saved. Restore it.")
+        for name, value in (self.recipe.implied | self.recipe.chosen).items():
+            if value != self.settings[name]:
+                raise HfspeechError(
+                    f"{path} has `{name}: {value}`, but the corpus was built with {self.settings[name]}. Undo that "
+                    "edit, or build the corpus again with --config and --overwrite."
+                )
 
     @cached_property
     def extractor_settings(self) -> dict[str, Any]:

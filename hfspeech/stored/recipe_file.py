@@ -35,7 +35,10 @@ class RecipeFile:
         implied, withheld = written.pop("implied", None) or {}, written.pop("withheld", None) or []
         if not isinstance(implied, dict) or not isinstance(withheld, list):
             raise HfspeechError(f"{path} has an `implied` or a `withheld` that no corpus saved. Delete it.")
-        chosen, implied = parse_options(written), parse_options(implied)
+        try:
+            chosen, implied = parse_options(written), parse_options(implied)
+        except HfspeechError as error:
+            raise HfspeechError(f"Correct {path}. {error}") from None
         if version == 1:
             chosen, implied = upgrades.chosen_and_implied(chosen)
         return cls(chosen, implied, list(map(str, withheld)), is_saved)

@@ -251,7 +251,7 @@ class Watched(Handler):
 
 
 CLIENT = """
-import json, hfspeech.audit.report
+import json, hfspeech.checking.report
 sys.path.insert(0, sys.argv[1])
 from reading import *
 shown, addresses, prepared = map(json.loads, sys.argv[3:])
@@ -263,7 +263,7 @@ for address in addresses:
         results[address] = str(error)
 options = read_options(None, None, None, None)
 next(read_chunks(find_splits("hf://datasets/me/large", options)["train"], options))
-hfspeech.audit.report.render, hfspeech.audit.report.durations_plot = lambda *_, **__: "", lambda *_: b""
+hfspeech.checking.report.render, hfspeech.checking.report.durations_plot = lambda *_, **__: "", lambda *_: b""
 for name in prepared:
     results[f"prepared {name}"] = hfspeech.prepare(f"hf://datasets/me/{name}", f"{sys.argv[2]}/{name}", workers=1)
 print(json.dumps(results))

@@ -390,3 +390,49 @@ def test_kept_paths_and_the_words_of_rows_taken_out_draw_a_warning(tmp_path, out
         prepare(write_jsonl(tmp_path / "m", rows), out, keep_columns="origin", unit="word")
     with pytest.warns(UserWarning, match="keeps the words"):
         append(None, out, exclude=listed(tmp_path, "utt0"))
+
+
+def edit_recipe(corpus, old, new):
+    path = corpus / "recipe.yaml"
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_an_append_follows_edits_of_the_recipe_that_select_rows(manifest, out):
+    prepare(manifest(0, 10), out, max_hours=0.001)
+    edit_recipe(out, "max_hours: 0.001", "max_per_speaker: 2\nlicense: mit")
+    summary = append(manifest(10, 40), out)
+    assert summary["splits"]["train"]["written"] == 20
+    assert summary["settings"]["max_hours"] is None
+    assert "license: mit" in (out / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("num_mel_bins: 8", "num_mel_bins: 9", "has `num_mel_bins: 9`, but the corpus was built with 8"),
+        ("num_mel_bins: 8", "bins: 8", r"recipe\.yaml\. Unknown option 'bins'"),
+        ("format_version: 2", "", "not the one that was saved"),
+    ],
+)
+def test_an_append_refuses_a_recipe_that_does_not_describe_its_corpus(manifest, out, old, new, message):
+    prepare(manifest(0, 2), out)
+    edit_recipe(out, old, new)
+    with pytest.raises(HfspeechError, match=message):
+        append(manifest(2, 4), out)
+
+
+def test_a_summary_may_have_an_unknown_setting_but_not_lack_them_all(manifest, out):
+    summary = prepare(manifest(0, 2), out)
+    (out / "summary.json").write_text(json.dumps(summary | {"settings": summary["settings"] | {"later": None}}))
+    summary = append(manifest(2, 4), out)
+    assert counts(summary) == [4, 0, 4, 0]
+    del summary["settings"]
+    (out / "summary.json").write_text(json.dumps(summary))
+    with pytest.raises(HfspeechError, match="is damaged: it has no `settings`"):
+        append(manifest(4, 6), out)
+
+
+def test_a_corpus_without_transcripts_grows_though_it_was_given_a_vocabulary(manifest, tmp_path, out):
+    prepare(manifest(0, 2), out, unit="none", vocab=listed(tmp_path, "a", "b"))
+    assert counts(append(manifest(2, 4), out)) == [4, 0, 4, 0]

@@ -226,3 +226,15 @@ def test_a_small_fastspeech2_halves_its_loss_on_ljspeech(corpora, tmp_path, out)
         optimizer.step()
         losses.append(loss.item())
     assert np.mean(losses[-3:]) < losses[0] / 2
+
+
+def test_a_recipe_serves_with_its_corpus_as_the_tokenizer_and_says_when_its_model_is_gone(tmp_path, out, monkeypatch):
+    save_checkpoint(tmp_path / "tuned", "wav2vec2", ctc_vocabulary("ABC"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    hfspeech.prepare(SAMPLE, out, model="~/tuned", unit="char", workers=1)
+    hfspeech.prepare(SAMPLE, tmp_path / "new", config=out / "recipe.yaml", tokenizer="~/" + out.name, workers=1)
+    assert list(load(tmp_path / "new")["labels"]) == list(load(out)["labels"])
+
+    (out / "recipe.yaml").write_text((out / "recipe.yaml").read_text().replace("\nmodel: .", ""))
+    with pytest.warns(UserWarning, match="`implied` has no effect without its `model`"):
+        hfspeech.prepare(SAMPLE, tmp_path / "plain", config=out / "recipe.yaml", workers=1)
