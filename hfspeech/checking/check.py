@@ -68,8 +68,11 @@ def check(
         else:
             scan, scope = _scan(resolver, Path(scratch), pool), phrases.sample(resolver.rows.limit)
             situation = situation_of(request, resolver.rows.inputs, listen)
-        more += [listening.mismatches(scan, recogniser)] if recogniser else []
-        reviewed, name = review(scan, situation, more), corpus_name(resolver.rows.inputs)
+        unheard: list[str] = []
+        if recogniser:
+            mismatched, unheard = listening.mismatches(scan, recogniser)
+            more.append(mismatched)
+        reviewed, name = review(scan, situation, more, unheard), corpus_name(resolver.rows.inputs)
         if report is not None:
             write_text(Path(report), reporting.render(reviewed, name, None, with_audio=True, scope=scope))
         decoded_cache.clear()

@@ -39,6 +39,10 @@ _SHORTEST_JUDGED_SECONDS = 1.2  # a lone word has no pause to hear the noise in,
 _FEWEST_ROWS = 10  # fewer are as quickly read one by one
 _TOO_MANY_TO_DROP = "Dropping them would leave little. If this is unexpected, look at how the corpus was made."
 _LOWER_RATE = "Expected of telephone speech. A lower --sampling-rate would lose nothing."
+_NO_PRINTS = (
+    "The audio of {} was not checked for leaks between training and held-out splits: they have only stored features, "
+    "or hfspeech 0.1.0 prepared them."
+)
 
 
 class Group(NamedTuple):
@@ -334,7 +338,7 @@ class Review:
     verdict: Verdict
 
 
-def review(scan: Scan, situation: Situation, more: Sequence[Group] = ()) -> Review:
+def review(scan: Scan, situation: Situation, more: Sequence[Group] = (), unchecked: Sequence[str] = ()) -> Review:
     """Run the finders, and judge the corpus. `more` are findings from elsewhere, which replace those of their kinds."""
     by_kind = {group.kind: group for group in (*find(scan), *more)}
     groups = [group for group in by_kind.values() if len(group.positions)]
@@ -347,7 +351,9 @@ def review(scan: Scan, situation: Situation, more: Sequence[Group] = ()) -> Revi
         remarks.append(Remark(kind="narrow_band", rows=0, detail=detail, remedy=_LOWER_RATE))
         found.append(Found("narrow_band", rows=0, droppable=0, corpus_wide=True))
     splits = summarize(scan)
-    return Review(scan, groups, splits, remarks, said_once, judge(splits, found, situation, unchecked_rows(scan)))
+    if rows := unchecked_rows(scan):
+        unchecked = [_NO_PRINTS.format(phrases.count(rows, "row")), *unchecked]
+    return Review(scan, groups, splits, remarks, said_once, judge(splits, found, situation, unchecked))
 
 
 def _droppable(scan: Scan, group: Group) -> int:

@@ -6,9 +6,10 @@ import numpy as np
 
 from hfspeech import tables
 from hfspeech.audio.decode import AudioReader, Clip
+from hfspeech.checking import phrases
 from hfspeech.checking.findings import Group
 from hfspeech.columns import ROW_LANGUAGE
-from hfspeech.errors import HfspeechError, RowError, import_extra, warn
+from hfspeech.errors import HfspeechError, RowError, import_extra
 from hfspeech.models.recogniser import Recogniser
 from hfspeech.progress import progress_bar
 from hfspeech.scan.scanning import Scan
@@ -24,7 +25,8 @@ def load_recogniser(model: str) -> Recogniser:
     return Recogniser(model)
 
 
-def mismatches(scan: Scan, recogniser: Recogniser) -> Group:
+def mismatches(scan: Scan, recogniser: Recogniser) -> tuple[Group, list[str]]:
+    """With a sentence for each cause that kept rows from being judged."""
     import jiwer
 
     plain = normalizer(["nfkc", "lower", "punctuation"])
@@ -44,12 +46,11 @@ def mismatches(scan: Scan, recogniser: Recogniser) -> Group:
                 if error_rate > MISMATCH_ERROR_RATE:
                     flagged[position] = error_rate, heard
             advance(1)
-    for cause, count in unjudged.items():
-        warn(f"--listen did not check {count:,} row(s): {cause}.")
     worst_first = np.array(sorted(flagged, key=lambda position: -flagged[position][0]), int)
-    return Group(
+    group = Group(
         "transcript_mismatch", worst_first, lambda at: 'character error rate {:.2f}; heard "{}"'.format(*flagged[at])
     )
+    return group, [f"--listen did not check {phrases.count(rows, 'row')}: {cause}." for cause, rows in unjudged.items()]
 
 
 def _heard(recogniser: Recogniser, clip: Clip, language: str | None) -> str:

@@ -25,10 +25,6 @@ _FLAG_THAT_MENDS = {
     "bad_alignment": "--alignments DIR",
     "no_speaker": "--column speaker=NAME",
 }
-_UNCHECKED = (
-    "The audio of {} was not checked for leaks between training and held-out splits: they have only stored features, "
-    "or hfspeech 0.1.0 prepared them."
-)
 
 NOT_STATED = "(not stated)"
 _ROUNDING_HOURS = 1e-6
@@ -82,7 +78,7 @@ class _Advice(NamedTuple):
     command: str | None
 
 
-def judge(splits: SplitFigures, found: Sequence[Found], situation: Situation, unchecked_rows: int = 0) -> Verdict:
+def judge(splits: SplitFigures, found: Sequence[Found], situation: Situation, unchecked: Sequence[str] = ()) -> Verdict:
     reasons = _reasons(splits.values())
     faults, leaks = _faults(reasons), Counter(audio_leak=reasons["audio_leak"])
     obstacle = _obstacle(splits, faults, found, situation)
@@ -101,7 +97,7 @@ def judge(splits: SplitFigures, found: Sequence[Found], situation: Situation, un
         command=advice.command,
         totals=_totals(lost if situation.of == "new corpus" else reasons, found),
         heavy_loss=heavy_loss(splits),
-        unchecked=_UNCHECKED.format(phrases.count(unchecked_rows, "row")) if unchecked_rows else None,
+        unchecked=" ".join(unchecked) or None,
     )
 
 

@@ -172,7 +172,9 @@ class Companions:
         return bool(self.audio) and path.stem == self.audio[0].stem
 
     def _language_of(self, path: Path) -> str | None:
-        return None if self._has_own_name(path) else language_in_name(Path(path.stem).suffix[1:])
+        """Any code counts, so that `talk.zh-Hans.vtt` never passes for the recording's own text."""
+        tag = Path(path.stem).suffix.lower()
+        return None if self._has_own_name(path) or tag in AUDIO_SUFFIXES else language_code(tag[1:])
 
 
 def groups(path: Path) -> Iterator[Companions]:
@@ -209,6 +211,13 @@ def loose_timed_text(root: Path) -> Iterator[Path]:
         if any(name.lower().endswith(timed.SUFFIXES) for name in names):
             for group in by_stem(folder, names).values():
                 yield from group.loose_timed_text()
+
+
+def recording_of_text(path: Path) -> Path:
+    """For `txt/talk.txt`, `talk.en.txt` or `talk.mp3.txt`, but not `talk.notes.txt`. Otherwise where a WAV would be."""
+    found, tag = timed.find_recording(path), Path(path.stem).suffix.lower()
+    is_its_own = found.stem == path.stem or tag in AUDIO_SUFFIXES or language_in_name(tag[1:])
+    return found if is_its_own else path.with_suffix(".wav")
 
 
 def several_texts(rivals: Iterable[Path]) -> RowError:

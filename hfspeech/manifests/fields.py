@@ -44,7 +44,6 @@ OCCASIONAL = {
 COLUMNS = COMMON | OCCASIONAL
 
 # Working columns, which are neither stored nor part of what identifies a corpus.
-LANGUAGE = "@language"  # a code such as `de`; only where one is known
 WRITTEN_PATH = "@written_path"  # of the audio or the features, before any folder or extension was added
 FORMER_ID = "@former_id"  # the id that version 0.1 gave the row; only where that is another
 

@@ -9,6 +9,7 @@ from itertools import takewhile
 import pyarrow as pa
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
+from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike, expanded
 from hfspeech.manifests import embedded, fields, ids, registry
@@ -143,7 +144,7 @@ def _reading(source: Source, choices: FieldChoices, row: pa.Table | None) -> Rea
     if row is not None:
         values = row.to_pylist()[0]
         audio = values[fields.WRITTEN_PATH] or (values.get("audio") or {}).get("path")
-        values |= {"audio": audio, "language": values.get(fields.LANGUAGE)}
+        values |= {"audio": audio, "language": values.get(ROW_LANGUAGE)}
         names = ("id", "audio", "offset", "duration", "channel", "speaker", "language", "text")
         shown = {name: values[name] for name in names if values[name] is not None}
     return Reading(source.name, source.format, taken, tuple(choices.field_names), shown)

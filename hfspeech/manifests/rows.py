@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from hfspeech import gc_pause, tables
 from hfspeech.audio import locations
+from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.errors import ManifestError, RowError, warn
 from hfspeech.features.feature_files import TRANSPOSED
 from hfspeech.languages import language_code
@@ -79,7 +80,7 @@ class RowBuilder:
         if former is not None:
             working[fields.FORMER_ID] = former
         if (languages := self.choices.languages(records)) is not None:
-            working[fields.LANGUAGE] = languages
+            working[ROW_LANGUAGE] = languages
         return pa.table(common | columns | self._carried(records, unused) | working), faults
 
     def _clues(

@@ -100,7 +100,9 @@ class WhisperLabeller(Labeller):
             try:
                 language = own or tokenizer.language
                 if not language and names_languages and is_multilingual(tokenizer):
-                    raise RowError("bad_record", "the row names no language. Give it one, or pass one with --language")
+                    raise RowError(
+                        "bad_record", "the row names no language. Give it one, or set --language or tokenizer.language"
+                    )
                 code = look_up(language) if language else None
                 if tokenizer.predict_timestamps and not has_timestamps(text) and (segments := parse_segments(timed)):
                     segments = _like_the_row(segments, text, for_language(rules, own), speed or 1.0)

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from hfspeech.audio.decode import AudioReader
 from hfspeech.audio.locations import AUDIO_SUFFIXES
+from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.errors import HfspeechError, ManifestError, RowError, warn
 from hfspeech.files import PathLike, absolute, read_text
 from hfspeech.manifests import companions, trees
 from hfspeech.manifests.companions import TEXT_SUFFIXES, Companions, best_transcript, read_transcript
 from hfspeech.manifests.discover import find_splits
-from hfspeech.manifests.fields import LANGUAGE
 from hfspeech.manifests.manifest import ReadOptions
 from hfspeech.manifests.reading import read_chunks
 from hfspeech.manifests.sources import Readable
@@ -39,7 +39,12 @@ _LISTS = (".jsonl", ".json", ".gz", ".csv", ".tsv", ".psv", ".txt", ".list", ".p
 
 _BEST_FIRST = (*timed.SUFFIXES, *TEXT_SUFFIXES, *AUDIO_SUFFIXES)  # cues spare us the aligner
 
-_LABELS = {"speaker": "speaker", LANGUAGE: "language", "transcribed_by": "transcribed_by", "manifest_split": "split"}
+_LABELS = {
+    "speaker": "speaker",
+    ROW_LANGUAGE: "language",
+    "transcribed_by": "transcribed_by",
+    "manifest_split": "split",
+}
 _USED = {
     *_LABELS,
     *("id", "source", "text", "language", "audio", "audio_path", "offset", "duration", "channel", "unsupported"),
@@ -113,7 +118,7 @@ class _FileFinder:
         files = _without_earlier_results([parent / name for parent, names in listings for name in names])
         groups = [group for listing in listings for group in companions.by_stem(*listing).values()]
         with_audio = [group for group in groups if group.audio]
-        has_own_texts = any((group.audio and group.texts) or group.timed_texts() for group in groups)
+        has_own_texts = any(map(_describes_a_recording, groups))
         if not has_own_texts and any(path.suffix.lower() in _LISTS for path in files):
             try:
                 return _in_manifests(folder, allowed=files)
@@ -128,8 +133,12 @@ class _FileFinder:
         if not with_audio and not has_own_texts:
             raise ManifestError(f"Found no audio in {folder}. Check the path.")
         found = [one for group in groups for one in _from_group(group, folder, self._options.language)]
-        tops = [recording.id.partition("/")[0] if "/" in recording.id else "" for recording in found]
-        return _with_splits(found, tops, UNASSIGNED)
+        return _with_splits(found, [_split_folder(recording.id) for recording in found], UNASSIGNED)
+
+
+def _split_folder(name: str) -> str:
+    """The first that is named as a split is, at any depth. Empty if there is none."""
+    return next(filter(begins_as_split, name.split("/")[:-1]), "")
 
 
 def _groups_by_file(folder: Path) -> dict[Path, Companions]:
@@ -139,7 +148,7 @@ def _groups_by_file(folder: Path) -> dict[Path, Companions]:
 
 
 def _with_splits(recordings: list[InputRecording], tops: list[str], other: str) -> list[InputRecording]:
-    """Recordings whose top folders are such as `train` and `test` keep their split. Any beside those get `other`."""
+    """Recordings whose folders are such as `train` and `test` keep their split. Any beside those get `other`."""
     splits = {top: split_in(top) for top in tops if begins_as_split(top)}
     has_both_kinds = len(set(map(is_held_out, splits))) == 2
     if not has_both_kinds and splits.keys() != set(tops):
@@ -184,7 +193,7 @@ def _from_group(group: Companions, root: Path, language: str | None) -> Iterator
         for path in timed_texts[:1]:
             yield from _from_text(path, timed.find_recording(path), root)
         for path in group.texts[:1]:
-            yield from _from_text(path, path.with_suffix(".wav"), root)
+            yield from _from_text(path, companions.recording_of_text(path), root)
         return
     audio = group.audio[0]
     bare = InputRecording(_name(audio, root), _relative(audio, root), AudioLocation(str(audio)))
@@ -203,14 +212,34 @@ def _has_text(group: Companions) -> bool:
     return bool(group.texts or group.timed_texts())
 
 
+def _describes_a_recording(group: Companions) -> bool:
+    has_audio = group.texts and (group.audio or companions.recording_of_text(group.texts[0]).is_file())
+    return bool(has_audio or group.timed_texts())
+
+
 def _best_described(recordings: Sequence[InputRecording]) -> list[InputRecording]:
     """Each audio file by the best kind of text that it has, and bare only if it has none."""
 
-    def rank(recording: InputRecording) -> int:
-        return _BEST_FIRST.index(Path(recording.source).suffix.lower())
+    def rank(recording: InputRecording) -> tuple[int, bool]:
+        source = Path(recording.source)
+        has_other_name = recording.text and source.with_suffix("") != Path(recording.id)
+        return _BEST_FIRST.index(source.suffix.lower()), bool(has_other_name)
 
     best = {one.audio.source: rank(one) for one in sorted(recordings, key=rank, reverse=True)}
-    return [one for one in recordings if rank(one) == best[one.audio.source] or not one.audio.source]
+    chosen = [one for one in recordings if rank(one) == best[one.audio.source] or not one.audio.source]
+    return list(_without_rivals(chosen))
+
+
+def _without_rivals(recordings: Sequence[InputRecording]) -> Iterator[InputRecording]:
+    """`talk.en.txt` and `talk.de.txt` cannot both be what was said."""
+    texts = defaultdict(set)
+    for one in filter(lambda one: one.text, recordings):
+        texts[one.audio.source].add(Path(one.source).name)
+    for one in recordings:
+        if not one.text or len(rivals := sorted(texts[one.audio.source])) == 1:
+            yield one
+        elif Path(one.source).name == rivals[0]:
+            yield replace(one, text="", fault=companions.several_texts(map(Path, rivals)))
 
 
 def _speaker(source: str) -> str | None:

@@ -1,7 +1,8 @@
 """The stage that normalises text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,12 +32,25 @@ class NormalizeText:
         return batch.with_columns({self.text_column: pa.array(normalized, pa.string())})
 
 
-def with_languages(table: pa.Table) -> pa.Table:
+@dataclass(frozen=True)
+class NameLanguages:
+    """For rows whose languages are class labels, which a table holds as numbers."""
+
+    classes: Mapping[str, Sequence[str]]  # by column
+    adds = ()
+
+    def __call__(self, batch: Batch) -> Batch:
+        return batch.with_columns({ROW_LANGUAGE: with_languages(batch.table, self.classes)[ROW_LANGUAGE]})
+
+
+def with_languages(table: pa.Table, classes: Mapping[str, Sequence[str]] | None = None) -> pa.Table:
     """A user's own rows get the working column from their fields, as those of a manifest do."""
     if ROW_LANGUAGE in table.column_names or not (names := fields.keys_for("language", table.column_names, {})):
         return table
 
-    def code_of(name: str, cell: object) -> str | None:
+    def code_of(name: str, cell: Any) -> str | None:
+        if classes and name in classes:
+            cell = None if cell is None or cell < 0 else classes[name][cell]
         spelled = tables.as_text(cell)
         return language_code(spelled) or (spelled if name == "language" else None)  # for a model to name in its refusal
 

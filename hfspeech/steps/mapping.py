@@ -3,18 +3,20 @@
 import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset, DatasetDict, Features, IterableDataset, IterableDatasetDict
+from datasets import ClassLabel, Dataset, DatasetDict, Features, IterableDataset, IterableDatasetDict
 
 from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
 from hfspeech.columns import ROW, describe
 from hfspeech.errors import HfspeechError, RowError
+from hfspeech.manifests import fields
 from hfspeech.stages.batch import Batch, Stage, run_stages
+from hfspeech.stages.text_rules import NameLanguages
 from hfspeech.version import __version__
 
 AnyDataset: TypeAlias = Dataset | DatasetDict | IterableDataset | IterableDatasetDict
@@ -40,7 +42,13 @@ class Step:
             return type(dataset)({name: self(split) for name, split in dataset.items()})
         if not isinstance(dataset, Dataset | IterableDataset):
             raise HfspeechError(f"A step takes a datasets.Dataset, not {type(dataset).__name__}. Use read_manifest.")
-        features = self._features_after(features_of(dataset))
+        known = features_of(dataset)
+        named = (name for name in fields.keys_for("language", list(known), {}) if isinstance(known[name], ClassLabel))
+        classes = {name: known[name].names for name in named}
+        step = replace(self, stages=[NameLanguages(classes), *self.stages]) if classes else self
+        return step._apply(dataset, step._features_after(known))
+
+    def _apply(self, dataset: Dataset | IterableDataset, features: Features) -> Dataset | IterableDataset:
         if isinstance(dataset, Dataset):
             return self._map(dataset, features)
         function = functools.partial(self._stream_batch, features.arrow_schema)

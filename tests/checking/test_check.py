@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from support import SAMPLE, cli, frames, load, needs, reasons, sample_records, write_jsonl, write_noise
 
 import hfspeech
-from hfspeech.errors import HfspeechWarning
 from hfspeech.stages.waveforms import QUALITY_KINDS
 
 
@@ -179,7 +178,7 @@ def test_listening_takes_each_rows_language_and_says_what_it_could_not_judge(is_
     source = write_jsonl(tmp_path / "m", rows)
     if is_stored:
         hfspeech.prepare(source, source := out, features="none", keep_columns="language", workers=1)
-    with pytest.warns(HfspeechWarning, match=r"did not check 1 row.*the language 'zu'"):
-        found = hfspeech.check(source, listen=model, workers=1)["findings"]
-    details = {row["id"]: row["detail"] for row in found if row["kind"] == "transcript_mismatch"}
+    checked = hfspeech.check(source, listen=model, workers=1)
+    assert "did not check 1 row: The recogniser does not know the language 'zu'" in checked["verdict"]["unchecked"]
+    details = {row["id"]: row["detail"] for row in checked["findings"] if row["kind"] == "transcript_mismatch"}
     assert details == {"quiet": 'character error rate 1.00; heard ""'}  # shown silence, Whisper writes "you"

@@ -194,7 +194,9 @@ def test_letter_case_follows_the_language(language, lower, upper, tmp_path):
         assert processor(text="Işık İçin")["labels"] == column(tmp_path / rule, "labels")[0]
         for field in ("language", "locale"):
             rows = hfspeech.read_manifest(manifest).add_column(field, [language])
-            assert hfspeech.normalize_text(rows, rule)[0]["text"] == expected
+            for spelled in (rows, rows.class_encode_column(field)):
+                normalized = hfspeech.normalize_text(spelled, rule)
+                assert (normalized[0]["text"], normalized.features) == (expected, spelled.features)
 
 
 def test_unit_none_stores_audio_without_transcripts(tmp_path, out):

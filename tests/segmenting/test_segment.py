@@ -169,6 +169,25 @@ def found(inputs, **options):
     return [(one.source, one.fault and one.fault.reason) for one in find_recordings(inputs, SegmentOptions(**options))]
 
 
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("txt/a.txt txt/b.txt wav/a.flac wav/b.flac", [("txt/a.txt", None), ("txt/b.txt", None)]),
+        ("a.flac a.en.txt b.flac b.flac.txt", [("a.en.txt", None), ("b.flac.txt", None)]),
+        ("a.flac a.de.txt a.txt", [("a.txt", None)]),
+        ("a.flac a.de.txt a.en.txt", [("a.de.txt", "bad_record")]),
+    ],
+)
+def test_a_text_finds_its_recording_beside_its_folder_or_past_a_language(names, expected, tmp_path):
+    write_files(tmp_path, dict.fromkeys(names.split(), "Words."))
+    assert found(tmp_path) == expected
+
+
+def test_a_split_is_found_at_any_depth(tmp_path):
+    write_files(tmp_path, dict.fromkeys(["data/test/b.wav", "data/train/ann/a.wav"], "x"))
+    assert [one.labels["split"] for one in find_recordings(tmp_path, SegmentOptions())] == ["test", "train"]
+
+
 def test_each_recording_is_taken_once(tmp_path):
     write_files(tmp_path, dict.fromkeys(["a.mp3", "a.wav", "a.txt", "a.notes.txt", "b.wav", "c.wav"], "Words."))
     (tmp_path / "b.stm").write_text("c 1 ann 0 1 Only the other recording")
@@ -193,6 +212,9 @@ def test_each_recording_is_taken_once(tmp_path):
         ("a.wav a.vtt all.stm", {"all.stm": "ann"}),
         ("wav/a.wav subs/a.srt subs/a.vtt", {"subs/a.vtt": ""}),
         ("a.wav a.de.vtt a.en.srt b.wav b.txt", {"b.txt": ""}),
+        ("a.wav a.en.vtt a.zh-Hans.vtt b.wav b.txt", {"b.txt": ""}),
+        ("a.wav a.en.vtt a.fil.vtt b.wav b.txt", {"b.txt": ""}),
+        ("a.wav a.wav.vtt a.de.vtt", {"a.wav.vtt": ""}),
         ("a.wav a.v1.vtt a.v2.vtt b.wav b.txt", {"b.txt": ""}),
         ("a.wav a.notes.txt b.wav b.txt", {"b.txt": ""}),
     ],

@@ -1,1 +1,1 @@
-"""Timed text that lies beside its recording: subtitles, Whisper's JSON, STM and TextGrids. See `reading`."""
+"""Timed text that lies beside its recording: subtitles, Whisper's JSON, STM and TextGrids."""

@@ -11,7 +11,7 @@ from hfspeech.errors import RowError
 from hfspeech.manifests.timed import stm, subtitles, textgrid, whisper_json
 from hfspeech.manifests.timed.cues import NumberedCue
 
-# Where a recording has several, the first is taken: those that say the most come first.
+# Those that say the most come first.
 _READERS = {".textgrid": textgrid, ".stm": stm, ".json": whisper_json, ".vtt": subtitles, ".srt": subtitles}
 SUFFIXES = tuple(_READERS)
 
