@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "sample"
 AUDIO_CELL = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 DATA = Path(os.environ.get("HFSPEECH_TEST_DATA", ROOT.parent / "shared" / "data"))
+RARE_COLLECTIONS = "import gc; gc.set_threshold(100_000)\n"  # they take a sixth of the time of importing torch
 
 
 def golden_cases(name):
@@ -114,7 +115,7 @@ def script(name, *arguments):
 
 def python(code, *arguments, env=None, cwd=None):
     """Run code in a new process and return what it printed."""
-    command = [sys.executable, "-c", code, *map(str, arguments)]
+    command = [sys.executable, "-c", RARE_COLLECTIONS + code, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), cwd=cwd)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout

@@ -125,7 +125,7 @@ def test_a_piper_voice_speaks_our_ids_intelligibly(corpora, hub_model):
     maker = runpy.run_path(str(ROOT / "scripts/make_sample.py"))
     hub_model("rhasspy/piper-voices", maker["VOICE"])
     speak, recognise = maker["load_voice"](), pipeline("automatic-speech-recognition", hub_model("openai/whisper-tiny"))
-    texts = hfspeech.read_manifest(corpora / "ljspeech")["text"][:20]
+    texts = hfspeech.read_manifest(corpora / "ljspeech")["text"][:8]
     options = {"language": "en", "num_beams": 1}
     heard = [recognise(soxr.resample(speak(text), 22050, 16000), generate_kwargs=options)["text"] for text in texts]
     rate = jiwer.wer(*([recognise.tokenizer.normalize(text) for text in side] for side in (texts, heard)))

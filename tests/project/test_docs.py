@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from hub import PRELUDE, client_environment
-from support import ROOT, SAMPLE, code_blocks, column, needs
+from support import RARE_COLLECTIONS, ROOT, SAMPLE, code_blocks, column, needs
 from transformers import AutoTokenizer
 
 import hfspeech
@@ -35,7 +35,7 @@ def follow(tmp_path):
         env = os.environ | (env or {}) | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
         shell, code = ("".join(code_blocks(page, language)) for language in ("sh", "python"))
         assert shell or code
-        for command in (["bash", "-euc", shell], [sys.executable, "-c", prelude + code]):
+        for command in (["bash", "-euc", shell], [sys.executable, "-c", RARE_COLLECTIONS + prelude + code]):
             done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr[-3000:]
 
