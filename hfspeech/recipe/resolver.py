@@ -13,7 +13,6 @@ from hfspeech.features.cmvn import Cmvn, load_cmvn
 from hfspeech.features.codec import AUDIO_CODES, Codec, local_files
 from hfspeech.features.front_end import MEL_SETTINGS, FrontEnd, make_front_end
 from hfspeech.features.spectrogram import PRESETS, praat
-from hfspeech.files import expanded
 from hfspeech.languages import language_code
 from hfspeech.manifests.discover import name_inputs
 from hfspeech.manifests.manifest import ReadOptions
@@ -181,7 +180,7 @@ class Resolver:
         }
 
     def _portable(self, settings: Values, *, is_the_models: bool) -> Values:
-        has_own_model = bool(settings["model"]) and expanded(settings["model"]).is_dir()
+        has_own_model = bool(settings["model"]) and Path(settings["model"]).is_dir()
         is_local = bool(settings["tokenizer"]) and Path(settings["tokenizer"]).exists()
         from_files = settings["unit"] != "none" and bool(labels.vocabulary_files(self.asked))
         has_own_tokenizer = is_local or from_files or (is_the_models and has_own_model)
@@ -205,7 +204,7 @@ class Resolver:
         if asked["tokenizer"]:
             folder = Path(asked["tokenizer"])
             files += sorted(path for pattern in ("*token*.json", "*.txt", "*.model") for path in folder.glob(pattern))
-        files += expanded(asked["model"]).glob("vocab.json") if asked["model"] else ()
+        files += Path(asked["model"]).glob("vocab.json") if asked["model"] else ()
         return files + local_files(self._codec.model if self._codec else None)
 
 

@@ -113,9 +113,8 @@ class StoredCorpus:
         summary = None if is_being_published(folder) else read_ours(folder / SUMMARY)
         if summary:
             check_format_version(summary.get("format_version"), CORPUS_FORMAT, f"The corpus {folder}")
-            needed = {"build", "columns", "files", "splits"} | (
-                {"settings"} if summary["format_version"] > 1 else set()
-            )
+            needed = {"build", "columns", "files", "splits"}
+            needed |= {"settings"} if summary["format_version"] > 1 else set()
             if lacking := sorted(needed - summary.keys()):
                 raise HfspeechError(
                     f"{folder / SUMMARY} is damaged: it has no `{lacking[0]}`. Restore it, or delete the corpus."

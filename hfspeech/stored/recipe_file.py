@@ -117,4 +117,4 @@ def _located(name: str, value: Any, folder: Path) -> Any:
     if name not in OPTIONS or not OPTIONS[name].is_path or not value or (name == "cmvn" and value in CMVN_MODES):
         return value
     is_on_hub = OPTIONS[name].metavar == "NAME_OR_DIR" and not (folder / value).is_dir()
-    return value if is_on_hub else str(folder / expanded(value))
+    return value if is_on_hub else str(folder / value)
