@@ -1,4 +1,4 @@
-"""The log-mel kernel: sixteen frames at a time, one to each lane of a SIMD vector.
+"""The log-mel kernel: eight or sixteen frames at a time, one to each lane of a SIMD vector.
 
 An FFT vectorises badly within a frame and perfectly across frames, where every lane does the same arithmetic and
 nothing is shuffled. So each block of frames is transposed on the way in, windowed, put through a radix-4 complex FFT
@@ -17,12 +17,15 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
 from hfspeech.compiled import compiled
 
-LANES = 16
+# A vector that is wider than the registers spills from them. The results are the same for either width.
+# These are the features that Numba compiles for, and under which it caches the code.
+_FEATURES = codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -33,7 +36,7 @@ class _VectorType(types.Type):
     pass
 
 
-_vector = _VectorType("hfspeech.float32x16")
+_vector = _VectorType(f"hfspeech.float32x{LANES}")
 
 
 @register_model(_VectorType)
@@ -106,7 +109,7 @@ def _floored_log(_: Any, value: Any, floor: Any) -> Any:
 
 @intrinsic
 def _transpose(_: Any, source: Any, start: Any, stride: Any, target: Any, target_start: Any, target_stride: Any) -> Any:
-    """Copy a 16 x 16 tile, turning rows into columns: four rounds of interleaving row i with row i + 8."""
+    """Copy a square tile, turning rows into columns, by rounds of interleaving its upper rows with its lower."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         def row(array_type: Any, operands: Any, index: int) -> Any:
@@ -117,7 +120,7 @@ def _transpose(_: Any, source: Any, start: Any, stride: Any, target: Any, target
         half = LANES // 2
         masks = [_INTEGERS([base + i // 2 + i % 2 * LANES for i in range(LANES)]) for base in (0, half)]
         rows = [builder.load(row(source, values[:3], index), align=4) for index in range(LANES)]
-        for _ in range(4):
+        for _ in range(LANES.bit_length() - 1):
             rows = [builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in masks]
         for index, column in enumerate(rows):
             builder.store(column, row(target, values[3:], index), align=4)
@@ -211,7 +214,7 @@ def log_mel(samples: np.ndarray, plan: KernelTables, *, with_energy: bool = Fals
 
 @_inline
 def _aligned_vectors(count: int) -> np.ndarray:
-    memory = np.zeros((count + 1) * LANES, np.float32)
+    memory = np.zeros(count * LANES + 64 // 4, np.float32)
     return memory[(64 - np.int64(memory.ctypes.data) % 64) % 64 // 4 :]
 
 

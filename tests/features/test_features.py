@@ -5,8 +5,9 @@ import soundfile
 import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba.core.codegen import get_host_cpu_features
 from numpy.testing import assert_allclose, assert_array_equal
-from support import failed, golden_cases, needs, noise, sample_records
+from support import failed, golden_cases, needs, noise, python, sample_records
 
 import hfspeech
 from hfspeech import HfspeechError, SpeechFeatureExtractor
@@ -184,3 +185,16 @@ def test_each_level_setting_reaches_its_target():
     assert not ours(np.zeros(800), "none", level="lufs:-23").any()
     short = noise(0.1)
     assert_allclose(ours(short, "none", level="lufs:-23"), ours(short / 4, "none", level="lufs:-23"), atol=1e-6)
+
+
+@pytest.mark.slow
+def test_the_kernel_gives_the_same_bits_at_eight_lanes_and_at_this_processors_width(tmp_path):
+    code = (
+        "import sys, numpy as np, hfspeech; from hfspeech.features.kernel import LANES; print(LANES)\n"
+        "np.save(sys.argv[2], hfspeech.SpeechFeatureExtractor()(np.load(sys.argv[1]), 16000)['input_features'][0])"
+    )
+    np.save(tmp_path / "samples.npy", samples := noise(1.3))
+    narrow = get_host_cpu_features().replace("+avx512", "-avx512").replace("+avx10", "-avx10")
+    environment = {"NUMBA_CPU_FEATURES": narrow, "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert python(code, tmp_path / "samples.npy", tmp_path / "narrow.npy", env=environment).strip() == "8"
+    assert_array_equal(np.load(tmp_path / "narrow.npy"), ours(samples))
