@@ -111,7 +111,7 @@ def _tokens(family: RecognitionFamily, ids: list[int]) -> str:
     tokenizer, tokens = family.tokenizer, list[str]()
     spelled = tokenizer.convert_ids_to_tokens(ids)
     if tokenizer.is_fast and isinstance(tokenizer.backend_tokenizer.decoder, ByteLevel):
-        spelled = [tokenizer.decode([token]).replace(" ", "▁") for token in ids]
+        spelled = [tokenizer.decode([token], clean_up_tokenization_spaces=False).replace(" ", "▁") for token in ids]
     for token, run in itertools.groupby(spelled):
         count = len(list(run))
         tokens += [f"{token}×{count}"] if count > 3 else [str(token)] * count
