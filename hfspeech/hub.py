@@ -132,7 +132,7 @@ def fetch_files(name: str, patterns: Sequence[str], repo_type: str = "model", **
     """
     if expanded(name).is_dir():
         return expanded(name)
-    from huggingface_hub import HfApi, hf_hub_download
+    from huggingface_hub import HfApi, hf_hub_download, try_to_load_from_cache
 
     if options.get("local_files_only"):
         return _cached(name, patterns, repo_type, options)
@@ -145,10 +145,13 @@ def fetch_files(name: str, patterns: Sequence[str], repo_type: str = "model", **
     files = [file for file in listed if any(fnmatch.fnmatchcase(file, pattern) for pattern in patterns)]
     if not files:
         return None
-    folder = Path(hf_hub_download(name, files[0], repo_type=repo_type, **options)).parent
-    for file in files[1:]:
-        hf_hub_download(name, file, repo_type=repo_type, **options | {"revision": info.sha})
-    return folder
+    # A file that is asked for by its commit costs no request once it is cached. One is asked for by the branch if the
+    # cache does not know where that is now, or it could not be found offline.
+    first = try_to_load_from_cache(name, files[0], options.get("cache_dir"), options.get("revision"), repo_type)
+    if not (isinstance(first, str) and Path(first).parent.name == info.sha):
+        hf_hub_download(name, files[0], repo_type=repo_type, **options)
+    paths = [hf_hub_download(name, file, repo_type=repo_type, **options | {"revision": info.sha}) for file in files]
+    return Path(paths[0]).parent
 
 
 def _cached(name: str, patterns: Sequence[str], repo_type: str, options: dict[str, Any]) -> Path:

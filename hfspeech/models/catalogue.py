@@ -10,7 +10,7 @@ from hfspeech.files import PathLike, read_json
 from hfspeech.models import ctc, encoder_decoder, speech_lm
 from hfspeech.models.answers import LABELS_END_WITH, AnswerLabeller
 from hfspeech.models.by_pipeline import ByPipeline
-from hfspeech.models.checkpoint import Checkpoint, LoadedModel, load_checkpoint
+from hfspeech.models.checkpoint import FETCHED_FILES, Checkpoint, LoadedModel, load_checkpoint
 from hfspeech.models.family import Choice, Family, Labeller
 from hfspeech.models.fastspeech2 import FastSpeech2
 from hfspeech.models.recognition import RecognitionFamily
@@ -119,12 +119,20 @@ def labeller_of(tokenizer: Any) -> Labeller:
     return _LABELLERS.get(name, Labeller)(tokenizer)
 
 
-def load_tokenizer(name: str, language: str | None) -> Any:
-    """Any tokenizer, ours included, as it was saved. `language` chooses among MMS's vocabularies."""
+def load_tokenizer(name: str, language: str | None, checkpoint: Checkpoint | None = None) -> Any:
+    """Any tokenizer, ours included, as it was saved. `language` chooses among MMS's vocabularies.
+
+    If it is that of `checkpoint`, the Hub is not asked again for the files that were fetched with that.
+    """
+    fetched = str(checkpoint.folder) if checkpoint and checkpoint.name == name and checkpoint.folder else name
     with hub.loading("tokenizer", name, "openai/whisper-small"):
-        config = _read(name, "tokenizer_config.json")
-        chosen = _chosen_vocabulary(name, language or config.get("target_lang"))
-        tokenizer = hub.pretrained(loader_of(config.get("tokenizer_class"), _LABELLERS), name, **chosen)
+        config = _read(fetched, "tokenizer_config.json")
+        chosen = _chosen_vocabulary(fetched, language or config.get("target_lang"))
+        loader = loader_of(config.get("tokenizer_class"), _LABELLERS)
+        files = loader.vocab_files_names.values() if config.get("tokenizer_class") in _LABELLERS else None
+        is_whole = files and all(file in FETCHED_FILES for file in files)
+        tokenizer = hub.pretrained(loader, fetched if is_whole else name, **chosen)
+    tokenizer.name_or_path = name
     if chosen:
         tokenizer.set_target_lang(**chosen)  # forgets the special tokens' ids in the language that it was saved with
     return tokenizer

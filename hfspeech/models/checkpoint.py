@@ -23,6 +23,14 @@ _CONFIG_FILES = (
     *("preprocessor_config.json", "processor_config.json", CHAT_TEMPLATE, "chat_template.json"),
 )
 _VOCABULARY_FILES = ("vocab.json", "tokenizer.json", "spm_char.model", "sentencepiece.bpe.model", "spiece.model")
+_TOKENIZER_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "merges.txt",
+    "normalizer.json",
+)
+FETCHED_FILES = (*_CONFIG_FILES, *_VOCABULARY_FILES, *_TOKENIZER_FILES)
 
 
 class LoadedModel(Protocol):
@@ -135,7 +143,7 @@ def _from_memory(model: LoadedModel) -> Checkpoint:
 
 def _fetch(name: str, role: str) -> Path | None:
     with hub.loading(role, name, "openai/whisper-small"):
-        return hub.fetch_files(name, [*_CONFIG_FILES, *_VOCABULARY_FILES])
+        return hub.fetch_files(name, FETCHED_FILES)
 
 
 def _read_object(path: Path) -> Json:

@@ -13,6 +13,7 @@ from hfspeech.text import vocabulary
 from hfspeech.text.tokenizer_classes import ToLearn, tokenizer_class, unit_of
 
 if TYPE_CHECKING:
+    from hfspeech.models.family import Family
     from hfspeech.plan.row_recipe import InputSummary
     from hfspeech.text.encoding import Tokenizer
     from hfspeech.text.espeak import EspeakTokenizer
@@ -23,10 +24,10 @@ _MANDARIN = (
 )
 
 
-def unit_and_tokenizer(asked: Asked) -> tuple[str | None, Tokenizer | None]:
+def unit_and_tokenizer(asked: Asked, family: Family | None) -> tuple[str | None, Tokenizer | None]:
     """Both are None if the unit is left to the inputs. A tokenizer that is not ours has no unit."""
     if asked["tokenizer"]:
-        tokenizer = _loaded(asked)
+        tokenizer = _loaded(asked, family)
         return unit_of(tokenizer), tokenizer
     unit = _named_unit(asked)
     return unit, _made(unit, asked)
@@ -100,10 +101,12 @@ def _piper_voice(asked: Asked) -> str | None:
     return asked["voice"] if str(asked["voice"]).endswith(".json") else None
 
 
-def _loaded(asked: Asked) -> Tokenizer:
+def _loaded(asked: Asked, family: Family | None) -> Tokenizer:
     if asked["vocab"] or asked["spm_model"]:
         raise HfspeechError("--tokenizer brings its own vocabulary. Leave out --vocab and --spm-model.")
-    tokenizer = load_tokenizer(asked["tokenizer"], next(iter(asked["language"]), None))
+    tokenizer = load_tokenizer(
+        asked["tokenizer"], next(iter(asked["language"]), None), family.checkpoint if family else None
+    )
     if "unit" in asked.chosen and asked["unit"] != unit_of(tokenizer):
         raise HfspeechError(
             f"--tokenizer is a {type(tokenizer).__name__}, not --unit {asked['unit']}. Leave --unit out."

@@ -89,7 +89,7 @@ class Resolver:
         implied = _implied(request, family)
         self.lines = implied.lines  # that tell the user what the model implies
         self.asked = asked = Asked(request.chosen, dict(implied.options))
-        self._unit, self._tokenizer = unit, _ = labels.unit_and_tokenizer(asked)
+        self._unit, self._tokenizer = unit, _ = labels.unit_and_tokenizer(asked, family)
         if family and unit and not request.corpus:
             family.check_unit(unit)
         elif family and self._tokenizer is not None and not request.corpus:

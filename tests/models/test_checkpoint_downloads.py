@@ -4,7 +4,9 @@ import json
 
 import pytest
 from hub import PRELUDE, client_environment
-from support import python
+from support import SAMPLE, column, python
+
+from hfspeech.models.checkpoint import load_checkpoint
 
 NAME = "me/model"
 SMALL_FILES = {
@@ -72,3 +74,26 @@ def test_a_repo_that_is_absent_or_holds_no_model_is_named(hub, load):
     assert "Cannot load the model 'me/absent': 404" in load("me/absent")["error"]
     hub.repos["model", NAME]["files"] = {"README.md": b""}
     assert f"{NAME} has no config.json" in load()["error"]
+
+
+@pytest.mark.slow
+def test_a_new_commit_is_fetched_and_then_found_offline(hub, load):
+    assert load() == WHOLE
+    hub.files("model", NAME)["vocab.json"] = b'{"b": 0}'
+    assert load()["files"]["vocab.json"] == '{"b": 0}'
+    assert load(HF_HUB_OFFLINE="1")["files"]["vocab.json"] == '{"b": 0}'
+
+
+@pytest.mark.slow
+def test_prepare_asks_the_hub_once_for_a_whisper_that_is_cached(hub, hub_model, tmp_path):
+    folder = load_checkpoint(hub_model("openai/whisper-tiny")).folder
+    files = {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix in (".json", ".txt")}
+    hub.repos["model", NAME] = {"id": NAME, "files": files, "private": False}
+    environment = client_environment(hub, tmp_path / "home")
+    code = PRELUDE + "hfspeech.prepare(sys.argv[1], sys.argv[2], model=sys.argv[3], language='en')"
+    python(code, SAMPLE, tmp_path / "first", NAME, env=environment)
+    requests = []
+    hub.faults += [(NAME, lambda: requests.append(1)) for _ in range(50)]
+    python(code, SAMPLE, tmp_path / "second", NAME, env=environment)
+    assert len(requests) == 1
+    assert column(tmp_path / "second", "labels") == column(tmp_path / "first", "labels")
