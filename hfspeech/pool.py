@@ -58,9 +58,15 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
     def is_local(self) -> bool:
         return self._given is None
 
+    @property
+    def forks(self) -> bool:
+        """Forked workers start with the imports and the kernels loaded, and need no `__main__` guard."""
+        return self.is_local and sys.platform == "linux"
+
     def by_default_at_most(self, workers: int) -> None:
-        if not self._is_users_number:
-            self._workers = min(self._workers, workers)
+        if not self._is_users_number and workers < self._workers:
+            self._workers = workers
+            self.restart()
 
     def restart(self) -> None:
         """Stop the local workers. The next task starts new ones."""
@@ -74,8 +80,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
             return self._given
         if self._local is None or self._size < min(tasks, self._workers):
             self.restart()
-            # Forked workers start with the imports and the kernel loaded, and need no `__main__` guard.
-            context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+            context = multiprocessing.get_context("fork" if self.forks else "spawn")
             self._size = min(tasks, self._workers)
             stop, self._tell_to_stop = context.Pipe(duplex=False)
             self._local = futures.ProcessPoolExecutor(self._size, context, _start_worker, (stop,))

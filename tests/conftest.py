@@ -55,6 +55,8 @@ def without_forks(request, monkeypatch):
         monkeypatch.setattr(
             Pool, "_executor", lambda pool, tasks: InThisProcess() if pool.is_local else forking(pool, tasks)
         )
+        # Workers that do not fork get a pickle of the job.
+        monkeypatch.setattr("hfspeech.scan.job.Job.leave_to_forks", lambda job: pickle.dumps(job))
 
 
 def _shared(name):

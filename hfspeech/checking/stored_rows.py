@@ -23,7 +23,7 @@ from hfspeech.scan.scanning import Scan, run_scan
 from hfspeech.stages.batch import Batch, Stage
 from hfspeech.stages.order import stages_for
 from hfspeech.stages.segments import CLIP, RECORDING
-from hfspeech.stages.waveforms import PRINT, SHORT_OF_LEVEL, STATED, Measure
+from hfspeech.stages.waveforms import PRINT, SHORT_OF_LEVEL, STATED, with_measures
 from hfspeech.stored.corpus import NO_CORPUS, Shard, StoredCorpus, is_for_synthesis, read_index, reading
 
 _INDEXED = "@indexed_"
@@ -126,7 +126,7 @@ class _FromIndex:
 
     def __call__(self, batch: Batch) -> Batch:
         if not batch.clips:
-            batch = Measure()(replace(batch, clips=[None] * len(batch.table)))
+            batch = with_measures(replace(batch, clips=[None] * len(batch.table)), [None] * len(batch.table))
         return batch.with_columns(
             {working: batch.table[_INDEXED + name] for name, working in self.working_names.items()}
         )

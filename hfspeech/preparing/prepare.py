@@ -167,7 +167,6 @@ def _build(recipe: Recipe, plan: Plan, workspace: Workspace, pool: Pool) -> Summ
         load_kernels(recipe.front_end, stores=True, compares=compares, judges_sound=recipe.keeps_plain_text)
         if recipe.settings["codec"] and (gpus := codec.gpu_count()):
             pool.by_default_at_most(codec.COPIES_ON_A_GPU * gpus)
-        pool.restart()  # new workers fork with those loaded
         scan = findings.drop(without_leaks(run_scan(job, plan, pool), pool), recipe.drop)
         if plan.corpus and contents.changes_nothing(scan, recipe):
             warn(_TAKEN)

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,10 +22,10 @@ from hfspeech.plan.planner import Plan
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.learning import extend_vocabulary, learn_tokenizer, vet_transcripts
 from hfspeech.stages.added import AddedColumn
-from hfspeech.stages.batch import Batch, Stage, Store
+from hfspeech.stages.batch import Stage, Store
 from hfspeech.stages.labelling import KnownTokens, Label, RequireText, Respell, needs_known_tokens
 from hfspeech.stages.order import stages_for
-from hfspeech.stages.waveforms import PRINTS, QUALITY_KINDS, Measure, MeasureQuality
+from hfspeech.stages.waveforms import PRINTS, QUALITY_KINDS, MeasureQuality, measures_and_print
 from hfspeech.stored.corpus import Shard
 from hfspeech.text.encoding import Tokenizer, copy_to_verify
 from hfspeech.text.units import UnitTokenizer
@@ -54,25 +55,27 @@ class Job:
         return self.folder / f"{shard.path.name}.{kind}"
 
     def leave_to_forks(self) -> None:
-        """Workers that fork from now on inherit this job, and so need not unpickle it."""
-        _INHERITED[self._packed] = self
+        """From now on it goes only to workers that fork after this, which inherit it and are sent just its number."""
+        _INHERITED[id(self)] = self
 
-    def __reduce__(self) -> tuple[Callable[[bytes], "Job"], tuple[bytes]]:
-        """A large vocabulary is slow to pickle, so that is done once, and undone at most once in each worker."""
-        return _unpack, (self._packed,)
+    def __reduce__(self) -> tuple[Callable[[Any], "Job"], tuple[object]]:
+        """A large vocabulary is slow to pickle, so that is done at most once, and undone once in each worker."""
+        return (_inherited, (id(self),)) if id(self) in _INHERITED else (_unpack, (self._packed,))
 
     @functools.cached_property
     def _packed(self) -> bytes:
         return pickle.dumps({part.name: getattr(self, part.name) for part in fields(self)})
 
 
-_INHERITED = weakref.WeakValueDictionary[bytes, Job]()
+_INHERITED = weakref.WeakValueDictionary[int, Job]()
+
+
+def _inherited(number: int) -> Job:
+    return _INHERITED[number]
 
 
 @functools.lru_cache(maxsize=1)
 def _unpack(packed: bytes) -> Job:
-    if packed in _INHERITED:
-        return _INHERITED[packed]
     with gc_pause.loading():
         return Job(**pickle.loads(packed))
 
@@ -135,8 +138,8 @@ def load_kernels(front_end: FrontEnd, *, stores: bool, compares: bool = True, ju
     from hfspeech.features import audio_prints
 
     silence = np.zeros(front_end.sampling_rate, np.float32)
-    Measure()(Batch(pa.table({"duration": [1.0]}), clips=[Clip(silence, front_end.sampling_rate, 1)]))
-    prints = pa.chunked_array([[audio_prints.audio_print(silence, front_end.sampling_rate)]], PRINTS)
+    _, silent_print = measures_and_print(Clip(silence, front_end.sampling_rate, 1))
+    prints = pa.chunked_array([[silent_print]], PRINTS)
     if compares:
         audio_prints.find_copies(prints, audio_prints.index_prints(prints))
     if judges_sound or not stores:

@@ -291,8 +291,9 @@ class Scan:
 
 
 def run_scan(job: Job, plan: Plan, pool: Pool) -> Scan:
-    if pool.is_local:
+    if pool.forks:
         job.leave_to_forks()
+        pool.restart()  # new workers also inherit the kernels that are loaded by now
     pending = [shard for shard in plan.shards if not job.file(shard, "tally").exists()]
     list(pool.each(scan_shard, [(job, shard) for shard in pending if shard.stored_in]))
     pending = [shard for shard in pending if not shard.stored_in]

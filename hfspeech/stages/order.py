@@ -9,11 +9,10 @@ from hfspeech.stages.batch import Stage
 from hfspeech.stages.waveforms import (
     ConditionAudio,
     Decode,
+    DecodeAndMeasure,
     Features,
-    Identify,
     KeepAudio,
     LoadFeatures,
-    Measure,
     MeasureQuality,
 )
 
@@ -35,10 +34,9 @@ def stages_for(
 ) -> list[Stage]:
     """`last` are those that need no audio, such as labelling and normalising."""
     spares_stored = front_end.reads_stored_features and not keeps_audio
+    decode = Decode(spares_stored, audio_column, front_end.reads_audio, shows_local_paths)
     wanted: list[tuple[bool, Stage]] = [
-        (decodes, Decode(spares_stored, audio_column, front_end.reads_audio, shows_local_paths)),
-        (measures, Measure()),
-        (measures, Identify()),
+        (decodes, DecodeAndMeasure(decode) if measures else decode),
         (judges_sound, MeasureQuality(front_end.trim_silence)),
         *((stage.before_conditioning, stage) for stage in added),
         (conditions, ConditionAudio(front_end)),

@@ -1,15 +1,16 @@
 """The stages that work on waveforms: decode, measure, condition, compute features, keep."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from hfspeech import tables
 from hfspeech.audio import waveform
-from hfspeech.audio.decode import AudioSource, Clip, own_flac
+from hfspeech.audio.decode import AudioReader, AudioSource, Clip, own_flac
 from hfspeech.audio.video import warn_of_track
 from hfspeech.columns import AUDIO, DURATION, INPUT_FEATURES, LENGTH, ROW_INPUT, SPEED, Column
 from hfspeech.errors import RowError
@@ -19,6 +20,11 @@ from hfspeech.manifests.fields import WRITTEN_PATH
 from hfspeech.manifests.ids import OUTSIDE
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.segments import Segment, segments, stored_names, with_keys
+
+if TYPE_CHECKING:
+    from hfspeech.audio.measure import Measures
+
+_Taken = TypeVar("_Taken")
 
 STATED = "@stated"  # the duration that the manifest gave
 UNTRIMMED = "@untrimmed"  # the duration before silence was trimmed
@@ -48,51 +54,64 @@ class Decode:
     adds = ()
 
     def __call__(self, batch: Batch) -> Batch:
-        def decode(segment: Segment, written: str | None) -> Clip | None:
-            if self.spares_stored and segment.features_path and not (self.prefers_audio and segment.source):
-                return None
-            try:
-                return segment.read(batch.reader)
-            except RowError as fault:
-                can_show = written and (self.shows_local_paths or not re.search(OUTSIDE, written.replace("\\", "/")))
-                if fault.reason == "missing_audio" and segment.source and can_show:
-                    raise RowError(fault.reason, f"there is no file {written}") from None
-                raise
+        return self.taking(batch, lambda _: None)[0]
+
+    def taking(self, batch: Batch, take: Callable[[Clip], _Taken]) -> tuple[Batch, list[_Taken | None]]:
+        """Also what `take` gives of each clip, which it meets while that is still in the processor's cache."""
+
+        def decode(segment: Segment, written: str | None) -> tuple[Clip | None, _Taken | None]:
+            clip = self._clip(segment, written, batch.reader)
+            return clip, None if clip is None else take(clip)
 
         located = segments(batch.table, self.audio_column)
-        decoded, clips = batch.map_rows(decode, located, tables.values(batch.table, WRITTEN_PATH))
+        decoded, rows = batch.map_rows(decode, located, tables.values(batch.table, WRITTEN_PATH))
         if ROW_INPUT not in batch.table.column_names:  # the scan speaks for the rows of a plan, when all are done
             for choice in batch.reader.track_choices:
                 warn_of_track(choice)  # with no file's name, so that Python shows it once
-        return replace(decoded, clips=clips)
+        return replace(decoded, clips=[clip for clip, _ in rows]), [taken for _, taken in rows]
+
+    def _clip(self, segment: Segment, written: str | None, reader: AudioReader) -> Clip | None:
+        if self.spares_stored and segment.features_path and not (self.prefers_audio and segment.source):
+            return None
+        try:
+            return segment.read(reader)
+        except RowError as fault:
+            can_show = written and (self.shows_local_paths or not re.search(OUTSIDE, written.replace("\\", "/")))
+            if fault.reason == "missing_audio" and segment.source and can_show:
+                raise RowError(fault.reason, f"there is no file {written}") from None
+            raise
 
 
-class Measure:
-    """Adds what the findings need to know of the source audio: each field of `Measures`, as a working column."""
+@dataclass(frozen=True)
+class DecodeAndMeasure:
+    """Also adds what the findings need of the source audio, and what finds it again: its keys and its print."""
 
+    decode: Decode
     adds = ()
 
     def __call__(self, batch: Batch) -> Batch:
-        from hfspeech.audio.measure import Measures, measure
-
-        measured = [clip and measure(clip) for clip in batch.clips]
-        columns = {STATED: batch.table["duration"]}
-        for name, kind in Measures.__annotations__.items():
-            values = [measures and getattr(measures, name) for measures in measured]
-            columns[f"@{name}"] = pa.array(values, pa.float32() if kind is float else pa.int64())
-        return batch.with_columns(columns)
+        batch, rows = self.decode.taking(batch, measures_and_print)
+        prints = pa.array([row and row[1] for row in rows], PRINTS)
+        batch = with_measures(batch, [row and row[0] for row in rows])
+        return replace(batch, table=with_keys(batch.table)).with_columns({PRINT: prints})
 
 
-class Identify:
-    """Adds what finds a row's audio again: the keys of its clip and its recording, and its print."""
+def measures_and_print(clip: Clip) -> tuple["Measures", np.ndarray]:
+    from hfspeech.audio.measure import measure  # these load Numba
+    from hfspeech.features.audio_prints import audio_print
 
-    adds = ()
+    return measure(clip), audio_print(clip.samples, clip.rate)
 
-    def __call__(self, batch: Batch) -> Batch:
-        from hfspeech.features.audio_prints import audio_print  # loads Numba
 
-        prints = [clip and audio_print(clip.samples, clip.rate) for clip in batch.clips]
-        return replace(batch, table=with_keys(batch.table)).with_columns({PRINT: pa.array(prints, PRINTS)})
+def with_measures(batch: Batch, measured: Sequence["Measures | None"]) -> Batch:
+    """Each of their fields as a working column."""
+    from hfspeech.audio.measure import Measures
+
+    columns = {STATED: batch.table["duration"]}
+    for name, kind in Measures.__annotations__.items():
+        values = [measures and getattr(measures, name) for measures in measured]
+        columns[f"@{name}"] = pa.array(values, pa.float32() if kind is float else pa.int64())
+    return batch.with_columns(columns)
 
 
 class _Conditioned(NamedTuple):

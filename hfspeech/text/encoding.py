@@ -46,4 +46,4 @@ def identity(tokenizer: Tokenizer | None) -> bytes:
     if tokenizer is None:
         return b""
     model = tokenizer._model_bytes if isinstance(tokenizer, SpmTokenizer) else b""
-    return msgspec.json.encode([sorted(tokenizer.get_vocab().items()), model])
+    return msgspec.json.encode([tokenizer.get_vocab(), model], order="sorted")
