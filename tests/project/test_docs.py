@@ -60,14 +60,15 @@ def test_the_hub_page(follow, hub, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_synthesis_page(follow, corpora, tmp_path):
+@pytest.mark.parametrize("page", ["synthesis.md", "toolkits.md"])
+def test_the_synthesis_pages(page, follow, corpora, tmp_path):
     needs("piper_phonemize", "pypinyin")
     (tmp_path / "mandarin").symlink_to(corpora / "mandarin")
     (tmp_path / "LJSpeech-1.1").symlink_to(corpora / "ljspeech")
     (tmp_path / "aligned").mkdir()
     for name in ("mary.wav", "mary.TextGrid"):
         (tmp_path / "aligned" / name).symlink_to(corpora / "textgrid" / name)
-    follow(DOCS / "synthesis.md")
+    follow(DOCS / page)
 
 
 @pytest.mark.slow
