@@ -49,7 +49,9 @@ def test_the_readme(follow, sample_corpus, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["prepare.md", "text.md", "formats.md", "check.md", "python.md", "export.md"])
+@pytest.mark.parametrize(
+    "page", ["prepare.md", "text.md", "splits.md", "formats.md", "check.md", "python.md", "export.md"]
+)
 def test_pages_that_need_no_extra(page, follow):
     follow(DOCS / page)
 
@@ -134,7 +136,7 @@ def test_the_fine_tuning_page(follow, hub_model):
     follow(DOCS / "fine-tuning.md")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
@@ -142,6 +144,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readmes_table_lists_every_page():
+    table = (ROOT / "README.md").read_text("utf-8").partition("\n## Docs\n")[2]
+    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in table] == []
 
 
 def test_every_flag_kind_format_and_column_name_is_documented():
