@@ -216,7 +216,8 @@ class Options(TypedDict, total=False):
     level: Annotated[_Text, Option(
         FEATURES, "KIND:DB", text, "Bring each clip to a level: peak:-1, rms:-20 or lufs:-23.", prepare_only=True)]
     add: Annotated[_Names, Option(
-        FEATURES, "COLUMN,...", names, "More columns to compute: speaker_id, pitch, energy.", [], prepare_only=True)]
+        FEATURES, "COLUMN,...", names, "More columns to compute: speaker_id, pitch, energy, snr, bandwidth.", [],
+        prepare_only=True)]
     codec: Annotated[_Path, Option(
         FEATURES, "NAME_OR_DIR", text, "Store audio_codes from a Mimi, EnCodec or DAC model, such as kyutai/mimi.",
         is_path=True, prepare_only=True)]

@@ -1,10 +1,13 @@
 """What the commands print. Users' text goes through `plain`, so it cannot be markup or steer the terminal."""
 
 import contextlib
+import itertools
+import json
 import sys
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -13,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hfspeech.checking import phrases
-from hfspeech.checking.kinds import DROPPABLE, REMEDIES, severity
+from hfspeech.checking.kinds import DROPPABLE, REMEDIES, is_fault, severity
 from hfspeech.checking.verdict import NotReadyWarning, SplitFigures, Verdict, breakdowns
 from hfspeech.errors import HfspeechError, HfspeechWarning, RunError
 from hfspeech.progress import printable
@@ -58,7 +61,7 @@ def show_loading(name: str) -> None:
 
 def show_corpus(summary: dict[str, Any], verdict: Verdict, out: str) -> None:
     splits = summary["splits"]
-    _show_splits(splits)
+    _show_splits(splits, has_tokens=bool(summary.get("vocab_size")))
     for key, title, unit in (("sampling_rates", "Source rates", " Hz"), ("channels", "Source channels", "")):
         counts = sum((Counter(split[key]) for split in splits.values()), Counter())
         if len(counts) > 1 or (key == "channels" and set(counts) - {"1"}):
@@ -68,12 +71,28 @@ def show_corpus(summary: dict[str, Any], verdict: Verdict, out: str) -> None:
         say(f"Level: {phrases.count(short, 'row')} got less gain than --level asks, since more would clip.")
     if reasons := sum((Counter(split["reasons"]) for split in splits.values()), Counter()):
         say("\nRejected, as listed in ", plain(f"{out}/rejects.jsonl"), ":")
+        examples = _first_rejects(Path(out, "rejects.jsonl").expanduser(), {*filter(is_fault, reasons)})
         for reason, count in reasons.most_common():
             remedy = "As --drop asked." if reason in DROPPABLE else REMEDIES[reason]
             say(f"{count:>7,} ", plain(reason, "bold"), "  ", plain(remedy, "dim"))
+            if reason in examples:
+                say(plain(f"        {'Such as ' * (count > 1)}{examples[reason]}"[:_LINE]))
+    if doubts := verdict.get("doubts"):
+        told = [f"{kind} ({phrases.count(rows, 'row')})" for kind, rows in doubts.items()]
+        say(f"\nKept, but in doubt: {', '.join(told)}. The report and `hfspeech check` name the rows.")
     say("\nReport: ", plain(f"{out}/report.html"), "\nLoad it with:")
     show_loading(out)
     _show_verdict(out, verdict, phrases.sample(summary.get("sample")))
+
+
+def _first_rejects(path: Path, reasons: set[str]) -> dict[str, str]:
+    """Where and why, for each reason. A copy from the Hub has no list, and a user may have edited theirs."""
+    found: dict[str, str] = {}
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError), path.open("rb") as lines:
+        for reject in map(json.loads, itertools.takewhile(lambda _: len(found) < len(reasons), lines)):
+            if reject["reason"] in reasons:
+                found.setdefault(reject["reason"], f"{reject['source']}: {reject['detail']}")
+    return found
 
 
 def show_findings(result: dict[str, Any]) -> None:
@@ -98,7 +117,7 @@ def show_findings(result: dict[str, Any]) -> None:
     _show_verdict(result["name"], result["verdict"], result["scope"])
 
 
-def _show_splits(splits: SplitFigures) -> None:
+def _show_splits(splits: SplitFigures, *, has_tokens: bool = True) -> None:
     table = Table("Split", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for title in ("Rows", "Length", "Speakers", "Rejected", "Unknown tokens"):
         table.add_column(title, justify="right")
@@ -109,7 +128,7 @@ def _show_splits(splits: SplitFigures) -> None:
             phrases.length(3600 * split["hours"]),
             f"{split['speakers']:,}" if split["speakers"] else "-",
             f"{split['rejected']:,}",
-            f"{split['unknown_rate']:.2%}",
+            f"{split['unknown_rate']:.2%}" if has_tokens else "-",
         )
     Console().print(table)
     for subject, hours in breakdowns(splits).items():

@@ -184,7 +184,8 @@ def unusual_characters(scan: Scan) -> set[str]:
     total = trained.total()
     rare = {character for character in trained if families[_family(character)] <= 3 + total / 100_000}
     unseen = set().union(*scan.characters.values()) - set(trained) if total else set()
-    if scan.job.for_synthesis and scan.job.tokenizer is None:  # a trainer with a vocabulary of its own knows letters
+    # A pretrained model knows the letters, and so does a voice trainer with a vocabulary of its own.
+    if scan.job.is_pretrained or (scan.job.for_synthesis and scan.job.tokenizer is None):
         unseen = {character for character in unseen if _family(character) not in families}
     return unseen | (rare - {" "} if total >= _CHARACTERS_FOR_RARITY else set())
 

@@ -10,8 +10,8 @@ _BOUNDS = [
 ERRORS = {
     "bad_record": "Correct these lines. If a field is taken for the wrong thing, use --column FIELD=NAME or FIELD=.",
     "duplicate_id": "Give each row its own id, or pass --column id= to have ids made from the paths.",
-    "missing_audio": "If the audio lies elsewhere, pass --audio-root DIR; if its column has an unusual name, "
-    "--column audio=NAME.",
+    "missing_audio": "Restore these files, or remove their rows. If the audio lies elsewhere, pass --audio-root DIR; "
+    "if its column has an unusual name, --column audio=NAME.",
     "unsupported_audio": "Write this audio to plain files, and list those.",
     "unreadable_audio": "Fetch these files again, or convert them to WAV or FLAC.",
     "truncated_audio": "Fetch these files again: they were cut short.",
@@ -21,12 +21,13 @@ ERRORS = {
     "too_long": "Cut these recordings into utterances with hfspeech segment.",
     "non_finite": "Make these files again: they hold values that are not numbers.",
     "bad_features": "Make these feature files again, all with the same settings.",
-    "empty_text": "If the transcripts' column has an unusual name, pass --column text=NAME. If there are none, "
-    "hfspeech segment --transcribe MODEL writes them, and --unit none does without.",
+    "empty_text": "Transcribe these rows, or remove them. If the transcripts' column has an unusual name, pass "
+    "--column text=NAME. If there are none, hfspeech segment --transcribe MODEL writes them, and --unit none does "
+    "without.",
     "bad_text": "Write out in words what cannot be read aloud. For espeak, check --language and --cleaner.",
     "unvoiced": "Listen to these clips: they hold no voiced speech. To keep them, take pitch out of --add.",
     "unknown_token": "Write out what is said in these rows, or add the tokens to a vocabulary of your own. For digits, "
-    "--normalize numbers does that in the rows' --language.",
+    "--normalize numbers does that in the rows' --language, where the reading is sure.",
     "bad_alignment": "Align these rows again; if the TextGrids lie elsewhere, pass --alignments DIR.",
     "no_speaker": "Pass --column speaker=NAME, or do without --cmvn speaker and --add speaker_id.",
     "excluded": "--exclude takes every row that its file names, for a warning too. To choose by kind, use --drop.",
@@ -56,10 +57,11 @@ WARNINGS = {
     "noisy": "Noise spoils a synthetic voice, but may help a recogniser. Listen to the worst.",
     "narrow_band": "These were recorded at a lower rate, or muffled. Look for the originals.",
     "long_silence": "Cut the silence out.",
-    "cut_off": "A word may be cut. Widen the segments.",
+    "cut_off": "A word may be cut. Correct the rows' times; those of subtitles, with hfspeech segment --aligner MODEL.",
     "duplicate_audio": "Each is a further copy of a clip.",
     "speaking_rate": "It may be another clip's text, or only a part. Listen to the worst.",
-    "rare_character": "Correct the transcripts, or use --normalize, such as nfkc,lower,punctuation.",
+    "rare_character": "Correct any that is a slip. A model that needs no case or punctuation can do with --normalize "
+    "nfkc,lower,punctuation.",
     "mixed_style": "A model would learn to write capitals and punctuation at random. Correct these rows, or write all "
     "alike with --normalize lower,punctuation.",
     "text_leak": "Expected of commands and digits. Otherwise the held-out scores will be too good.",

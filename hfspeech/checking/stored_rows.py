@@ -69,6 +69,7 @@ def scan_stored(corpus: StoredCorpus, filters: list[Stage], scratch: Path, pool:
         filters=filters,
         has_text=corpus.has_column("text"),
         for_synthesis=is_for_synthesis(corpus.summary, corpus.settings),
+        is_pretrained=corpus.settings["unit"] is None,
         breakdowns={name: name for name in ("corpus", "language") if name in plan.schema.names},
     )
     return run_scan(job, plan, pool)

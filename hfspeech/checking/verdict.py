@@ -75,8 +75,9 @@ class Verdict(TypedDict):
     command: str | None  # a corpus keeps none, as it would hold local paths
     totals: str
     heavy_loss: str | None
-    unchecked: NotRequired[str | None]  # version 0.1.0 has neither of these
+    unchecked: NotRequired[str | None]  # version 0.1.0 has none of these
     options: NotRequired[Values | None]
+    doubts: NotRequired[dict[str, int]]  # the rows that were kept with each kind of warning, most first
 
 
 def judge(evidence: Evidence, situation: Situation) -> Verdict:
@@ -99,6 +100,7 @@ def judge(evidence: Evidence, situation: Situation) -> Verdict:
         totals=_totals(lost if situation.of == "new corpus" else reasons, evidence.found, len(situation.warned)),
         heavy_loss=heavy_loss(splits),
         unchecked=evidence.unchecked,
+        doubts={each.kind: each.rows for each in sorted(evidence.found, key=lambda each: -each.rows)},
     )
 
 

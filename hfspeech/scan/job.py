@@ -46,6 +46,7 @@ class Job:
     renamed: dict[str, str] = field(default_factory=dict)  # the user's columns that give way to one of ours
     has_text: bool = False  # the rows have transcripts, with or without tokens
     for_synthesis: bool = False
+    is_pretrained: bool = False  # the vocabulary is a model's, and none of our units
     by_speaker: bool = False  # whether the features are summed for each speaker
     portable_tokenizer: tokenizers.Tokenizer | None = None  # to be compared with ours on every text
     # Writes a shard's rows for good. It is None if they have to wait, as scratch, for the corpus's statistics.
@@ -127,6 +128,7 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
         breakdowns=breakdowns,
         has_text=has_text,
         for_synthesis=recipe.rows.for_synthesis,
+        is_pretrained=recipe.settings["unit"] is None,
         by_speaker=recipe.cmvn == "speaker",
         portable_tokenizer=copy_to_verify(tokenizer) if stores else None,
     )

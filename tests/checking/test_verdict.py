@@ -222,3 +222,24 @@ def test_a_damaged_corpus_is_named(sample_corpus, out):
     (out / "data/test/00000.parquet").write_bytes(b"PAR1")
     result = cli("check", out)
     assert (result.status, "00000.parquet" in result.stderr) == (2, True)
+
+
+def test_prepare_gives_a_cause_for_each_fault_and_names_what_it_kept_in_doubt(tmp_path, out):
+    rows = sample_records()
+    lost = [rows[0] | {"audio_filepath": f"lost{number}.wav"} for number in range(2)]
+    manifest = write_jsonl(tmp_path / "calls.jsonl", [*rows, *lost, rows[1] | {"id": "again"}])
+    shown = cli("prepare", manifest, "--unit", "text", "--out", out).stdout
+    assert f"Such as calls.jsonl:{len(rows) + 1}: there is no file lost0.wav" in shown
+    assert "duplicate_audio (1 row)" in shown.partition("Kept, but in doubt: ")[2]
+    assert "0.00%" not in shown  # it has no tokens
+
+
+@pytest.mark.slow
+def test_a_letter_that_training_lacks_is_no_fault_for_a_pretrained_vocabulary(hub_model, tmp_path):
+    inputs = {
+        "train": write_jsonl(tmp_path / "train.jsonl", sample_records()[:1]),
+        "test": write_jsonl(tmp_path / "test.jsonl", [sample_records()[1] | {"text": "Quick foxes jump."}]),
+    }
+    for options, is_rare in (({}, True), ({"model": hub_model("openai/whisper-tiny"), "language": "en"}, False)):
+        hfspeech.prepare(inputs, out := tmp_path / str(is_rare), **options)
+        assert ("rare_character" in {each["kind"] for each in hfspeech.check(out)["findings"]}) == is_rare
