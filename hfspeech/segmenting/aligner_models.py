@@ -2,6 +2,7 @@
 
 from hfspeech import hub
 from hfspeech.errors import HfspeechError
+from hfspeech.models import eight_bits
 from hfspeech.models.catalogue import load_to_run
 from hfspeech.models.ctc import CtcEncoder
 from hfspeech.models.transducer import ParakeetTdt
@@ -24,6 +25,8 @@ def load_aligner(
         raise HfspeechError(f"{name} does not say when each word is spoken. Give --aligner a CTC model or a Parakeet.")
     with hub.loading("aligner", name, next(iter(DOWNLOADS))), hub.quietly():
         family.attune(model, language)
+    if name in DOWNLOADS and eight_bits.is_faster(device):  # these two are known to hear as well so
+        eight_bits.quantise(model)
     if isinstance(family, CtcEncoder) and spells_with_letters(family.tokenizer.get_vocab()):
         return AcousticModel(family, model)
     return TranscriptAligner(family, model)

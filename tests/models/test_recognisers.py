@@ -12,6 +12,7 @@ from support import load, needs, sample_records, script, write_jsonl
 
 import hfspeech
 from hfspeech import Collator
+from hfspeech.models import eight_bits
 from hfspeech.models.catalogue import FAMILIES, load_family, load_to_run
 from hfspeech.models.ctc import CtcEncoder
 from hfspeech.models.recognition import RecognitionFamily
@@ -66,7 +67,9 @@ def learn(model, batches, is_done):
 
 
 @pytest.mark.parametrize("model_type", TYPES)
-def test_a_tiny_model_learns_two_clips_then_writes_their_text_and_stops(model_type, hub_model, tmp_path, out):
+def test_a_tiny_model_learns_two_clips_then_writes_their_text_and_stops(
+    model_type, hub_model, tmp_path, out, monkeypatch
+):
     folder = save_recogniser(tmp_path / "model", model_type, hub_model)
     from transformers import AutoProcessor
 
@@ -102,6 +105,11 @@ def test_a_tiny_model_learns_two_clips_then_writes_their_text_and_stops(model_ty
         assert "".join(token.text for token in tokens) == TEXTS[1]
         assert all(0 <= one.start <= other.start < 1.3 for one, other in itertools.pairwise(tokens))
         assert load_aligner(str(folder)).alphabet.spell("Dog")[1] == 0
+    monkeypatch.setattr(eight_bits, "_LEAST_WIDTH", 8)
+    monkeypatch.setattr(eight_bits, "_SPREAD", 8)
+    eight_bits.quantise(model)
+    assert any("forward" in vars(layer) for layer in model.modules())
+    assert family.transcribe(model, clips, "en", batch_size=8) == TEXTS
     if family.stop_tokens:
         vars(family)["limits"] = {"max_output_len": 7 if model_type == "whisper" else 2}
         assert family.transcribe(model, clips[1:], "en") == [None]
