@@ -42,6 +42,10 @@ class Clip(NamedTuple):
     channels: int  # in the file
     in_turn: float = 0.0  # `seconds_in_turn`, of channels that were averaged unasked
 
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
 
 class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
     """Decodes clips. Recordings that segments come from stay open, so each further segment costs one seek.

@@ -55,7 +55,7 @@ def player(scan: Scan, position: int, row: pa.Table, kind: str | None, reader: A
         return None
     with contextlib.suppress(RowError):  # the file has gone since the scan
         clip = segments(row)[0].read(reader)
-        seconds = len(clip.samples) / clip.rate
+        seconds = clip.seconds
         start = max(0, min(_fault_start(scan, position, clip, kind), seconds - EXCERPT_SECONDS))
         samples = clip.samples[round(start * clip.rate) :][: EXCERPT_SECONDS * clip.rate]
         excerpt = f"Excerpt: {start:.1f} to {start + EXCERPT_SECONDS:.1f} s of {seconds:.1f} s"

@@ -23,6 +23,7 @@ _GROUPS, _ROWS, _LINE = 5, 3, 200
 @click.option("--report", metavar="FILE.html", help="Write a report, with the worst rows to play.")
 @click.option("--language", metavar="CODE", help="For the rows that name none.")
 @click.option("--device", metavar="NAME", help="Such as cpu or cuda:1. Default: a GPU, if there is one.")
+@click.option("--int8", is_flag=True, help="Run the model in 8 bits: faster on some CPUs, but a few words change.")
 def evaluate(inputs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Score a recogniser, by words and by characters.
 
@@ -41,6 +42,8 @@ def evaluate(inputs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
         table.add_row(*map(plain, line))
     Console().print(table)
     say("Case, punctuation and how numbers are written count only in the exact score.")
+    if result["int8"]:
+        say("The model ran in 8 bits. For its own score, leave out --int8.")
     for row in sorted((row for row in result["rows"] if row["cer"]), key=lambda row: -row["cer"])[:_ROWS]:
         say("\n", plain(row["id"], "bold"), f"  CER {row['cer']:.0%}")
         say(plain(f"  text:  {row['text']}"[:_LINE]), "\n", plain(f"  heard: {row['heard']}"[:_LINE]))

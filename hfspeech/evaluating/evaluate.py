@@ -1,18 +1,19 @@
 """`hfspeech evaluate`: a recogniser's errors on a corpus's held-out splits, or on any input."""
 
+import functools
 import heapq
 import os
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from hfspeech import tables
-from hfspeech.audio.decode import AudioReader
+from hfspeech.audio.decode import AudioReader, Clip
 from hfspeech.audio.opening import decoded_cache
 from hfspeech.checking import phrases
 from hfspeech.checking.check import corpus_name
@@ -40,6 +41,14 @@ from hfspeech.text.differences import differences
 
 _AS_IT_IS = {"features": "none", "normalize": "none", "unit": "char"}
 _GROUPINGS = ("speaker", "language", "input")
+_SECONDS_AT_ONCE = 600  # of audio that is read ahead, so that clips of like length can share a batch
+
+
+class _Waiting(NamedTuple):
+    split: str
+    row: pa.Table
+    clip: Clip
+    language: str | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,7 @@ def evaluate(
     *,
     language: str | None = None,
     device: str | None = None,
+    int8: bool = False,
     report: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -64,6 +74,7 @@ def evaluate(
         model: A recogniser on the Hub or in a folder.
         language: For the rows that name none. Numbers are written out only in a known language.
         device: Such as `"cpu"`. By default a GPU, if there is one.
+        int8: Run the model in 8 bits, which is faster on some CPUs, and changes a few of its words.
         report: An HTML file to write, which plays the worst rows.
         options: Those of `prepare` that say how to read the input, such as `columns` and `limit`.
 
@@ -71,6 +82,7 @@ def evaluate(
         `splits`, each with `wer`, `cer`, their 95% intervals, `exact_wer` and `exact_cer` (which keep case and
         punctuation), and the same `by` speaker, language and input. `rows`, each with `split`, `id`, `text`, `heard`,
         `wer`, `cer` and `differences`. `unscored`, the rows that could not be scored, each with its `reason`.
+        `int8`, whether the model ran in 8 bits.
 
     >>> evaluate("corpus", "openai/whisper-small", language="en")["splits"]["test"]["wer"]
     """
@@ -87,7 +99,8 @@ def evaluate(
         recipe = Resolver(Request.of(source, None, _AS_IT_IS | stated | options)).rows
         if (corpus := stored_corpus(recipe.inputs)) and options.keys() - {"limit"}:
             raise HfspeechError("A finished corpus is scored as it is stored. Of those options, pass only --limit.")
-        with (hearing := Hearing(os.fspath(model), device, corpus.settings.get("task") if corpus else None)):
+        task = corpus.settings.get("task") if corpus else None
+        with (hearing := Hearing(os.fspath(model), device, task, int8=int8)):
             with Pool(None) as pool:
                 shards = _held_out(corpus, Path(scratch)) if corpus else make_plan(recipe, Path(scratch), pool).shards
             run = _Run(hearing, language, [] if corpus else recipe.inputs, keeps_clips=report is not None)
@@ -97,6 +110,7 @@ def evaluate(
         result = {
             "name": corpus_name(recipe.inputs),
             "model": os.fspath(model),
+            "int8": hearing.is_int8,
             "splits": {split: _figures(rows) for split, rows in run.rows.items()},
             "rows": [row.described for rows in run.rows.values() for row in rows],
             "unscored": run.unscored,
@@ -128,28 +142,49 @@ class _Run:
         self._unfinished = self._with_digits = 0
 
     def hear(self, shards: Sequence[Shard], limit: int | None) -> None:
-        taken = Counter[str]()
+        taken, waiting, seconds = Counter[str](), list[_Waiting](), 0.0
         with progress_bar("Listening", sum(shard.rows for shard in shards)) as advance, AudioReader() as reader:
             for split, row in _each_row(shards):
                 taken[split] += 1
-                try:
-                    if not limit or taken[split] <= limit:
-                        self._add(split, row, reader)
-                except RowError as fault:
-                    names = {name: row[name][0].as_py() for name in ("id", "source")}
-                    self.unscored.append({"split": split, **names, "reason": fault.reason, "detail": fault.detail})
-                advance(1)
+                if (limit and taken[split] > limit) or not (ready := self._read(split, row, reader)):
+                    advance(1)
+                    continue
+                waiting.append(ready)
+                if (seconds := seconds + ready.clip.seconds) >= _SECONDS_AT_ONCE:
+                    self._listen(waiting, advance)
+                    waiting, seconds = [], 0.0
+            self._listen(waiting, advance)
 
-    def _add(self, split: str, row: pa.Table, reader: AudioReader) -> None:
-        def cell(*names: str) -> Any:
-            return next((value for name in names if (value := tables.values(row, name)[0]) is not None), None)
+    def _read(self, split: str, row: pa.Table, reader: AudioReader) -> _Waiting | None:
+        try:
+            if _cell(row, REASON):
+                raise RowError(_cell(row, REASON), _cell(row, DETAIL))
+            if not has_words(_cell(row, "text") or ""):
+                raise RowError("empty_text", "its transcript has no words")
+            language = language_code(_cell(row, ROW_LANGUAGE, "language") or self._language)
+            return _Waiting(split, row, segments(row)[0].read(reader), language)
+        except RowError as fault:
+            self._leave_out(split, row, fault)
+            return None
 
-        if cell(REASON):
-            raise RowError(cell(REASON), cell(DETAIL))
-        if not has_words(text := cell("text") or ""):
-            raise RowError("empty_text", "its transcript has no words")
-        clip, language = segments(row)[0].read(reader), language_code(cell(ROW_LANGUAGE, "language") or self._language)
-        heard = self._hearing.text(clip, language)
+    def _leave_out(self, split: str, row: pa.Table, fault: RowError) -> None:
+        names = {name: _cell(row, name) for name in ("id", "source")}
+        self.unscored.append({"split": split, **names, "reason": fault.reason, "detail": fault.detail})
+
+    def _listen(self, waiting: Sequence[_Waiting], advance: Callable[[int], None]) -> None:
+        results = {}
+        for place, heard in self._hearing.texts([each.clip for each in waiting], [each.language for each in waiting]):
+            results[place] = heard
+            advance(1)
+        for place, each in enumerate(waiting):
+            if isinstance(heard := results[place], RowError):
+                self._leave_out(each.split, each.row, heard)
+            else:
+                self._add(*each, heard)
+
+    def _add(self, split: str, row: pa.Table, clip: Clip, language: str | None, heard: str | None) -> None:
+        cell = functools.partial(_cell, row)
+        text = cell("text")
         self._unfinished += heard is None
         scored = score(text, heard := heard or "", language)
         self._with_digits += language is None and any(map(str.isdecimal, text + heard))
@@ -180,6 +215,10 @@ class _Run:
             warn(f"The model did not come to an end on {unfinished}, so all their words count as missed.")
         if self._with_digits:
             warn(f"Numbers in {with_digits} are compared as they are written. Pass --language.")
+
+
+def _cell(row: pa.Table, *names: str) -> Any:
+    return next((value for name in names if (value := tables.values(row, name)[0]) is not None), None)
 
 
 def _each_row(shards: Sequence[Shard]) -> Iterator[tuple[str, pa.Table]]:

@@ -13,11 +13,11 @@ from hfspeech.errors import HfspeechError, RowError
 from hfspeech.languages import language_code
 from hfspeech.models import pauses
 from hfspeech.models.catalogue import load_to_run
+from hfspeech.models.recognition import clips_at_once
 from hfspeech.models.spoken_by import SPOKEN_BY
 from hfspeech.text.normalize import wording
 
 _WINDOW_SECONDS = 30.0  # Whisper's limit; it also bounds the memory of other models
-_GPU_BATCH = 8
 _SHORTEST_RETRY = 3.0  # seconds; a shorter window that runs out of tokens is a loop
 _LETTERS_PER_SECOND, _SPARE_LETTERS = 30, 15  # more than anyone says
 _LOOP_COMPRESSION = 2.4  # Whisper's own test for a loop
@@ -31,7 +31,7 @@ class Recogniser:
         self._detector = pauses.SpeechDetector()  # first, so that a missing extra is told before a download
         self._family, self._model = load_to_run(name, device, "recogniser")
         self._longest = min(_WINDOW_SECONDS, self._family.limits.get("max_input_len", _WINDOW_SECONDS))
-        self._batch_size = 1 if device == "cpu" else _GPU_BATCH
+        self._batch_size = clips_at_once(device)
         self._lock = threading.Lock()  # a model is not safe to share between threads
 
     def transcribe(self, clips: Sequence[Clip], language: str | None = None) -> list[str | RowError]:
@@ -61,7 +61,7 @@ class Recogniser:
 
     def _spans(self, clip: Clip, longest: float) -> list[tuple[float, float]]:
         probabilities = self._detector.probabilities([waveform.resample(clip.samples, clip.rate, pauses.RATE)])
-        return pauses.windows(probabilities, _seconds(clip), longest)
+        return pauses.windows(probabilities, clip.seconds, longest)
 
     @staticmethod
     def _cut(clip: Clip, start: float, end: float) -> Clip:
@@ -69,11 +69,11 @@ class Recogniser:
 
     def _checked(self, text: str | None, window: Clip, language: str | None, *, is_retry: bool = False) -> str | None:
         """The text or, if it is unfinished or made up, that of shorter windows. None if they are no better."""
-        if text is not None and not is_made_up(text, _seconds(window)):
+        if text is not None and not is_made_up(text, window.seconds):
             return text
-        if is_retry and (text is not None or _seconds(window) < _SHORTEST_RETRY):
+        if is_retry and (text is not None or window.seconds < _SHORTEST_RETRY):
             return None
-        shorter = self._windows(window, max(1.0, 0.6 * _seconds(window)))
+        shorter = self._windows(window, max(1.0, 0.6 * window.seconds))
         parts = []
         for heard, part in zip(self._recognise(shorter, language), shorter, strict=True):
             if (checked := self._checked(heard, part, language, is_retry=True)) is None:
@@ -98,7 +98,3 @@ def is_made_up(text: str, seconds: float) -> bool:
     if len(letters) > _SPARE_LETTERS + _LETTERS_PER_SECOND * seconds or _LOOP.search(letters):
         return True
     return len(text) > _LOOP_COMPRESSION * len(zlib.compress(text.encode()))
-
-
-def _seconds(clip: Clip) -> float:
-    return len(clip.samples) / clip.rate

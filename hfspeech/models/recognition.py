@@ -341,6 +341,11 @@ class RecognitionFamily(Family):
         ]
 
 
+def clips_at_once(device: str) -> int:
+    """A decoder reads all its weights for each token, however many clips share them. A CPU gains nothing past four."""
+    return 4 if device == "cpu" else 8
+
+
 def token_allowance(seconds: float) -> int:
     return _SPARE_TOKENS + int(_TOKENS_PER_SECOND * seconds)
 

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import xxhash
@@ -33,13 +33,21 @@ class Remembered(contextlib.AbstractContextManager["Remembered"]):
 
     def __call__(self, clip: Clip, question: object, answer: Callable[[], Any]) -> Any:
         """What `answer` gave for this sound and this question, such as a language, as JSON holds it."""
-        key = xxhash.xxh3_128_digest(clip.samples.tobytes() + ascii([clip.rate, question]).encode())
-        if found := self._database.execute("SELECT answer FROM answers WHERE key = ?", [key]).fetchone():
-            return json.loads(found[0])
-        written = json.dumps(answer())
-        with contextlib.suppress(sqlite3.OperationalError):  # a full disk costs only the resuming
-            self._database.execute("REPLACE INTO answers VALUES (?, ?)", [key, written])
-        return json.loads(written)
+        return self.each([clip], question, lambda _: [answer()])[0]
+
+    def each(
+        self, clips: Sequence[Clip], question: object, answers: Callable[[list[Clip]], Sequence[Any]]
+    ) -> list[Any]:
+        """`answers` is asked once, of those clips that are not remembered."""
+        keys = [xxhash.xxh3_128_digest(c.samples.tobytes() + ascii([c.rate, question]).encode()) for c in clips]
+        query = "SELECT key, answer FROM answers WHERE key = ?"
+        written = dict(found for key in keys for found in self._database.execute(query, [key]))
+        if new := {key: clip for key, clip in zip(keys, clips, strict=True) if key not in written}:
+            for key, answer in zip(new, answers(list(new.values())), strict=True):
+                written[key] = json.dumps(answer)
+                with contextlib.suppress(sqlite3.OperationalError):  # a full disk costs only the resuming
+                    self._database.execute("REPLACE INTO answers VALUES (?, ?)", [key, written[key]])
+        return [json.loads(written[key]) for key in keys]
 
 
 def _opened(path: str) -> sqlite3.Connection:

@@ -1,6 +1,7 @@
 """`evaluate`, against jiwer and a plain loop."""
 
 import json
+import re
 
 import datasets
 import numpy as np
@@ -62,12 +63,17 @@ def test_the_interval_holds_the_true_rate_about_95_times_in_100(rows_each):
 
 @pytest.fixture
 def model(tmp_path, monkeypatch):
-    """It says the next of `replies`."""
+    """It says what `replies` has for the clip's file, once."""
     needs("torch", "jiwer", "scipy")
     (tmp_path / "model").mkdir()
     (tmp_path / "model/config.json").write_text('{"model_type": "whisper"}')
-    replies = []
-    monkeypatch.setattr(hearing.Hearing, "_transcript", lambda *_: replies.pop(0))
+    replies = {}
+    files = {soundfile.info(path).frames: str(path) for path in (SAMPLE / "audio").iterdir()}
+
+    def transcripts(_, clips, language):
+        return [replies.pop(files[len(clip.samples)]) for clip in clips]
+
+    monkeypatch.setattr(hearing.Hearing, "_transcripts", transcripts)
     return tmp_path / "model", replies
 
 
@@ -84,7 +90,7 @@ def test_groups_unscored_rows_the_report_and_a_second_look(model, tmp_path):
         f"test={write_jsonl(tmp_path / 'en.jsonl', english)}",
         f"test={write_jsonl(tmp_path / 'zh.jsonl', [{'audio': clips[5], 'text': '我们走吧。', 'language': 'zh'}])}",
     ]
-    replies += ["one two", "three four fine", None, "我门 走吧"]
+    replies |= {clips[0]: "one two", clips[1]: "three four fine", clips[2]: None, clips[5]: "我门 走吧"}
     command = "evaluate", *inputs, "--model", folder, "--language", "en"
     first = cli(*command, "--json", "--report", tmp_path / "report.html")
     result = json.loads(first.stdout)
@@ -102,7 +108,7 @@ def test_groups_unscored_rows_the_report_and_a_second_look(model, tmp_path):
     assert "language zh 1 - - 25.0%" in " ".join(cli(*command).stdout.split())  # with no reply left
 
     (folder / "model.safetensors").write_text("other weights")
-    replies += ["x"] * 4
+    replies |= dict.fromkeys(clips, "x")
     assert json.loads(cli(*command, "--json").stdout)["rows"][0]["heard"] == "x"
 
 
@@ -110,7 +116,7 @@ def test_groups_unscored_rows_the_report_and_a_second_look(model, tmp_path):
 def test_of_a_corpus_only_the_held_out_splits_are_scored(model, sample_corpus, out):
     folder, replies = model
     hfspeech.prepare(SAMPLE, out, features="none")
-    replies += [row["text"] for row in sample_records("test")]
+    replies |= {row["audio_filepath"]: row["text"] for row in sample_records("test")}
     result = hfspeech.evaluate(out, folder)
     assert {name: (split["rows"], split["exact_wer"]) for name, split in result["splits"].items()} == {"test": (4, 0)}
     assert result["splits"]["test"]["wer_interval"][1] > 0
@@ -132,6 +138,45 @@ def test_a_real_model_scores_as_in_a_plain_loop(hub_model):
     assert figures["wer"] == pytest.approx(
         jiwer.wer([row["text"].upper().strip(".?").replace(",", "") for row in rows], heard)
     )
+
+
+@pytest.mark.slow
+def test_rows_that_share_batches_are_heard_as_alone_and_stay_in_order(hub_model, tmp_path, monkeypatch):
+    needs("jiwer", "torch", "scipy")
+    from transformers import pipeline
+
+    monkeypatch.setattr("hfspeech.evaluating.evaluate._SECONDS_AT_ONCE", 11)
+    name, rows = hub_model("openai/whisper-tiny"), sample_records()[:7]
+    languages = ["en", "en", "yue", "en", "en", "de", "en"]
+    manifest = write_jsonl(
+        tmp_path / "test.jsonl", [row | {"language": code} for row, code in zip(rows, languages, strict=True)]
+    )
+    with pytest.warns(HfspeechWarning, match="Not scored: 1 row with unknown_token"):
+        result = hfspeech.evaluate(manifest, name)
+    recognise = pipeline("automatic-speech-recognition", name)
+    alone = [
+        recognise(soundfile.read(row["audio_filepath"])[0], generate_kwargs={"language": code, "num_beams": 1})["text"]
+        for row, code in zip(rows, languages, strict=True)
+        if code != "yue"
+    ]
+    assert [row["heard"] for row in result["rows"]] == [text.strip() for text in alone]
+    assert not result["int8"]
+
+
+@pytest.mark.slow
+def test_int8_is_told_and_remembered_apart_or_else_ignored_aloud(model, tmp_path, monkeypatch):
+    (folder, replies), row = model, sample_records()[0]
+    command = "evaluate", write_jsonl(tmp_path / "test.jsonl", [row]), "--model", folder
+    monkeypatch.setattr("hfspeech.models.eight_bits.is_faster", lambda _: True)
+    replies[row["audio_filepath"]] = "rounded"
+    assert re.search("ran in 8 bits.*heard: rounded", cli(*command, "--int8").stdout, re.DOTALL)
+    replies[row["audio_filepath"]] = "its own"
+    assert "heard: its own" in cli(*command).stdout
+    monkeypatch.setattr("hfspeech.models.eight_bits.is_faster", lambda _: False)
+    ignored = cli(*command, "--int8")
+    assert "--int8 is ignored" in ignored.stderr
+    assert "heard: its own" in ignored.stdout
+    assert "8 bits" not in ignored.stdout
 
 
 @pytest.mark.slow
