@@ -17,10 +17,12 @@ from typing import Any, NamedTuple
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
+Figures = dict[str, float]
+
 
 class Contest(NamedTuple):
     title: str
-    corpus: str  # {hours} is filled in
+    corpus: str  # {hours} and {every} are filled in
     ours: str
     peer: str
     our_cores: int = 1
@@ -38,6 +40,22 @@ CONTESTS = {
     "text": Contest("1 million rows to char labels, beside a `json` loop", "lines", "text_steps", "json_loop"),
     "workers": Contest("`prepare`, 10 hours of FLAC, 2 workers beside 1", "flac-10", "prepare", "prepare", our_cores=2),
     "espeak": Contest("Transcripts to espeak ids, beside espeak alone", "texts", "espeak_ids", "espeak_alone"),
+}
+WAV2VEC2, PARAKEET, WHISPER = "facebook/wav2vec2-base-960h", "nvidia/parakeet-tdt-0.6b-v3", "openai/whisper-tiny"
+MODEL_CONTESTS = {
+    "segment": Contest("`segment`, wav2vec2", "book-{every}", f"segment:{WAV2VEC2}", f"window_loop:{WAV2VEC2}"),
+    "segment-tdt": Contest("`segment`, Parakeet", "book-{every}", f"segment:{PARAKEET}", f"window_loop:{PARAKEET}"),
+    **{
+        f"evaluate-{title.lower()}{suffix}": Contest(
+            f"`evaluate{flag}`, {title}",
+            "scored-{every}",
+            f"evaluate{suffix.replace('-', '_')}:{model}",
+            f"clip_loop:{model}",
+        )
+        for title, model in (("wav2vec2", WAV2VEC2), ("Whisper", WHISPER))
+        for suffix, flag in (("", ""), ("-int8", " --int8"))
+    },
+    "voices": Contest("`segment --speakers`, beside senko", "book-{every}", "speakers:{embedder}", "senko:"),
 }
 # What is compared, and the flow and corpus of each side.
 GROWTH = {
@@ -82,7 +100,7 @@ class Bench:
         self.args, self.work = args, work
 
     def corpus(self, name: str) -> Path:
-        name = name.format(hours=self.args.hours)
+        name = name.format(hours=self.args.hours, every=self.args.every)
         manifest = self.work / f"{name}.jsonl"
         if not manifest.with_suffix(".small.jsonl").exists():
             apart(build, self.args, name, manifest)
@@ -90,8 +108,8 @@ class Bench:
 
     def run(
         self, flow: str, corpus: str, cores: int = 1, *, afresh: bool = True, package: Path | None = None
-    ) -> dict[str, float]:
-        large, out = self.corpus(corpus), self.work / "out"
+    ) -> Figures:
+        flow, large, out = flow.format(embedder=self.args.speaker_model), self.corpus(corpus), self.work / "out"
         small = large if corpus == "clips" else large.with_suffix(".small.jsonl")
         if afresh:
             shutil.rmtree(out, ignore_errors=True)
@@ -108,18 +126,21 @@ class Bench:
             sys.exit(f"{flow} failed:\n{done.stderr[-3000:]}")
         return json.loads(done.stdout.splitlines()[-1])
 
-    def contest(self, contest: Contest) -> str:
-        """The two take turns, and each keeps its best: noise on a shared machine only ever adds time."""
-        rounds = [
-            (self.run(contest.ours, contest.corpus, contest.our_cores), self.run(contest.peer, contest.corpus))
-            for _ in range(self.args.rounds)
-        ]
-        ours, peer = ({key: min(run[key] for run in runs) for key in runs[0]} for runs in zip(*rounds, strict=True))
-        cells = [f"{run['seconds']:.2f} + {run['startup']:.1f} s, {run['megabytes']:.0f} MB" for run in (ours, peer)]
-        whole = (peer["seconds"] + peer["startup"]) / (ours["seconds"] + ours["startup"])
-        return (
-            f"| {contest.title} | {' | '.join(cells)} | **{peer['seconds'] / ours['seconds']:.1f}x** | {whole:.1f}x |"
+    def best(self, *sides: Callable[[], Figures]) -> list[Figures]:
+        """They take turns, and each keeps its best: noise on a shared machine only ever adds time."""
+        rounds = [[side() for side in sides] for _ in range(self.args.rounds)]
+        return [{key: min(run[key] for run in runs) for key in runs[0]} for runs in zip(*rounds, strict=True)]
+
+    def contest(self, contest: Contest, *, with_earlier: bool = False) -> str:
+        our_run = functools.partial(self.run, contest.ours, contest.corpus, contest.our_cores)
+        ours, peer, *earlier = self.best(
+            our_run,
+            functools.partial(self.run, contest.peer, contest.corpus),
+            *([functools.partial(our_run, package=self.args.earlier)] if with_earlier else []),
         )
+        whole = (peer["seconds"] + peer["startup"]) / (ours["seconds"] + ours["startup"])
+        ratios = f"**{peer['seconds'] / ours['seconds']:.1f}x**", f"{whole:.1f}x"
+        return f"| {' | '.join([contest.title, cost(ours), cost(peer), *ratios, *map(cost, earlier)])} |"
 
     def growth(self, title: str, *sides: tuple[str, str]) -> str:
         runs = [self.run(flow, corpus) for flow, corpus in sides]
@@ -140,11 +161,8 @@ class Bench:
     def leaks(self, suffix: str) -> str:
         """The checkout `--earlier` looks for no disguised copies."""
         corpus = f"tested-{suffix}-{self.args.hours}-{float(self.args.hours) / 10:g}"
-        rounds = [
-            [self.run("with_test_split", corpus, package=package) for package in (None, self.args.earlier)]
-            for _ in range(self.args.rounds)
-        ]
-        now, then = ({key: min(run[key] for run in runs) for key in runs[0]} for runs in zip(*rounds, strict=True))
+        run = functools.partial(self.run, "with_test_split", corpus)
+        now, then = self.best(run, functools.partial(run, package=self.args.earlier))
         told = f"{now['cpu']:.2f} s of CPU, and took {then['cpu']:.2f} s: {now['cpu'] / then['cpu'] - 1:.0%} more"
         return f"\nWith a test split, {suffix} takes {told}. Start-up: {now['startup']:.1f} s, {then['startup']:.1f} s."
 
@@ -152,6 +170,11 @@ class Bench:
         whole = self.run("prepare", "flac-10")["seconds"]
         more = self.run("append", "flac-0.1", afresh=False)["seconds"]
         return f"\nTen hours of FLAC take {whole:.2f} s, and appending 1% to them {more:.2f} s."
+
+
+def cost(run: Figures) -> str:
+    errors = f", WER {run['wer']:.2%}" if "wer" in run else ""
+    return f"{run['seconds']:.2f} + {run['startup']:.1f} s, {run['megabytes']:.0f} MB{errors}"
 
 
 def loading(manifest: Path, out: Path) -> str:
@@ -201,22 +224,27 @@ def help_time() -> str:
 
 
 def main() -> None:
-    parts = [*CONTESTS, *GROWTH, "startup", "leaks", "append", "loading", "help"]
+    parts = [*CONTESTS, *MODEL_CONTESTS, *GROWTH, "startup", "leaks", "append", "loading", "help"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", help="a manifest of whole 16 kHz clips, such as a part of LibriSpeech")
     parser.add_argument("--texts", nargs="*", default=[], help="manifests of more transcripts, such as LJSpeech's")
     parser.add_argument("--hours", default="3")
+    parser.add_argument("--every", type=int, default=1, help="give the models only one clip in so many")
+    parser.add_argument("--speaker-model", default="", help="as for hfspeech segment")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--work", type=Path, help="a folder in which to keep the corpora for the next run")
-    parser.add_argument("--earlier", type=Path, help="a checkout of hfspeech 0.1.0, for the cost of finding leaks")
+    parser.add_argument("--earlier", type=Path, help="a checkout of hfspeech 0.1.0, to run beside this one")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args, (args.work or Path(scratch)).absolute())
         bench.work.mkdir(exist_ok=True)
-        print("| Work | hfspeech: time + start-up | Peer | Faster by | With start-up |\n|---|--:|--:|--:|--:|")
-        for name in (name for name in CONTESTS if name in args.only):
-            print(bench.contest(CONTESTS[name]), flush=True)
+        titles = ["Work", "hfspeech: time + start-up", "Peer", "Faster by", "With start-up"]
+        for contests, with_earlier in ((CONTESTS, bool(args.earlier)), (MODEL_CONTESTS, False)):
+            columns = titles + ["0.1.0"] * with_earlier
+            print(f"\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
+            for name in (name for name in contests if name in args.only):
+                print(bench.contest(contests[name], with_earlier=with_earlier), flush=True)
         print("\n| `prepare`, one worker | First | Second |\n|---|--:|--:|")
         for name in (name for name in GROWTH if name in args.only):
             print(bench.growth(*GROWTH[name]), flush=True)

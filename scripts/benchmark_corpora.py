@@ -28,6 +28,7 @@ def build(args: argparse.Namespace, name: str, manifest: Path) -> None:
     folder = manifest.with_suffix("")
     folder.mkdir(exist_ok=True)
     records: Iterable[Record]
+    small: list[Record] | None = None
     match name.split("-"):
         case ["wav" | "flac" | "mp3" as suffix, hours]:
             lengths = np.random.default_rng(0).uniform(8, 16, int(float(hours) * 300))
@@ -53,6 +54,14 @@ def build(args: argparse.Namespace, name: str, manifest: Path) -> None:
             records = m4a_segments(source, folder, texts, shuffled=order == "shuffled")
         case ["clips"]:
             records = ({"audio_filepath": path} for path in source["audio_path"])
+        case ["scored", every]:
+            records = (
+                {"audio_filepath": row["audio_path"], "text": row["text"]} for row in list(source)[:: int(every)]
+            )
+        case ["book", every]:
+            rows = list(source)[:: int(every)]
+            records = [joined(rows, folder / "book.wav")]
+            small = [joined(rows[:SMALL_ROWS], folder / "page.wav")]
         case ["texts"]:
             records = ({"text": text} for text in texts)
         case ["lines"]:
@@ -63,9 +72,15 @@ def build(args: argparse.Namespace, name: str, manifest: Path) -> None:
             records = tiny_segments(next(crops(source, folder, "wav", [8])), texts, kind, int(count))
     with manifest.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(record) + "\n" for record in records)
-    with manifest.open("rb") as lines:
-        small = islice(lines, None if name == "clips" else SMALL_ROWS)
-        manifest.with_suffix(".small.jsonl").write_bytes(b"".join(small))
+    with manifest.open(encoding="utf-8") as lines:
+        small = small or [json.loads(line) for line in islice(lines, None if name == "clips" else SMALL_ROWS)]
+    manifest.with_suffix(".small.jsonl").write_text("".join(json.dumps(record) + "\n" for record in small), "utf-8")
+
+
+def joined(rows: list[Record], path: Path) -> Record:
+    """The clips as one recording, and their transcripts as its paragraphs."""
+    soundfile.write(path, np.concatenate([soundfile.read(row["audio_path"], dtype="int16")[0] for row in rows]), RATE)
+    return {"audio_filepath": str(path), "text": "\n\n".join(row["text"] for row in rows)}
 
 
 def crops(source: Any, folder: Path, suffix: str, lengths: Iterable[float], step: int = 1) -> Iterator[Record]:

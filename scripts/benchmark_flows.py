@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import resource
+import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -216,16 +217,28 @@ def espeak_alone(manifest: Path, out: Path) -> None:
         piper_phonemize.phonemize_espeak(record["text"], "en-us")
 
 
+def named(name: str) -> Flow:
+    """Those that run a model are in benchmark_models.py, and are named as `FLOW:MODEL`."""
+    if name in FLOWS:
+        return FLOWS[name]
+    import benchmark_models
+
+    function, _, model = name.partition(":")
+    return lambda manifest, _: getattr(benchmark_models, function)(manifest, records(manifest), model)
+
+
 def main() -> None:
-    name, small, large, out = sys.argv[1], *map(Path, sys.argv[2:])
-    os.environ["HF_DATASETS_CACHE"] = str(out / "cache")
+    run, small, large, out = named(sys.argv[1]), *map(Path, sys.argv[2:])
+    os.environ |= {"HF_DATASETS_CACHE": str(out / "cache"), "HF_ASSETS_CACHE": str(out / "heard")}
     started = time.perf_counter()
-    FLOWS[name](small, out / "small")
+    run(small, out / "small")
+    shutil.rmtree(out / "heard", ignore_errors=True)  # or those rows would be remembered
     warm, warm_cpu = time.perf_counter(), sum(os.times()[:4])
-    FLOWS[name](large, out / "large")
+    result = run(large, out / "large")
     ended, cpu = time.perf_counter(), sum(os.times()[:4]) - warm_cpu
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    print(json.dumps({"startup": warm - started, "seconds": ended - warm, "cpu": cpu, "megabytes": peak / 1024}))
+    figures = {"startup": warm - started, "seconds": ended - warm, "cpu": cpu, "megabytes": peak / 1024}
+    print(json.dumps(figures | ({"wer": result} if isinstance(result, float) else {})))
 
 
 if __name__ == "__main__":
