@@ -22,9 +22,8 @@ from hfspeech.models.scorers import Scale
 from hfspeech.progress import progress_bar
 from hfspeech.scan.scanning import Scan
 from hfspeech.stages.segments import segments
-from hfspeech.text import numbers
 from hfspeech.text.characters import TAG, single_spaced
-from hfspeech.text.normalize import normalizer
+from hfspeech.text.comparing import written_alike
 
 MISMATCH_ERROR_RATE = 0.45  # between the worst right transcript and the best wrong one in docs/check.md
 # Nats. Each flags about 2 in 100 right rows in docs/check.md.
@@ -142,13 +141,10 @@ def compare(text: str, hearing: Hearing, language: str | None) -> Comparison:
 
 
 def _error_rate(text: str, heard: str, language: str) -> float:
-    """Of characters. One side may have digits where the other has words."""
+    """Of characters, as `evaluate` counts them."""
     import jiwer
 
-    plain, pairs = normalizer(["nfkc", "lower", "punctuation"]), [(text, heard)]
-    if any(map(str.isdigit, text + heard)) and numbers.has_numbers(language):
-        pairs.append((numbers.write_out(text, language), numbers.write_out(heard, language)))
-    return min(float(jiwer.cer(plain(ours), plain(theirs))) for ours, theirs in pairs)
+    return float(jiwer.cer(*written_alike(text, heard, language)))
 
 
 def is_another_language(spoken: Spoken, stated: str) -> bool:

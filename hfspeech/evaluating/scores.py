@@ -1,6 +1,5 @@
 """Error rates: of one row, with both texts normalised alike, and of many, with how sure those are."""
 
-import functools
 import math
 import unicodedata
 from collections import defaultdict
@@ -11,14 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hfspeech.text.characters import single_spaced
-from hfspeech.text.differences import closed_up, has_no_spaces
-from hfspeech.text.normalize import normalizer, wording
-from hfspeech.text.numbers import find_numbers
+from hfspeech.text.comparing import without_tags, written_alike
+from hfspeech.text.differences import has_no_spaces
+from hfspeech.text.normalize import wording
 
 RATES = ("wer", "cer", "exact_wer", "exact_cer")  # the last two keep case and punctuation
 _FEWEST_SPEAKERS = 10  # with fewer, the rows count as the independent draws
-
-_cleaned = normalizer(["nfkc", "tags"])
 
 
 class Errors(NamedTuple):
@@ -40,10 +37,8 @@ class Scored:
 def score(text: str, heard: str, language: str | None) -> Scored:
     import jiwer
 
-    plain = _plain(text, heard, language), _plain(heard, text, language)
+    plain = written_alike(text, heard, language)
     exact = tuple(single_spaced(unicodedata.normalize("NFC", each)) for each in (text, heard))
-    if has_no_spaces(text):  # where one is put is a matter of taste
-        plain = plain[0].replace(" ", ""), plain[1].replace(" ", "")
     counts = [
         count(ours, theirs)
         for ours, theirs in (plain, exact)
@@ -57,22 +52,7 @@ def score(text: str, heard: str, language: str | None) -> Scored:
 
 
 def has_words(text: str) -> bool:
-    return bool(wording(_cleaned(text)))
-
-
-def _plain(text: str, other: str, language: str | None) -> str:
-    """A number is written out as the other text has it, if that is one of its readings."""
-    text, others = _cleaned(text).replace("’", "'"), wording(other)
-    for number in reversed(find_numbers(text, language) if language else []):
-        shared = [reading for reading in number.readings if wording(reading) in others]
-        reading = max(shared, key=len) if shared else next(iter(number.readings), text[number.start : number.end])
-        text = text[: number.start] + reading + text[number.end :]
-    return closed_up(single_spaced(_without_style(language)(text)))
-
-
-@functools.cache
-def _without_style(language: str | None) -> Any:
-    return normalizer(["lower", "punctuation"], language)
+    return bool(wording(without_tags(text)))
 
 
 def summed(rows: Sequence[Scored], speakers: Sequence[str | None]) -> dict[str, Any]:
@@ -108,4 +88,6 @@ def _interval(counts: np.ndarray) -> list[float] | None:
     rate = wrong / among
     spread = math.sqrt(np.square(counts[:, 0] - rate * counts[:, 1]).sum() * draws / (draws - 1)) / among
     reach = max(stdtrit(draws - 1, 0.975) * spread, 0 if wrong else min(1, 3 / among))  # seeing no error proves little
-    return [float(max(0, rate - reach)), float(rate + reach)]
+    # With few draws the reach is vast. A rate passes 100% only by added words, so only as far as a draw's did.
+    ceiling = max(1, rate, (counts[:, 0] / np.maximum(1, counts[:, 1])).max())
+    return [float(max(0, rate - reach)), float(min(ceiling, rate + reach))]

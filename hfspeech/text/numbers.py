@@ -103,6 +103,14 @@ def has_numbers(language: str) -> bool:
     return _engine(_LIBRARY_CODES.get(language, language)) is not None
 
 
+def has_fraction(number: str, language: str) -> bool:
+    """As `3.5` and `1/2` have, whose digits alone are another number. `1,000` in English and `1.2.3` have none."""
+    found = regex.search(r"([.,٫/⁄])(\d+)\D*$", number)
+    if not found or number[: found.end()].count(found[1]) > 1:
+        return False
+    return len(found[2]) != 3 or found[1] != ("," if _DECIMAL_POINT.fullmatch(language) else ".")
+
+
 def write_out(text: str, language: str) -> str:
     """`"$5 in 1455"` gives `"five dollars in fourteen fifty-five"`. What has no sure reading stays as it is."""
     parts, position = [], 0

@@ -13,9 +13,11 @@ from support import SAMPLE, cli, needs, sample_records, write_jsonl
 
 import hfspeech
 from hfspeech import HfspeechError
+from hfspeech.checking.listen import compare
 from hfspeech.errors import HfspeechWarning
 from hfspeech.evaluating import hearing
 from hfspeech.evaluating.scores import Errors, Scored, score, summed
+from hfspeech.models.listener import Hearing
 
 SENTENCES = st.lists(st.sampled_from(["a", "cat", "sat", "mat", "the"]), max_size=6).map(" ".join)
 
@@ -38,11 +40,58 @@ def test_the_rates_are_jiwers(pairs):
         ("einundzwanzig Tage", "21 Tage", "de", 0),
         ("我 用 iphone", "我用iphone", "zh", 0),
         ("Işık don't", "ışık don’t", "tr", 0),
+        ("(412) 268-4142", "412 268-4142", "en", 0),
+        ("4122684142", "412 268-4142", "en", 0),
+        ("2 6 8 4 6 9 4", "2-6-8-4-6-9-4.", "en", 0),
+        ("two six eight four six nine four", "2-6-8-4-6-9-4.", "en", 0),
+        ("four oh two, two sixty-eight, forty-one forty-two", "402-268-4142", "en", 0),
+        ("$25 or 1,000,000", "25 dollars or 1 million", "en", 0),
+        ("사과 5개", "사과 오개", "ko", 0),
+        ("268-4694", "2684694", None, 0),
+        ("two six eight four six nine four", "2-6-8-4-6-9-5.", "en", 1),
+        ("412-268-4142", "4122684143", "en", 1),
     ],
 )
 def test_both_sides_are_normalised_alike(text, heard, language, wrong):
     needs("jiwer")
     assert score(text, heard, language).errors["wer"].wrong == wrong
+
+
+LANGUAGES = st.sampled_from([None, "en", "de", "fr", "ru", "tr", "hi", "ko", "zh", "xh"])
+MARKS = st.sampled_from([" ", "-", "–", ", ", ". ", " - ", ") ", " (", "/", ": ", "? ", ' "'])
+
+
+@given(st.lists(st.tuples(st.from_regex("[0-9]{1,5}|cat|the", fullmatch=True), MARKS, MARKS), max_size=6), LANGUAGES)
+def test_punctuation_alone_is_never_an_error(words, language):
+    needs("jiwer")
+    text, heard = ("".join(word[0] + word[side] for word in words) for side in (1, 2))
+    assert score(text, heard, language).errors["cer"].wrong == 0
+
+
+@given(st.lists(st.integers(0, 10**7), min_size=2, max_size=2, unique=True), LANGUAGES)
+def test_another_number_is_always_an_error(numbers, language):
+    needs("jiwer")
+    assert score(*map(str, numbers), language).errors["wer"].wrong
+
+
+@pytest.mark.parametrize("pair", ["1.5 15", "3.141 3141", "1/2 12", "-5 5", "$1.50 150", "5% 5", "0226 226", ".5 5"])
+def test_a_mark_that_makes_another_number_is_an_error(pair):
+    needs("jiwer")
+    assert score(*pair.split(), "en").errors["wer"].wrong
+
+
+@pytest.mark.parametrize("heard", ["ONE FIVE TWO ONE THREE", "ONE FIVE TWO ONE FOUR"])
+def test_listening_counts_the_same_errors(heard):
+    needs("jiwer")
+    rate = compare("152-13", Hearing(heard, None, None), "en").error_rate
+    assert rate == score("152-13", heard, "en").errors["cer"].rate < 0.3
+
+
+@pytest.mark.parametrize(("heard", "most"), [("a dog", 1), ("a dog ran off far", 2)])
+def test_the_interval_of_few_rows_passes_100_percent_only_as_far_as_a_row_does(heard, most):
+    needs("jiwer", "scipy")
+    rows = [score("a cat", each, "en") for each in ("a cat", heard)]
+    assert summed(rows, [None, None])["wer_interval"] == [0, most]
 
 
 @pytest.mark.slow
