@@ -3,7 +3,7 @@
 import numpy as np
 
 MIX = -1  # their mean, asked for outright
-NAMES = {"left": 0, "right": 1, "mix": MIX}
+NAMES = {"left": 0, "right": 1, "l": 0, "r": 1, "mix": MIX}
 
 _FRAME_SECONDS = 0.05
 _ALONE_DB = 10  # over every other channel, and over the channel's own noise

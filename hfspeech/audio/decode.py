@@ -197,8 +197,8 @@ def _read(recording: Recording, name: str, start: int | None, count: int, channe
     if count > (most := min(MAX_UTTERANCE_SECONDS * rate, MAX_UTTERANCE_SAMPLES)):
         detail = f"{name} gives {count / rate:.0f} s; the limit for one row is {most // rate} s. Cut it into segments"
         raise RowError("too_long", detail)
-    if channel not in (None, MIX, *range(channels)):
-        raise RowError("bad_segment", f"{name} has no channel {channel}: it has {channels}, counted from 0")
+    if channels > 1 and channel not in (None, MIX, *range(channels)):
+        raise RowError("bad_segment", f"{name} has no channel {channel}: its channels are 0 to {channels - 1}")
     for begins, ends in recording.timeline.damaged if recording.timeline else ():
         if begins * rate < (start or 0) + count and (start or 0) < ends * rate:
             raise RowError("unreadable_audio", f"the sound of {name} is damaged from {begins:.2f} to {ends:.2f} s")

@@ -62,11 +62,12 @@ USUAL_NAMES = {
     "filename audio path filepath file_path file feat",
     "offset": "offset start start_time",
     "end": "end end_time",
-    "channel": "channel",
+    "channel": "channel channel_from_0 channel_from_1",
     # These two fill no column of the same name, and their fields are still carried.
     "language": "language lang locale language_code lang_id source_lang src_lang",
     "split": "split",
 }
+FIRST_CHANNELS = {"channel_from_0": 0, "channel_from_1": 1}  # names that say how their numbers count
 _TIMES = ("offset", "end", "duration")
 _SYNONYMS = {"audio": "audio_path", "start": "offset"}
 NO_NUMBER = ("", "nan", "na", "n/a", "null", "none", "-")
@@ -131,15 +132,16 @@ def to_column(column: str, label: str, values: list[Any], faults: dict[int, RowE
     """Values that do not fit become null, and faults. `label` is the manifest's name for the field."""
     kind, is_time = COLUMNS[column], column in _TIMES
     unit = named.seconds if is_time and (named := time_name(canonical(label))) else 1.0
+    first = FIRST_CHANNELS.get(canonical(label), 0) if column == "channel" else 0
     try:
         array = pa.array(values, kind)
-        if _is_faithful(array, values) and not (is_time and bool in map(type, values)):
+        if _is_faithful(array, values) and not first and not (is_time and bool in map(type, values)):
             return array if unit == 1 else pc.divide(array, 1 / unit)
     except (pa.ArrowException, TypeError, OverflowError):
         pass
     convert, expected = _CONVERTERS.get(kind) or (lambda value: pa.scalar(value, kind).as_py(), f"a {kind}")
     if column == "channel":
-        convert, expected = channel, "a whole number, left, right or mix"
+        convert, expected = functools.partial(channel, first=first), f"a whole number from {first}, left, right or mix"
     elif is_time:
         convert, expected = functools.partial(seconds, unit), f"a time such as {62.5 / unit:g} or 00:01:02.5"
     converted = []
@@ -213,9 +215,14 @@ def _integer(value: Any) -> int | None:
     return None if result is None else int(result)
 
 
-def channel(value: Any) -> int | None:
-    named = channels.NAMES.get(value.strip().lower(), value) if isinstance(value, str) else value
-    return None if named is None else _integer(named)
+def channel(value: Any, first: int = 0) -> int | None:
+    """Counted from 0. `first` is what the table calls the first channel."""
+    if isinstance(value, str) and (name := value.strip().lower()) in channels.NAMES:
+        return channels.NAMES[name]
+    counted = None if value is None else _integer(value)
+    if first and counted is not None and counted < first:
+        raise ValueError
+    return None if counted is None else counted - first
 
 
 _CONVERTERS: dict[pa.DataType, tuple[Callable[[Any], Any], str]] = {

@@ -15,8 +15,9 @@ from hfspeech.features.feature_files import TRANSPOSED
 from hfspeech.languages import language_code
 from hfspeech.limits import MAX_FIELDS, MAX_TEXT_CHARACTERS
 from hfspeech.manifests import fields, ids, paths, transcripts
+from hfspeech.manifests.channel_column import ChannelColumn
 from hfspeech.manifests.delimited import NAMES_AUDIO
-from hfspeech.manifests.embedded import Fields
+from hfspeech.manifests.embedded import Fields, is_ours
 from hfspeech.manifests.ids import Clues, Ids
 from hfspeech.manifests.manifest import Record
 from hfspeech.manifests.sources import Source
@@ -41,6 +42,7 @@ class RowBuilder:
         self._source, self._ids = source, ids
         self._carry = None if carry is None else {fields.canonical(name): name for name in carry}
         self._resolver = paths.PathResolver(source.manifest)
+        self._channels = ChannelColumn(source)
         self.choices = FieldChoices(source, no_keys)
 
     def chunks(self) -> Iterator[RowsAndFaults]:
@@ -68,6 +70,8 @@ class RowBuilder:
         for column in {"audio_path", "features_path"} & columns.keys():
             columns[column] = pc.replace_substring(columns[column], "\\", "/")
         self._locate(columns)
+        if "channel" in self.choices.taken and not is_ours(self.choices.field_names):
+            self._channels.check(self.choices.taken["channel"], columns)
         self.choices.times.settle(columns, faults, self.choices.are_our_own)
         if self.choices.are_our_own:  # whose sources are whatever the user's `map` left
             sources = ids.last_parts(sources)

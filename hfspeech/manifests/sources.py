@@ -52,6 +52,11 @@ class Source(abc.ABC):
         """That of rows which state none."""
         return None
 
+    @property
+    def unfiltered(self) -> "Source":
+        """The source with the rows of every split."""
+        return self
+
     @abc.abstractmethod
     def records(self) -> Iterator[Record]: ...
 
@@ -102,6 +107,10 @@ class View(Source):
     @property
     def language(self) -> str | None:
         return self._whole.language
+
+    @property
+    def unfiltered(self) -> Source:
+        return self._whole.unfiltered
 
     def with_audio(self, records: Iterator[Record]) -> Iterator[Record]:
         return self._whole.with_audio(records)

@@ -104,8 +104,14 @@ def test_a_wav_written_to_a_pipe_is_kept(tmp_path):
 def test_a_segment_may_end_half_a_second_past_the_audio(tmp_path):
     path = write_noise(tmp_path / "a.wav", 0.995)
     assert_array_equal(read(path, 0, 1.0).samples, noise(0.995))
-    for segment in [(0, 1.6), (1.0, 0.2), (-0.1, 0.5), (0.5, 0), (0.5, -0.2), (0, 0.5, 1), (1e300, 1e300)]:
+    for segment in [(0, 1.6), (1.0, 0.2), (-0.1, 0.5), (0.5, 0), (0.5, -0.2), (1e300, 1e300)]:
         assert reason(path, *segment) == "bad_segment"
+
+
+def test_a_channel_that_a_stereo_file_lacks_is_refused(tmp_path):
+    soundfile.write(tmp_path / "a.wav", noise(1, 8000, channels=2), 8000)
+    fault = rejection(tmp_path / "a.wav", 0, 0.5, 2)
+    assert (fault.reason, fault.detail) == ("bad_segment", "a.wav has no channel 2: its channels are 0 to 1")
 
 
 @given(st.integers(0, 7000), st.integers(1, 1000), st.sampled_from([None, 0, 1, 2]))

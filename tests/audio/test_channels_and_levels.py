@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 import soundfile
 from numpy.testing import assert_allclose
+from reading import pick, read_splits, write_files
 from support import SAMPLE, cli, column, load, reasons, sample_records, stored_audio, write_jsonl
 
 import hfspeech
 from hfspeech.audio.decode import AudioReader
+from hfspeech.manifests.discover import find_splits
+from hfspeech.manifests.reading import read_chunks, read_options
 
 FIRST, SECOND = (soundfile.read(row["audio_filepath"], dtype="float32")[0] for row in sample_records()[:2])
 LEFT, RIGHT = np.pad(FIRST, (0, len(SECOND))), np.pad(SECOND, (len(FIRST), 0))
@@ -62,6 +65,44 @@ def test_a_column_names_each_rows_channel_and_beats_the_flag(call, tmp_path, out
     for row, expected in zip(load(out), (LEFT, RIGHT, (LEFT + RIGHT) / 2, RIGHT, LEFT), strict=True):
         assert_allclose(stored_audio(row)[0], expected, atol=1e-4)
     assert reasons(out) == {"middle": "bad_record"}
+
+
+def test_a_mono_file_is_taken_whatever_channel_its_row_names(call, tmp_path, out):
+    rows = [call | {"id": "a", "channel": "R"}, sample_records()[0] | {"id": "b", "channel": "Right"}]
+    hfspeech.prepare(write_jsonl(tmp_path / "m.jsonl", rows), out, features="none", workers=1)
+    for row, expected in zip(load(out), (RIGHT, FIRST), strict=True):
+        assert_allclose(stored_audio(row)[0], expected, atol=1e-4)
+
+
+def channel_table(folder, numbers, width=2, name="channel"):
+    """Only its last row is held out."""
+    soundfile.write(folder / "a.wav", np.zeros((1600, width)), 16000)
+    splits = ["train"] * (len(numbers) - 1) + ["test"]
+    rows = [f"a.wav,hello there,{number},{split}" for number, split in zip(numbers, splits, strict=True)]
+    return write_files(folder, {"m.csv": "\n".join([f"audio,text,{name},split", *rows])})
+
+
+@pytest.mark.parametrize(("numbers", "width"), [([1, 2], 2), ([2, 2], 2), ([1, 2], 4), ([1, 4], 4)])
+def test_channels_that_may_count_from_1_stop_the_run_before_its_first_row(numbers, width, tmp_path):
+    options = read_options(None, None, None, None)
+    sources = find_splits(channel_table(tmp_path, numbers, width), options)["train"]
+    with pytest.raises(hfspeech.HfspeechError, match="channel_from_1"):
+        next(read_chunks(sources, options))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "width", "name", "expected"),
+    [
+        ([1, 2, "left", 0], 2, "Channel from 1", [0, 1, 0, None]),
+        ([1, 2], 4, "channel_from_0", [1, 2]),
+        ([1, 2, 0], 4, "channel", [1, 2, 0]),
+        ([1, 1], 2, "channel", [1, 1]),
+        ([1, 2], 1, "channel", [1, 2]),
+    ],
+)
+def test_channels_whose_counting_is_known_are_read(numbers, width, name, expected, tmp_path):
+    splits = read_splits(channel_table(tmp_path, numbers, width, name))
+    assert pick(splits["train"] + splits["test"], "channel") == expected
 
 
 def test_the_other_channel_of_a_call_can_be_appended(call, tmp_path, out):
