@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
 from hfspeech.errors import ManifestError, RowError
-from hfspeech.manifests import fields
+from hfspeech.manifests import fields, spreadsheets
 from hfspeech.manifests.manifest import CutLine, Manifest, Record, numbered_lines, too_long
 
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
@@ -76,6 +76,10 @@ def read(manifest: Manifest) -> Iterator[Record]:
     numeric = [key for column in ("duration", "offset", "end") for key in fields.keys_for(column, names, chosen)]
     text = next((names.index(key) for key in fields.keys_for("text", names, chosen)), len(names))
     shape = TableShape(full_width, text, is_common_voice=header.has("client_id", "path", "sentence"))
+    faults = {}
+    if manifest.path.suffix.lower() in spreadsheets.SUFFIXES and text < len(names):
+        audio = names.index(fields.keys_for("audio_path", names, chosen)[0])
+        faults = spreadsheets.transcript_faults(manifest.path, text, audio)
     for number, cells in mended(split(lines, header.delimiter, header.quoting, len(names)), shape):
         source = f"{manifest.path.name}:{number}"
         if isinstance(cells, RowError):
@@ -88,7 +92,7 @@ def read(manifest: Manifest) -> Iterator[Record]:
             for key in numeric if header.delimiter != "," else ():
                 if _DECIMAL_COMMA.fullmatch(record.get(key) or ""):
                     record[key] = record[key].replace(",", ".")
-            yield source, record
+            yield source, faults.get(number, record)
 
 
 def _names(line: str, delimiter: str) -> list[str]:

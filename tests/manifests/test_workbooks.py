@@ -1,4 +1,6 @@
-"""Which workbooks in a folder are its manifests, and which are too large to lay out."""
+"""Which workbooks in a folder are its manifests, which are too large to lay out, and what their cells say."""
+
+import datetime
 
 import openpyxl
 import pytest
@@ -50,3 +52,42 @@ def test_a_stray_cell_is_refused_before_its_sheet_is_laid_out(tmp_path, monkeypa
         read_rows(write_book(tmp_path / "notes.xlsx", stray="CL1048576"))
     write_files(tmp_path, {"metadata.csv": TABLE})
     assert texts(tmp_path) == {"train": ["from the table"]}
+
+
+@pytest.mark.parametrize(
+    ("value", "style", "text"),
+    [
+        (4122684142, "General", "4122684142"),
+        (0.15, "General", "0.15"),
+        ("15%", "0%", "15%"),
+        (0.15, "0%", None),
+        (15213, "$#,##0", None),
+        (226, "0000", None),
+        (4.111111111111111e18, "General", None),
+        (datetime.datetime(2024, 3, 5), "mmmm d", None),
+        (datetime.time(3, 30), "h:mm", None),
+        (True, "General", None),
+    ],
+)
+def test_a_transcript_is_what_the_sheet_shows_or_is_rejected(value, style, text, tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("Clips")
+    sheet["B2"], sheet["C2"], sheet["B3"], sheet["C3"] = "audio", "text", "a.wav", value
+    sheet["C3"].number_format = style
+    book.save(tmp_path / "m.xlsx")
+    assert pick(read_rows(tmp_path / "m.xlsx"), "text", "fault") == [(text, None) if text else ("", "bad_record")]
+
+
+def test_a_merged_cell_serves_each_of_its_rows_but_a_transcript_is_not_said_twice(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [["Calls"], ["audio", "text", "start", "end"], ["a.wav", "one", 0, 1], [], [None, "two", 1, 2]]
+    rows += [["b.wav", "a prompt", 0, 1], ["c.wav", None, 0, 1], ["d.wav", "a long turn", 0, 1], [None, None, 1, 2]]
+    for row in rows:
+        book.active.append(row)
+    for cells in ("A1:D1", "A3:A5", "B6:B7", "A8:A9", "B8:B9"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "m.xlsx")
+    found = read_rows(tmp_path / "m.xlsx")
+    expected = [("a.wav", "one"), ("a.wav", "two"), ("b.wav", "a prompt"), ("c.wav", "a prompt")]
+    assert pick(found[:4], "@written_path", "text") == expected
+    assert pick(found, "fault") == [None] * 4 + ["bad_record"] * 2
