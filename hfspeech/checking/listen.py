@@ -22,7 +22,7 @@ from hfspeech.models.scorers import Scale
 from hfspeech.progress import progress_bar
 from hfspeech.scan.scanning import Scan
 from hfspeech.stages.segments import segments
-from hfspeech.text.characters import TAG, single_spaced
+from hfspeech.text.characters import SOUND, TAG, single_spaced
 from hfspeech.text.comparing import written_alike
 
 MISMATCH_ERROR_RATE = 0.45  # between the worst right transcript and the best wrong one in docs/check.md
@@ -133,7 +133,7 @@ def compare(text: str, hearing: Hearing, language: str | None) -> Comparison:
     heard, scorer, spoken = hearing
     if heard is None:
         return Comparison(spoken=spoken, failure="the recogniser loops, or writes more than was said")
-    text = single_spaced(TAG.sub(" ", text))  # nobody says a tag
+    text = single_spaced(TAG.sub(" ", SOUND.sub(" ", text)))  # nobody says a tag
     error_rate = _error_rate(text, heard, language_code(language) or "en")
     with hub.quietly():
         found = doubts(text, heard, scorer, with_gains=error_rate <= MISMATCH_ERROR_RATE)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from hfspeech.models.catalogue import labeller_of
-from hfspeech.text.automatic_rules import clean, spelled, uncapitalised, unspoken
+from hfspeech.text.automatic_rules import clean, sounds_as_tags, spelled, uncapitalised, unspoken
 from hfspeech.text.characters import TAG
 from hfspeech.text.normalize import NONE, Rule, automatic
 
@@ -32,7 +32,9 @@ def text_rules(
     first, last = [automatic(clean, characters=characters)], []
     learns_tags = tokenizer is None and unit == "word"
     if (is_pretrained or for_synthesis) and not learns_tags and (not takes_phones or getattr(tokenizer, "g2p", None)):
-        first.append(automatic(unspoken, tokens=tags))
+        first += [automatic(sounds_as_tags), automatic(unspoken, tokens=tags)]
+    elif "tags" in chosen:
+        first.append(automatic(sounds_as_tags))
     is_cased = not characters or (any(map(str.isupper, characters)) and any(map(str.islower, characters)))
     if unit in ("espeak", "text") or (is_pretrained and is_cased):
         first.append(automatic(uncapitalised, tokens=tags))

@@ -13,7 +13,7 @@ from hfspeech.errors import HfspeechError
 from hfspeech.languages import language_code
 from hfspeech.manifests import fields
 from hfspeech.stages.batch import Batch
-from hfspeech.text.characters import TAG
+from hfspeech.text.characters import SOUND, TAG
 from hfspeech.text.normalize import Rule, normalizer, wording
 
 
@@ -61,12 +61,11 @@ def with_languages(table: pa.Table, classes: Mapping[str, Sequence[str]] | None 
 
 def lost_tags(before: pa.ChunkedArray, after: pa.ChunkedArray) -> Iterator[str]:
     """The tags of which the rules left not even the words."""
-    has_any = pc.match_substring_regex(before, r"[\[<{【]")
+    has_any = pc.match_substring_regex(before, r"[\[<{【(（]")
     for old, new in zip(before.filter(has_any).to_pylist(), after.filter(has_any).to_pylist(), strict=True):
         was, stays = wording(old), wording(new)
-        yield from (
-            tag for tag in TAG.findall(old) if (words := wording(tag)) and was.count(words) > stays.count(words)
-        )
+        tags = [found[0] for kind in (TAG, SOUND) for found in kind.finditer(old)]
+        yield from (tag for tag in tags if (words := wording(tag)) and was.count(words) > stays.count(words))
 
 
 def texts_of(table: pa.Table, column: str) -> pa.Array:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import regex
 
-from hfspeech.text.characters import PUNCTUATION, TAG, UNSPACED, lower, single_spaced, upper
+from hfspeech.text.characters import PUNCTUATION, SOUND, TAG, UNSPACED, lower, single_spaced, upper
 
 Rewrite = Callable[[str], str]
 
@@ -90,6 +90,11 @@ def clean(language: str | None, characters: str = "") -> Rewrite:
 def _is_unclean(character: str) -> bool:
     is_invisible = regex.match(_INVISIBLE, character, regex.VERSION1)
     return bool(character.isspace() or is_invisible or not unicodedata.is_normalized("NFC", character))
+
+
+def sounds_as_tags(language: str | None) -> Rewrite:
+    """`(Laughs)` becomes `[laughs]`, for whichever rule takes tags out."""
+    return functools.partial(SOUND.sub, lambda sound: f"[{sound[1].lower()}]")
 
 
 def unspoken(language: str | None, tokens: Sequence[str] = ()) -> Rewrite:
@@ -174,4 +179,6 @@ def _between(kept: regex.Pattern[str], rewrite: Rewrite, text: str) -> str:
     return "".join(part if index % 2 else rewrite(part) for index, part in enumerate(kept.split(text)))
 
 
-BY_NAME: dict[str, Callable[..., Rewrite]] = {rule.__name__: rule for rule in (clean, unspoken, uncapitalised, spelled)}
+BY_NAME: dict[str, Callable[..., Rewrite]] = {
+    rule.__name__: rule for rule in (clean, sounds_as_tags, unspoken, uncapitalised, spelled)
+}

@@ -8,6 +8,20 @@ import pyarrow.compute as pc
 import regex
 
 TAG = regex.compile(r"\[[^\[\]]*\]|<[^<>]*>|\{[^{}]*\}|【[^【】]*】")
+_SOUND_WORDS = (
+    r"(?:laugh|cough|sigh|gasp|groan|grunt|yawn|sniff|scoff|scream|cheer|beep|ring|stutter|breath)(?:s|ing)?"
+    r"|(?:chuckl|giggl|sneez|sniffl|inhal|exhal|mumbl|breath)(?:es?|ing)|sob(?:s|bing)|cries|crying|clap(?:s|ping)"
+    r"|laughter|applause|applauds?|music|noises?|static|silence|pauses?|clear(?:s|ing) (?:his |her |their )?throat"
+    r"|inaudible|unintelligible|indistinct|indiscernible|cross[- ]?talk"
+    r"|lacht|lachen|gelächter|hustet|seufzt|applaus|unverständlich|rires?|soupir|applaudissements"
+    r"|risas?|risos|risate|aplausos|applausi|смех|смеётся|аплодисменты|неразборчиво|笑|笑い|笑声|拍手|掌声|웃음|박수"
+)
+# Round brackets mostly hold words that are said, so only these count as tags.
+SOUND = regex.compile(
+    r"[(（] ?((?:(?:audience|crowd|all|both|background|phone|long|short|deep|soft|loud|nervous) )?"
+    rf"(?:{_SOUND_WORDS})(?: (?:softly|loudly|nervously|deeply|heavily|playing|plays|[\d:]+))?)\.? ?[)）]",
+    regex.IGNORECASE,
+)
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー]"
 PUNCTUATION = regex.compile(
     # Kept: marks inside a word or a number, signs that are spoken, and Tibetan's syllable mark.

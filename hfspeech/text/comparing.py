@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import regex
 
-from hfspeech.text.automatic_rules import Rewrite
+from hfspeech.text.automatic_rules import Rewrite, sounds_as_tags
 from hfspeech.text.characters import single_spaced
 from hfspeech.text.differences import closed_up, has_no_spaces, words_of
-from hfspeech.text.normalize import normalizer, wording
+from hfspeech.text.normalize import automatic, normalizer, wording
 from hfspeech.text.numbers import find_numbers, has_fraction, has_numbers
 
 _Part = list[str]  # the ways to write a stretch of a text, the usual one first
@@ -23,7 +23,7 @@ _LEADING_ZERO = regex.compile(r"(?<![\d.,'\s])0\d")
 _INNER_DASH = regex.compile(r"(?<=.)[-–](?=.)")
 _SYLLABLE = regex.compile(r"\p{Hangul}")  # a Korean number is one word with its counter
 
-without_tags = normalizer(["nfkc", "tags"])
+without_tags = normalizer(["nfkc", automatic(sounds_as_tags), "tags"])
 
 
 def written_alike(text: str, heard: str, language: str | None) -> tuple[str, str]:

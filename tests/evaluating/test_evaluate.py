@@ -47,6 +47,7 @@ def test_the_rates_are_jiwers(pairs):
         ("four oh two, two sixty-eight, forty-one forty-two", "402-268-4142", "en", 0),
         ("$25 or 1,000,000", "25 dollars or 1 million", "en", 0),
         ("사과 5개", "사과 오개", "ko", 0),
+        ("(laughs) It grows (or so they say).", "it grows or so they say (Applause)", "en", 0),
         ("268-4694", "2684694", None, 0),
         ("two six eight four six nine four", "2-6-8-4-6-9-5.", "en", 1),
         ("412-268-4142", "4122684143", "en", 1),

@@ -11,6 +11,7 @@ from support import SAMPLE, column, needs, rejects, sample_records, write_embedd
 
 import hfspeech
 from hfspeech.text.automatic_rules import clean, spelled, uncapitalised, unspoken
+from hfspeech.text.normalize import normalizer
 
 pytestmark = pytest.mark.filterwarnings("ignore:The corpus is not ready")
 
@@ -350,6 +351,18 @@ def test_a_stated_language_beats_a_folders_name(tmp_path, out):
 def test_the_tags_that_go_are_shown(build, english_ctc, capsys):
     build(["a [noise] b [back]", "[noise] c"], model=english_ctc)
     assert "Took out as not spoken: [noise] (2), [back] (1)." in capsys.readouterr().err
+
+
+def test_a_sound_in_round_brackets_goes_and_a_parenthesis_stays(build, english_ctc, out, capsys):
+    build(["(laughs) It grows (he laughs at it) well (Clears throat)."], model=english_ctc)
+    assert column(out, "text") == ["IT GROWS HE LAUGHS AT IT WELL"]
+    assert "Took out as not spoken: (laughs) (1), (Clears throat) (1)." in capsys.readouterr().err
+    build(["(sighs) so (they say)"], normalize="tags")
+    assert column(out, "text") == ["so (they say)"]
+
+
+def test_saved_rules_that_kept_sounds_in_round_brackets_still_do():
+    assert normalizer([{"automatic": "unspoken"}, "tags"])("(laughs) so [noise]") == "(laughs) so"
 
 
 def test_espeak_loses_no_sound_and_reads_no_sign_out_of_turn(build, out, tmp_path):
