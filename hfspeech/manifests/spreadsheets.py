@@ -18,7 +18,7 @@ from hfspeech.limits import MAX_DOCUMENT_BYTES, MAX_FIELDS
 from hfspeech.manifests import fields
 
 if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
+    from python_calamine import CalamineWorkbook
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _TITLE_ROWS = 40
@@ -112,7 +112,7 @@ def _table(path: Path) -> _Table:
         if zipfile.is_zipfile(path):
             _check_archive(path)
         with CalamineWorkbook.from_path(path) as book:
-            sheets = [_read_sheet(path, book.get_sheet_by_name(name)) for name in book.sheet_names]
+            sheets = [_read_sheet(path, book, name) for name in book.sheet_names]
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise ManifestError(f"Cannot read the workbook {path} ({first_line(error)}). Save its table as CSV.") from None
     filled = [table for table in sheets if table.rows]
@@ -148,15 +148,19 @@ def _check_extent(path: Path, rows: int, columns: int) -> None:
         )
 
 
-def _read_sheet(path: Path, sheet: "CalamineSheet") -> _Table:
+def _read_sheet(path: Path, book: "CalamineWorkbook", name: str) -> _Table:
     """A merged cell is filled down, but not across, where it is a title or a note."""
     from python_calamine import CalamineError
 
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except (TypeError, CalamineError):  # an older release loads them unasked, and none can for .ods
+        sheet = book.get_sheet_by_name(name)
     last_row, last_column = sheet.end or (0, 0)
     _check_extent(path, last_row + 1, last_column + 1)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     is_filled, merged = [any(cell != "" for cell in row) for row in rows], []
-    with contextlib.suppress(CalamineError):  # it cannot tell those of .ods
+    with contextlib.suppress(CalamineError):
         for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
             below = [row for row in range(top + 1, min(bottom + 1, len(rows))) if is_filled[row]]
             if below and column <= last_column:
