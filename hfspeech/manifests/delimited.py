@@ -4,7 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any, NamedTuple
 
 from hfspeech.audio.locations import AUDIO_SUFFIXES
@@ -54,11 +54,28 @@ def find_header(manifest: Manifest) -> TableHeader | None:
     return None
 
 
+def unknown_header(manifest: Manifest) -> ManifestError | None:
+    """For a table in which `find_header` finds none. Its header is the fullest line above the first audio file."""
+    head = [] if manifest.is_json else manifest.head
+    above = list(takewhile(lambda line: not NAMES_AUDIO.search(line), head))
+    for delimiter in "\t,;|" if len(above) < len(head) else ():
+        lines = [[name[:40] for name in _names(line, delimiter) if name] for line in above]
+        if len(names := max(lines, key=len, default=[])) > 1:
+            return ManifestError(
+                f"{manifest.path}: no column is known to hold the audio. It has {', '.join(names[:40])}. "
+                + manifest.options.advice(
+                    "Name the right ones with --column audio=NAME --column text=NAME.",
+                    "Rename the right ones `audio` and, if it has transcripts, `text`.",
+                )
+            )
+    return None
+
+
 def read(manifest: Manifest) -> Iterator[Record]:
     header = find_header(manifest)
     if header is None:
         remedy = manifest.options.advice("Pass --column audio=NAME.", "Head that column `audio`.")
-        raise ManifestError(f"{manifest.path} has no header that names its audio. {remedy}")
+        raise unknown_header(manifest) or ManifestError(f"{manifest.path} has no header that names its audio. {remedy}")
     chosen = manifest.options.columns
     if not fields.keys_for("text", header.names, chosen) and manifest.options.expects_text:
         raise ManifestError(
@@ -77,7 +94,7 @@ def read(manifest: Manifest) -> Iterator[Record]:
     text = next((names.index(key) for key in fields.keys_for("text", names, chosen)), len(names))
     shape = TableShape(full_width, text, is_common_voice=header.has("client_id", "path", "sentence"))
     faults = {}
-    if manifest.path.suffix.lower() in spreadsheets.SUFFIXES and text < len(names):
+    if manifest.path.suffix.lower() in spreadsheets.SUFFIXES and header.delimiter == "," and text < len(names):
         audio = names.index(fields.keys_for("audio_path", names, chosen)[0])
         faults = spreadsheets.transcript_faults(manifest.path, text, audio)
     for number, cells in mended(split(lines, header.delimiter, header.quoting, len(names)), shape):

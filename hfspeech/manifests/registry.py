@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 from hfspeech.errors import ManifestError
-from hfspeech.manifests import foreign
+from hfspeech.manifests import delimited, foreign
 from hfspeech.manifests.manifest import Manifest
 
 # In the order in which they are tried. A name's module is the same with `_` for `-`.
@@ -52,7 +52,7 @@ def choose(manifest: Manifest) -> ModuleType:
     foreign.refuse(manifest)
     module = by_name(manifest.options.format) if manifest.options.format else recognise(manifest)
     if module is None:
-        raise ManifestError(
+        raise delimited.unknown_header(manifest) or ManifestError(
             f"Cannot tell the format of {manifest.path}, which begins {manifest.head[0][:80]!r}. For a table, give it "
             + manifest.options.advice(
                 "a header and pass --column audio=NAME --column text=NAME; otherwise pass --format.",

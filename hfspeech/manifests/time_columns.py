@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from itertools import islice
+from itertools import combinations, islice
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from hfspeech.errors import ManifestError, RowError
 from hfspeech.manifests import fields
 from hfspeech.manifests.embedded import IS_CUT, Fields
 from hfspeech.manifests.sources import Source
+from hfspeech.manifests.times import clock_seconds
 from hfspeech.progress import tell
 
 WHOLE_FILES = "--column offset= --column end="
@@ -34,6 +35,8 @@ _OTHER_STARTS = ("begin", "start_", "onset")
 _LIKE_A_TIME = re.compile(r"[-+]?\.?\d[\d.,:]*(?:e[-+]?\d+)? ?s?")
 _VALUES_TRIED, _FILES_TRIED = 64, 8
 _SAME_SECONDS, _ROUNDING_SECONDS = 0.1, 0.15
+_DAY_SECONDS = 86_400
+_SHORTEST_SPEECH_SECONDS = 0.01
 
 
 def says_whole_files(chosen: Mapping[str, str]) -> bool:
@@ -50,6 +53,7 @@ class TimeColumns:
         self._guessed: set[str] = set()  # the keys that are neither chosen nor of a usual name
         self._told: set[str] = set()
         self._has_cut_files: bool | None = None
+        self._has_checked_scale = False
 
     def choose(self, keys: Collection[str], records: list[Fields]) -> dict[str, list[str]]:
         """Of all the keys so far, each column's, best first. A name that is not usual needs times and a partner."""
@@ -123,11 +127,34 @@ class TimeColumns:
                         "seconds, as `start` and `end`. To read each file whole, remove both fields.",
                     )
                 )
+        if pair := self._clock_pair([*names.values()], records):
+            start, end = pair
+            raise ManifestError(
+                f"{place} lists a file several times, and `{start}` and `{end}` look like times. To cut it there, "
+                + self._advice(
+                    f"pass --column offset={start!r} --column end={end!r}. Only if each row's text is all that its "
+                    f"file says, pass {WHOLE_FILES}.",
+                    "rename them `start` and `end`. To read each file whole, remove both fields.",
+                )
+            )
         for key in (key for column in ("offset", "end") for key in fields.keys_for(column, unused, self._chosen)):
             if self._holds_times.get(key) and key not in self._told:
                 self._told.add(key)
                 remedy = self._advice("name it with --column offset=NAME or end=NAME", "add the other one")
                 tell(f"`{key}` in {self._source.name} is one time without the other. If it is to cut rows, {remedy}.")
+
+    def _clock_pair(self, keys: list[str], records: list[Fields]) -> tuple[str, str] | None:
+        """Two fields of any name that hold clock times, one after the other, which differ among a file's rows."""
+        records = records[:_VALUES_TRIED]
+        files = [str(record.get(self._taken["audio_path"])) for record in records]
+        cells = {key: [str(record.get(key)) for record in records] for key in keys}
+        clocks = {key: [clock_seconds(cell) if ":" in cell else None for cell in cells[key]] for key in keys}
+        for start, end in combinations((key for key in keys if any(clocks[key])), 2):
+            rows = zip(files, clocks[start], clocks[end], strict=True)
+            spans = {(file, first, last) for file, first, last in rows if first is not None and last and first < last}
+            if 2 * len(spans) > len(records) and len({file for file, _, _ in spans}) < len(spans):
+                return start, end
+        return None
 
     def settle(self, columns: dict[str, pa.Array], faults: dict[int, RowError], are_our_own: bool) -> None:
         """Fold `end` into `duration`, once the files are located. Our own rows have an `end` only from the user."""
@@ -138,10 +165,39 @@ class TimeColumns:
                 self._reject_contradictions(pc.subtract(end, columns["offset"]), columns["duration"], faults)
             columns["offset"] = pc.if_else(end.is_valid(), columns["offset"].fill_null(0.0), columns["offset"])
             columns["duration"] = pc.coalesce(pc.round(pc.subtract(end, columns["offset"]), 9), columns["duration"])
+        if self._taken.get("offset", "@")[0] != "@" and not are_our_own and not self._has_checked_scale:
+            self._check_scale(columns)
         # A format's own start, such as NeMo's `offset`, is beyond doubt.
         start = self._taken.get("offset") or self._taken.get("start_sample", "@")
         if start[0] != "@" and fields.canonical(start) != "offset" and "offset" not in self._chosen:
             self._spare_cut_files(columns)
+
+    def _check_scale(self, columns: dict[str, pa.Array]) -> None:
+        """A spreadsheet keeps a time as a fraction of a day, and takes `0:55` for 55 minutes."""
+        self._has_checked_scale = True
+        rows = zip(*(columns[name].to_pylist() for name in ("audio_path", "offset", "duration")), strict=True)
+        places = [place for place in rows if None not in place and place[2] > 0]
+        found = f"{self._source.place}: `{self._taken['offset']}` and the other times"
+        if places and all(start < 1 and length < _SHORTEST_SPEECH_SECONDS for _, start, length in places):
+            raise ManifestError(
+                f"{found} give every row under {_SHORTEST_SPEECH_SECONDS} s. A spreadsheet keeps times as fractions of "
+                f"a day: format those columns as [h]:mm:ss.000, or multiply them by {_DAY_SECONDS}."
+            )
+        if all(start % 60 == length % 60 == 0 for _, start, length in places):
+            tried = places[:: 1 + len(places) // _FILES_TRIED]
+            as_read = [*_placings(tried, ("offset", "duration")).values()]
+            as_meant = _placings(
+                [(path, start / 60, length / 60) for path, start, length in tried], ("offset", "duration")
+            )
+            if (
+                2 * as_read.count("outside") > len(as_read)
+                and "outside" not in as_meant.values()
+                and "whole" not in as_read
+            ):
+                raise ManifestError(
+                    f"{found} are all whole minutes, and most lie past their files' ends. A spreadsheet takes 0:55 for "
+                    "55 minutes: write it as 0:00:55, or give seconds."
+                )
 
     def _reject_half_times(self, columns: dict[str, pa.Array], faults: dict[int, RowError]) -> None:
         """In a table with a start and an end, an empty one of them would be taken for the file's own."""

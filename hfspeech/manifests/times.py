@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 # Corpora that say `begin_time` have often cut their clips.
 _EDGES = {
-    "offset": "offset|start|begin(?!_time$)|onset|from|tmin",
-    "end": "end|stop|finish|to|tmax",
+    "offset": "offset|start|begin(?!_time$)|onset|from|tmin|time_in(?=$|_[hm]+_)|in_(?:time|point)",
+    "end": "end|stop|finish|to|tmax|time_out|out_(?:time|point)",
     "duration": "duration|dur",
 }
-_IN_SECONDS = {"": 1.0, "s|secs?|seconds?": 1.0, "ms|msecs?|millis|milliseconds?": 0.001}
+_ON_A_CLOCK = "(?:hh?_)?mm?_ss(?:_(?:s+|0+|ms|mmm|fff))?"
+_IN_SECONDS = {"": 1.0, f"s|secs?|seconds?|{_ON_A_CLOCK}": 1.0, "ms|msecs?|millis|milliseconds?": 0.001}
 _CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
 
 

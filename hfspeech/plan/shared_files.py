@@ -28,6 +28,7 @@ _FAST, _UNHURRIED = (22, 0.6), (10, 2.0)
 _FAULT = RowError(
     "bad_segment",
     "other rows have other words from the same file, and this one lacks its start or its end. "
+    "If the table has them under other names, pass --column offset=NAME --column end=NAME. "
     f"If each row is the whole file, pass {WHOLE_FILES}",
 )
 

@@ -169,6 +169,47 @@ def test_rows_of_different_audio_tracks_do_not_share_a_recording(table, tmp_path
     assert column(out, "text") == ["guten tag", "hello"]
 
 
+@pytest.mark.parametrize(
+    "names",
+    ["Time In,Time Out", "In point,Out point", "Seg Start (hh:mm:ss),Seg End (hh:mm:ss)", "From (m:ss),To (m:ss)"],
+)
+def test_an_editors_names_for_times_are_known(names, table):
+    rows = read_rows(table(f"file,text,{names}", "talk.wav,one,0:01,0:03", "talk.wav,two,1:02,1:05"))
+    assert pick(rows, "offset", "duration") == [(1, 2), (62, 3)]
+
+
+def test_a_time_in_seconds_is_no_start(table):
+    assert pick(read_rows(table("file,text,time_in_seconds,duration", "talk.wav,one,3,3")), "offset") == [None]
+
+
+def test_clock_times_of_unknown_names_are_named_with_the_flags_that_take_them(table):
+    path = table("file,text,Von,Bis", "talk.wav,one,0:00,0:03", "talk.wav,two,1:02,1:05")
+    with pytest.raises(HfspeechError, match="--column offset='Von' --column end='Bis'"):
+        read_rows(path)
+    assert pick(read_rows(path, columns=["offset=Von", "end=Bis"]), "offset") == [0, 62]
+    assert len(read_rows(table("file,text,Rang,Hung up", "talk.wav,one,9:00,9:03", "b.wav,two,9:04,9:05"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        ("00:55:00,01:00:00", "01:01:00,01:06:00", "0:00:55"),
+        ("0.00063,0.00069", "0.0007,0.00076", "fractions of a day"),
+    ],
+)
+def test_times_that_a_spreadsheet_changed_are_refused_with_the_cause(first, second, cause, table):
+    with pytest.raises(HfspeechError, match=cause):
+        read_rows(table("file,text,start,end", f"talk.wav,one,{first}", f"talk.wav,two,{second}"))
+    assert pick(read_rows(table("file,text,start,end", "talk.wav,one,0,60")), "duration") == [60]
+
+
+@pytest.mark.parametrize("format", [None, "table"])
+def test_a_header_of_unknown_names_is_listed(format, table):
+    path = table("Calls, third quarter,,", ",,,", "Call,Recording,What was said,", "1,talk.wav,one,")
+    with pytest.raises(HfspeechError, match=r"It has Call, Recording, What was said\. .*--column audio=NAME"):
+        read_rows(path, format=format)
+
+
 def test_a_workbook_is_read_as_its_table(table, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
