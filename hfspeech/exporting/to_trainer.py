@@ -42,10 +42,9 @@ def write(trainer: Trainer, corpus: LoadedCorpus, output: Output) -> None:
         output.json_lines(LEFT_OUT, export.left_out)
         warn(f"Left out {_rows(len(export.left_out))}, as listed in {LEFT_OUT}. {_account(export.left_out)}")
     if layout.validation_list and layout.validation_list not in written:
-        warn(
-            f"There are no held-out rows for {layout.validation_list}, so {trainer.title} must be told to hold some "
-            "out itself. To get that file, prepare the corpus with --split dev=0.05."
-        )
+        _warn_of_no_validation(trainer, corpus, export.left_out)
+    if trainer.needs_numbers_in_words:
+        _warn_of_digits(trainer, [entry for entries in export.lists.values() for entry in entries])
     _warn_of_upsampling(trainer, corpus)
 
 
@@ -193,6 +192,30 @@ def _account(left_out: list[JsonRecord]) -> str:
         f"{reason}: {_rows(rows)}, such as {first[reason]['id']!r}: {first[reason]['detail']}."
         for reason, rows in counts.most_common()
     )
+
+
+def _warn_of_no_validation(trainer: Trainer, corpus: LoadedCorpus, left_out: list[JsonRecord]) -> None:
+    if lost := [record for record in left_out if corpus.stored.roles[record["split"]] is Role.HELD_OUT]:
+        remedy = f"Those of {lost[0]['split']!r} were all left out, so mend that to get the file. {_account(lost)}"
+    else:
+        remedy = (
+            "To get that file, prepare the corpus again with --overwrite --split dev=0.05, and with --split-by text "
+            "if its rows are all from one recording."
+        )
+    warn(
+        f"There are no held-out rows for {trainer.layout.validation_list}, so {trainer.title} must be told to hold "
+        f"some out itself. {remedy}"
+    )
+
+
+def _warn_of_digits(trainer: Trainer, entries: list[Entry]) -> None:
+    """Only the audio tells how a number was said, so we cannot write it out."""
+    if numbered := [entry for entry in entries if re.search(r"\d", entry["text"])]:
+        warn(
+            f"{trainer.title} takes numbers as words, and there are digits in {_rows(len(numbered))}, such as "
+            f"{numbered[0]['name']}. Write what is said in the manifest, or prepare the corpus with --normalize "
+            "numbers, which takes the likeliest reading."
+        )
 
 
 def _warn_of_upsampling(trainer: Trainer, corpus: LoadedCorpus) -> None:

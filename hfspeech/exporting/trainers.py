@@ -35,6 +35,7 @@ class Trainer:
     languages: tuple[str, ...] = ()  # empty for any
     rejects_silence: bool = False
     is_for_one_voice: bool = False
+    needs_numbers_in_words: bool = False  # the others write them out, or read them as a language model does
 
     def takes(self, content: str) -> bool:
         return content in self.layout.fields.values()
@@ -45,6 +46,7 @@ TRAINERS = {
         "LJ Speech's layout",
         Layout({"id": "stem", "text": "text", "spoken": "text"}, "bare", "metadata.csv", "metadata_{split}.csv"),
         bad_characters=f"|{LINE_BREAKS}",
+        needs_numbers_in_words=True,
         is_for_one_voice=True,
     ),
     "audiofolder": Trainer(
@@ -84,6 +86,7 @@ TRAINERS = {
         rate=24000,
         min_seconds=0.3,
         max_seconds=30,
+        needs_numbers_in_words=True,
     ),
     "gpt-sovits": Trainer(
         "GPT-SoVITS",

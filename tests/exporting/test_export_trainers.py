@@ -123,6 +123,35 @@ def test_only_exports_with_features_call_them_raw(sample_corpus, awkward, tmp_pa
     assert len(cli("export", awkward, "--to", "nemo", "--out", tmp_path / "b").stdout.splitlines()) == 1
 
 
+def test_the_advice_for_a_validation_list_works_for_one_recording(tmp_path):
+    talk = write_noise(tmp_path / "talk.wav", 4)
+    rows = [{"audio_filepath": talk, "offset": n, "duration": 1, "text": text} for n, text in enumerate("abcd")]
+    with pytest.warns(UserWarning, match="--overwrite --split dev=0.05, and with --split-by text"):
+        hfspeech.export(prepared(tmp_path, {"train": rows}), "xtts", tmp_path / "a")
+    corpus = prepared(tmp_path, {"train": rows}, overwrite=True, split="dev=0.05", split_by="text")
+    assert (hfspeech.export(corpus, "xtts", tmp_path / "b") / "metadata_eval.csv").exists()
+
+
+def test_held_out_rows_that_were_all_left_out_are_not_asked_for_again(tmp_path):
+    corpus = prepared(tmp_path, {"train": rows_of(tmp_path, {"a": "One"}), "dev": rows_of(tmp_path, {"21": "Two"}, 1)})
+    with pytest.warns(UserWarning, match="'dev' were all left out.*--max-duration 11.6"):
+        hfspeech.export(corpus, "xtts", tmp_path / "out")
+
+
+def test_digits_draw_a_warning_where_the_trainer_does_not_write_them_out(tmp_path):
+    corpus = prepared(tmp_path, {"train": rows_of(tmp_path, {"a": "One", "b": "About 1455"})})
+    assert "digits in 1 row, such as b.wav" in cli("export", corpus, "--to", "f5", "--out", tmp_path / "f5").stderr
+    assert "digits" not in cli("export", corpus, "--to", "xtts", "--out", tmp_path / "xtts").stderr
+
+
+@pytest.mark.parametrize(("options", "rate"), [({}, 22050), ({"sampling_rate": 48000}, 48000)])
+def test_piper_gets_its_checkpoints_rate_unless_another_was_chosen(options, rate, tmp_path):
+    corpus = prepared(tmp_path, {"train": rows_of(tmp_path, {"a": "One"}, rate=48000)}, language="en", **options)
+    out = hfspeech.export(corpus, "piper", tmp_path / "piper")
+    assert f"sample_rate: {rate}" in (out / "config.yaml").read_text()
+    assert [(clip.samplerate, clip.duration) for clip in map(soundfile.info, out.rglob("*.wav"))] == [(rate, 1)]
+
+
 def test_a_rate_that_prepare_lowered_is_told_from_a_low_source(tmp_path):
     corpus = prepared(tmp_path, {"train": rows_of(tmp_path, {"a": "One"}, rate=48000)}, unit="char", keep_audio=True)
     with pytest.warns(UserWarning, match="brought down to 16000 Hz.*--sampling-rate 24000"):
