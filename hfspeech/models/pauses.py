@@ -21,7 +21,7 @@ _SHORTEST_PAUSE = 0.2
 _PADDING = 0.3
 _SLIVER = 0.1
 
-_LONGEST_GAP = 2.0  # seconds inside a row; a longer one may hold music, or speech that nobody wrote down
+LONGEST_GAP = 2.0  # seconds inside a row; a longer one may hold music, or speech that nobody wrote down
 _CLEAR_PAUSE = 0.25  # seconds; each this much more of a pause divides the cost of cutting there by e
 _SHORT_ROW = 100.0  # the cost of a row under `min_duration`, where that of any row is 1
 _EVENNESS = 0.05  # among packings that are otherwise as good, rows of like length win
@@ -92,6 +92,21 @@ def seconds_spoken(probabilities: np.ndarray, start: float, end: float) -> float
     return np.count_nonzero(frames > _SILENCE) * FRAME_SECONDS
 
 
+def is_unbroken(probabilities: np.ndarray, start: float, end: float) -> bool:
+    """Whether it is all speech."""
+    return first_pause(probabilities, start, end) is None
+
+
+def first_pause(probabilities: np.ndarray, start: float, towards: float) -> float | None:
+    """The first moment without speech from `start` to `towards`, which may lie before it."""
+    first, last, step = int(start // FRAME_SECONDS), int(towards // FRAME_SECONDS), 1 if towards >= start else -1
+    for frame in range(first, last + step, step):
+        if not 0 <= frame < len(probabilities) or probabilities[frame] <= _SILENCE:
+            moment = min(max((frame + 0.5) * FRAME_SECONDS, min(start, towards)), max(start, towards))
+            return start if frame == first else math.floor(moment * 1000 + 1e-6) / 1000
+    return None
+
+
 def spoken_stretches(probabilities: np.ndarray) -> list[tuple[float, float]]:
     return [(first * FRAME_SECONDS, stop * FRAME_SECONDS) for first, stop in _stretches(probabilities)]
 
@@ -130,7 +145,7 @@ def pack_units(
     units: Sequence[Unit], max_duration: float, min_duration: float = 0.0, breaks: Collection[int] = ()
 ) -> Iterator[slice]:
     """As `partition`, but a row also ends at each long gap, and before each unit whose index is in `breaks`."""
-    gaps = {index for index in range(1, len(units)) if units[index][0] - units[index - 1][1] > _LONGEST_GAP}
+    gaps = {index for index in range(1, len(units)) if units[index][0] - units[index - 1][1] > LONGEST_GAP}
     for first, stop in itertools.pairwise([0, *sorted(gaps.union(breaks)), len(units)]):
         for part in partition(units[first:stop], max_duration, min_duration):
             yield slice(first + part.start, first + part.stop)

@@ -11,7 +11,7 @@ import numpy as np
 
 from hfspeech.errors import RowError
 from hfspeech.manifests.timed.cues import TimedPhrase
-from hfspeech.models.pauses import partition
+from hfspeech.models.pauses import LONGEST_GAP, partition
 from hfspeech.segmenting.emissions import (
     BLANK,
     FIRST_LETTER,
@@ -29,12 +29,13 @@ _EARLIER = 0.04  # seconds; CTC marks a word's first letter this long after it b
 _JOINED = 0.2  # a shorter gap before the next word is the end of this one
 _PADDING = 0.35  # the most silence that a cut leaves beside a word
 _LONGEST_REMNANT = 0.3  # of a heard word that the text spells shorter
-_LONGEST_PAUSE_IN_A_WILDCARD = 0.6
+_LONGEST_PAUSE_IN_A_WORD = 0.6
 _LETTERS_PER_SIGN = 12  # the most that each character of a wildcard may stand for
 
 # A few words of any sentence can be found in any speech. So a part counts only if it is long, or most was found.
 _LONG_PART_LETTERS = 40
 _MOST_OF_A_SENTENCE = 0.7
+_CHANCE_LETTERS = 8  # so few, far from the rest of their sentence, may be found in music or noise
 _RUN_ON_SECONDS = 0.2  # speech that the text lacks, this close to an edge, counts as two wrong letters
 _MATCHING_SHARE = 0.05  # of the text or of the speech, whichever is shorter; what is under it is chance
 _STRAY_LETTERS = 5  # fewer are a breath or a noise, and are not reported
@@ -73,7 +74,8 @@ def spell(words: Sequence[Word], alphabet: Alphabet) -> SpelledText:
             spelled.words.append(word)
             spelled.spellings.append(columns)
         elif previous and previous.is_wildcard and previous.speaker == word.speaker and not word.starts_turn:
-            spelled.words[-1] = replace(previous, text=previous.text + word.text, ends_sentence=word.ends_sentence)
+            text, labels = previous.text + word.text, previous.label_length + word.label_length
+            spelled.words[-1] = replace(previous, text=text, ends_sentence=word.ends_sentence, label_length=labels)
         else:
             spelled.words.append(replace(word, is_wildcard=True))
             spelled.spellings.append([WILDCARD])
@@ -96,6 +98,9 @@ def place(spelled: SpelledText, emissions: Emissions, seconds: float) -> list[Wo
     # From here on only frames that hold a letter count, whether the model heard it or the path put it there.
     frames = np.flatnonzero((emissions.heard != BLANK) | (path.columns >= FIRST_LETTER))
     owners = path.words[frames]
+    _disown_far_letters(spelled, emissions, path, frames, owners)
+    is_letter = (owners != NO_WORD) | (emissions.heard[frames] != BLANK)
+    frames, owners = frames[is_letter], owners[is_letter]
     _disown_doubtful_wildcards(spelled, emissions, path, frames, owners)
     is_stray = (owners == NO_WORD) & np.isin(frames, emissions.letter_frames(), kind="table")
     _disown_trailing_letters(path, frames, owners)
@@ -121,6 +126,29 @@ def place(spelled: SpelledText, emissions: Emissions, seconds: float) -> list[Wo
     return places
 
 
+def _disown_far_letters(
+    spelled: SpelledText, emissions: Emissions, path: FramePath, frames: np.ndarray, owners: np.ndarray
+) -> None:
+    """Waiting is free, so a sentence's first or last word finds the letters that it lacks anywhere in the pause.
+
+    It keeps those that lie together, if they are most of it.
+    """
+    letters = np.flatnonzero(path.columns[frames] >= FIRST_LETTER)
+    words = owners[letters]
+    is_far = np.diff(frames[letters]) * emissions.frame_seconds > _LONGEST_PAUSE_IN_A_WORD
+    for word in np.unique(words[1:][is_far & (np.diff(words) == 0)]).tolist():
+        if word and not (spelled.words[word - 1].ends_sentence or spelled.words[word].ends_sentence):
+            continue
+        first, stop = np.searchsorted(words, [word, word + 1])
+        groups = np.split(letters[first:stop], np.flatnonzero(is_far[first : stop - 1]) + 1)
+        owners[letters[first] : letters[stop - 1] + 1] = NO_WORD
+        for group in groups:
+            own = frames[group]
+            count = 1 + np.count_nonzero((np.diff(own) > 1) | (np.diff(path.columns[own]) != 0))
+            if 2 * count > len(spelled.spellings[word]):
+                owners[group[0] : group[-1] + 1] = word
+
+
 def _disown_doubtful_wildcards(
     spelled: SpelledText, emissions: Emissions, path: FramePath, frames: np.ndarray, owners: np.ndarray
 ) -> None:
@@ -129,7 +157,7 @@ def _disown_doubtful_wildcards(
         letters = 1 + np.count_nonzero(np.diff(emissions.heard[frames[run]]))
         longest_pause = np.diff(frames[run]).max(initial=0) * emissions.frame_seconds
         parts = spelled.words[owners[run[0]]].text.split()
-        most_pause = _LONGEST_PAUSE_IN_A_WILDCARD * len(parts)
+        most_pause = _LONGEST_PAUSE_IN_A_WORD * len(parts)
         if letters > _LETTERS_PER_SIGN * sum(map(len, parts)) or longest_pause > most_pause:
             owners[run] = NO_WORD
 
@@ -223,15 +251,28 @@ def _parts(spelled: SpelledText, letters: list[int], places: list[WordPlace | No
     stops = [index for index, word in enumerate(spelled.words, 1) if word.ends_sentence]
     for first, stop in itertools.pairwise([0, *stops]):
         parts: list[range] = []
-        for index in range(first, stop):
-            if where := places[index]:
-                goes_on = parts and parts[-1].stop == index and not where.stray_before
+        for stretch in _stretches(range(first, stop), letters, places):
+            for index, where in stretch:
+                goes_on = index > stretch[0][0] and parts[-1].stop == index and not where.stray_before
                 parts.append(range(parts.pop().start if goes_on else index, index + 1))
         sizes = [sum(letters[part.start : part.stop]) for part in parts]
         is_mostly_found = sum(sizes) >= _MOST_OF_A_SENTENCE * sum(letters[first:stop])
         yield from (
             part for part, size in zip(parts, sizes, strict=True) if is_mostly_found or size >= _LONG_PART_LETTERS
         )
+
+
+def _stretches(
+    sentence: range, letters: list[int], places: list[WordPlace | None]
+) -> list[list[tuple[int, WordPlace]]]:
+    """Its placed words, parted at each gap that is too long for a row."""
+    stretches: list[list[tuple[int, WordPlace]]] = []
+    for index in sentence:
+        if where := places[index]:
+            if not stretches or where.start - stretches[-1][-1][1].end > LONGEST_GAP:
+                stretches.append([])
+            stretches[-1].append((index, where))
+    return [own for own in stretches if sum(letters[index] for index, _ in own) > _CHANCE_LETTERS] or stretches
 
 
 def _within_bounds(words: Sequence[_Placed], options: SegmentOptions) -> list[slice]:
@@ -274,8 +315,9 @@ def _confidence(loss: float, letters: int) -> float:
 def _unspoken(spelled: SpelledText, spoken: list[bool]) -> Iterator[Omission]:
     stop = 0
     for is_spoken, run in itertools.groupby(zip(spelled.words, spoken, strict=True), lambda pair: pair[1]):
-        text = "".join(word.text for word, _ in run)
-        start, stop = stop, stop + len(text)
+        words = [word for word, _ in run]
+        text = "".join(word.text for word in words)
+        start, stop = stop, stop + len(text) + sum(word.label_length for word in words)
         if not is_spoken:
             yield Omission("not_spoken", "this text was not found in the speech", text, characters=(start, stop))
 

@@ -7,8 +7,9 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from hfspeech.segmenting.long_audio import InputRecording, Outcome, RejectLine
-from hfspeech.segmenting.pieces import Omission, split_words
+from hfspeech.segmenting.pieces import Omission
 from hfspeech.segmenting.segmenter import CHARACTERS, as_reject
+from hfspeech.segmenting.speaker_labels import script_words
 
 
 class Books:
@@ -32,7 +33,7 @@ class Books:
         chapters = self._lacking[last.text]
         if not chapters:
             return
-        text = "".join(word.text for word in split_words(last.text))
+        text = "".join(word.text for word in script_words(last.text))
         lacked_by = np.zeros(len(text), np.int32)
         for start, stop in (span for chapter in chapters for span in chapter):
             lacked_by[start:stop] += 1

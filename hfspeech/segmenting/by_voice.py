@@ -1,6 +1,5 @@
 """Keeping a recording's voices apart: finding its turns, and making its pieces fit them."""
 
-import bisect
 import functools
 import threading
 from collections import defaultdict
@@ -16,20 +15,22 @@ from hfspeech.errors import HfspeechError, RowError, warn
 from hfspeech.files import expanded
 from hfspeech.models import pauses
 from hfspeech.progress import unseen
+from hfspeech.segmenting import edges
 from hfspeech.segmenting.listed_turns import is_of_one_file, listed_turns
 from hfspeech.segmenting.long_audio import AudioLocation, BlockReader, InputRecording, OnProgress
 from hfspeech.segmenting.pieces import Omission, Piece, PiecesAndOmissions
-from hfspeech.segmenting.segment_options import SegmentOptions
+from hfspeech.segmenting.segment_options import ENGLISH_ALIGNER, SegmentOptions
 from hfspeech.voices.diarise import Diarisation, Voice, diarise
 from hfspeech.voices.networks import RATE, Embedder, Segmentation
 from hfspeech.voices.roster import SAME_PERSON
 from hfspeech.voices.turns import Turn, find_turns
 
 _MOST_OF_ANOTHER = 0.25  # seconds of other voices in a sentence or a cue
+_SHORTEST_WORD = 0.1  # seconds of speech
 _SHORTEST_REFERENCE = 2.0  # seconds of speech
 _MOST_OF_A_REFERENCE = 0.8  # the share of its speech that must be one voice's
 
-_OVERLAP = "several_voices", "several people speak at once"
+_OVERLAP = "several_voices", "several people speak at once, or it is unclear where the voice changes"
 _UNLISTED = "other_speaker", "the RTTM file gives this speech to nobody"
 _UNTOLD = "it is too short to tell whose voice it is"
 
@@ -70,14 +71,28 @@ class VoiceFinder:
             return self._chosen(
                 _sort_by_turns(pieces, speech, turns, keeps_mixed=options.mixed_voices), voices, is_clip
             )
+        turns = edges.with_whole_words(turns, speech, functools.partial(blocks.read, rate=RATE))
         return self._chosen(_cut_at_turns(speech, turns, options.max_duration), voices)
 
     def sort(
-        self, recording: InputRecording, blocks: BlockReader, pieces: Sequence[Piece], on_progress: OnProgress
+        self,
+        recording: InputRecording,
+        blocks: BlockReader,
+        pieces: Sequence[Piece],
+        is_clip: bool,
+        on_progress: OnProgress,
     ) -> ByVoice:
         """Sentences or cues, which cannot be cut."""
         speech = self._speech(blocks, lambda _: on_progress(0))
+        is_on_trust = recording.cues and not self._options.aligner
+        if is_on_trust and edges.are_mistimed(pieces, speech):
+            remedy = f"To find their times afresh, pass --aligner MODEL; for English, {ENGLISH_ALIGNER}"
+            raise RowError("bad_segment", f"the cues are early or late, and would cut words. {remedy}")
         turns, voices = self._voices(recording, blocks, speech, on_progress)
+        if is_on_trust:
+            pieces = list(edges.widened(pieces, speech, turns, self._options.max_duration))
+        elif not is_clip:
+            pieces = [edges.trimmed(piece, speech, turns) for piece in pieces]
         return self._chosen(_sort_by_turns(pieces, speech, turns, keeps_mixed=self._options.mixed_voices), voices)
 
     def _speech(self, blocks: BlockReader, on_progress: OnProgress) -> np.ndarray:
@@ -175,11 +190,11 @@ def _sort_by_turns(
     pieces: Sequence[Piece], speech: np.ndarray, turns: Sequence[Turn], *, keeps_mixed: bool
 ) -> PiecesAndOmissions:
     """For pieces that cannot be cut, such as sentences. Each takes the voice that speaks most of it."""
-    kept, mixed, starts, is_next = [], [], [turn.start for turn in turns], True
+    kept, mixed, is_next = list[Piece](), [], True
     for piece in pieces:
         seconds: dict[str | None, float] = defaultdict(float)
         overlapping = 0.0
-        for turn in turns[max(0, bisect.bisect(starts, piece.start) - 1) : bisect.bisect_left(starts, piece.end)]:
+        for turn in edges.turns_between(turns, piece.start, piece.end):
             spoken = pauses.seconds_spoken(speech, max(piece.start, turn.start), min(piece.end, turn.end))
             seconds[turn.voice] += 0 if turn.is_mixed else spoken
             overlapping += spoken if turn.is_mixed else 0
@@ -187,9 +202,25 @@ def _sort_by_turns(
         others = sum(seconds.values()) - own + overlapping
         if others <= _MOST_OF_ANOTHER or keeps_mixed:
             name = voice if others <= _MOST_OF_ANOTHER else None
+            if kept and name and _is_interrupted(name, kept[-1].end, piece.start, speech, turns):
+                is_next = False
             kept.append(replace(piece, speaker=name, follows_on=piece.follows_on and is_next))
         else:
             detail = f"{others:.1f} s of it are in another voice, or in several"
             mixed.append(Omission("several_voices", detail, piece.text, piece.start, piece.end))
         is_next = others <= _MOST_OF_ANOTHER or keeps_mixed
     return kept, mixed
+
+
+def _is_interrupted(voice: str, start: float, end: float, speech: np.ndarray, turns: Sequence[Turn]) -> bool:
+    """Whether someone else may speak in this gap between two pieces, or in the edges that they are allowed."""
+    first, last = max(0, start - _MOST_OF_ANOTHER), end + _MOST_OF_ANOTHER
+    others = sum(
+        pauses.seconds_spoken(speech, max(first, turn.start), min(last, turn.end))
+        for turn in edges.turns_between(turns, first, last)
+        if turn.is_mixed or turn.voice != voice
+    )
+    # The turns can miss a lone word. Whoever says it, neither piece has it.
+    after, before = pauses.first_pause(speech, start, end), pauses.first_pause(speech, end, start)
+    apart = 0 if after is None or before is None else pauses.seconds_spoken(speech, after, before)
+    return max(others, apart) > _SHORTEST_WORD

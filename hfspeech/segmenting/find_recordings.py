@@ -279,7 +279,7 @@ def _from_text(path: Path, audio: Path, root: Path) -> Iterator[InputRecording]:
     recording = InputRecording(_name(audio, root), _relative(path, root), AudioLocation(str(audio)))
     try:
         if path.suffix.lower() in TEXT_SUFFIXES and not timed.is_timed(path):
-            yield replace(recording, text=read_transcript(path).text)
+            yield replace(recording, text=read_transcript(path, keeps_speakers=True).text)
             return
         entries = timed.read_cues(path)
     except HfspeechError as error:

@@ -90,6 +90,8 @@ class Word:
     ends_sentence: bool = False
     speaker: str | None = None
     starts_turn: bool = False
+    is_label: bool = False  # of a script's `Ann:`, which may or may not be read aloud
+    label_length: int = 0  # the characters of a label that was taken out before it
 
 
 def split_words(text: str) -> list[Word]:

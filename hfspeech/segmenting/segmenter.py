@@ -30,10 +30,10 @@ from hfspeech.segmenting.pieces import (
     cue_pieces,
     cue_words,
     pack,
-    split_words,
     spoken_cues,
 )
 from hfspeech.segmenting.segment_options import ENGLISH_ALIGNER, SegmentOptions
+from hfspeech.segmenting.speaker_labels import script_words, without_labels
 from hfspeech.segmenting.spoken_numbers import spoken_text
 from hfspeech.voices.diarise import Voice
 
@@ -99,10 +99,14 @@ class Segmenter:
         if recording.cues and not (cues and options.aligner):
             pieces, left_out = cue_pieces(cues, blocks.seconds, options)
         elif cues or recording.text:
-            words = cue_words(cues) if cues else split_words(recording.text)
+            words = cue_words(cues) if cues else script_words(recording.text)
             heard = self._run_aligner(words, blocks, options, on_progress)
+            spoken = heard.spelled.words
+            is_clip = is_clip and len({word.speaker for word in spoken} - {None}) < 2
             if is_clip:
-                pieces, left_out = _as_clip(recording.text, heard, blocks.seconds, options)
+                has_lost_labels = any(word.label_length for word in spoken)
+                text = "".join(word.text for word in spoken) if has_lost_labels else recording.text
+                pieces, left_out = _as_clip(text, heard, blocks.seconds, options)
             else:
                 pieces, left_out = align_sentences(heard.spelled, heard.emissions, blocks.seconds, options)
         else:
@@ -121,7 +125,7 @@ class Segmenter:
         if options.speakers or options.like:
             if recording.cues or recording.text:
                 shown = (lambda _: on_progress(1)) if heard else on_progress
-                pieces, left_out, voices, _ = self.voice_finder.sort(recording, blocks, pieces, shown)
+                pieces, left_out, voices, _ = self.voice_finder.sort(recording, blocks, pieces, is_clip, shown)
                 omissions += left_out
             if any(piece.speaker for piece in pieces):  # a clip that is too short to tell keeps its label
                 labels = {key: value for key, value in recording.labels.items() if key != "speaker"}
@@ -163,7 +167,8 @@ class Segmenter:
             model = self._acoustic_model(options.aligner_name(), language)
         spelled = spell(words, model.alphabet)  # first, as it may refuse the text
         book = "".join(word.text for word in words)
-        return _Heard(spelled, model.emissions(blocks, on_progress, book, options.language), model.alphabet)
+        emissions = model.emissions(blocks, on_progress, book, options.language)
+        return _Heard(without_labels(spelled, emissions, model.alphabet, blocks.seconds), emissions, model.alphabet)
 
     def _transcribed(
         self,

@@ -26,7 +26,7 @@ _BLIP = 0.1  # seconds; a shorter voice is noise
 _AGREEMENT = 0.15  # seconds within which two windows hear the same change
 _MARGIN = 0.15  # kept clear of an overlap
 _WIDEST_CUT = 0.8  # seconds of speech among which a change is put at the quietest frame; more is left out
-_SHORTEST_TURN = 0.5  # beside an overlap; a shorter one is a part of it
+SHORTEST_TURN = 0.5  # beside an overlap; a shorter one is a part of it
 
 
 class Turn(NamedTuple):
@@ -74,13 +74,19 @@ def find_turns(
         for number, classes in enumerate(model.classes(windows[::step]), first):
             votes.add(number * _STEP, classes)
         on_progress(min(1, (first + _WINDOWS_AT_ONCE) / count))
-    partings = list(_partings(votes))
+    partings = [(a, b) if a < b else (cut := _in_a_pause(speech, a), cut) for a, b in _partings(votes)]
     ends = [end for _, end in partings]
     for start, end in changing_pauses(read, speech):
         following = bisect.bisect_left(ends, start - _AGREEMENT)
         if following == len(ends) or partings[following][0] > end + _AGREEMENT:
             partings.append((middle := round((start + end) / 2, 3), middle))
     return _turns(sorted(partings), seconds)
+
+
+def _in_a_pause(speech: np.ndarray, change: float) -> float:
+    """Nobody's turn is as short as what lies between a change and a pause this near: it is the end of a word."""
+    found = (pauses.first_pause(speech, change, max(0, change + way * _AGREEMENT)) for way in (-1, 1))
+    return min((pause for pause in found if pause is not None), key=lambda pause: abs(pause - change), default=change)
 
 
 def _partings(votes: _Votes) -> Iterator[tuple[float, float]]:
@@ -106,7 +112,7 @@ def _turns(partings: list[tuple[float, float]], seconds: float) -> list[Turn]:
     for start, end in [*partings, (seconds, seconds)]:
         start, end = min(start, seconds), min(end, seconds)
         follows_an_overlap = bool(turns) and turns[-1].is_mixed
-        if start - now < _SHORTEST_TURN and (follows_an_overlap or end > start):
+        if start - now < SHORTEST_TURN and (follows_an_overlap or end > start):
             turns.append(Turn(turns.pop().start if follows_an_overlap else now, end, is_mixed=True))
         else:
             turns += [Turn(now, start), *([Turn(start, end, is_mixed=True)] if end > start else [])]

@@ -110,6 +110,26 @@ def test_a_number_does_not_take_in_the_speech_before_it():
     assert pieces[0].start > say(f"{preamble} .seven ")[1]
 
 
+@pytest.mark.parametrize(("first", "in_the_music"), [("Ann,", "an....."), ("Ann,", "a.n.n."), ("12", "o.....")])
+def test_a_first_word_that_is_found_in_music_does_not_bring_the_music_into_the_row(first, in_the_music):
+    line = sentences(1, 6)[0]
+    pieces, omissions = align(f"{first} {line}", f"{in_the_music}{line} .")
+    assert texts(pieces) == [line]
+    assert pieces[0].start > say(in_the_music)[1] - 0.5
+    assert texts(omissions) == [first]
+
+
+def test_a_first_letter_that_is_not_heard_does_not_bring_the_pause_into_the_row():
+    pieces, _ = align("Good morning. Pleasant evening.", "good morning .....leasant evening")
+    assert texts(pieces) == ["Good morning.", "Pleasant evening."]
+    assert pieces[1].start > say("good morning ....")[1]
+
+
+def test_no_row_holds_a_long_gap_within_a_sentence():
+    first, second = sentences(2, 4)
+    assert rows(align(f"{first} {second}", f"{first} .....{second}")[0]) == [first, second]
+
+
 def test_a_word_heard_longer_than_it_is_written_is_not_cut_through():
     (piece,), _ = align("We all like to walk.", "we all like to walked ..")
     assert piece.end > say("we all like to walked")[1]

@@ -41,7 +41,7 @@ class Transcript(NamedTuple):
     was_timed: bool
 
 
-def read_transcript(path: Path) -> Transcript:
+def read_transcript(path: Path, *, keeps_speakers: bool = False) -> Transcript:
     """HTK's, Festival's, TIMIT's, Audacity's and whisper.cpp's times are left out. With any others it raises."""
     check_size(path, MAX_TRANSCRIPT_BYTES)
     text = COLOURS.sub("", read_text(path)).strip()
@@ -54,9 +54,8 @@ def read_transcript(path: Path) -> Transcript:
             "names one column each `start`, `end` and `text`, and any `speaker`. If it is subtitles, name it .srt or "
             ".vtt. Otherwise remove the times."
         )
-    return Transcript(
-        SURE_LABEL.sub("", text if labels is None else "\n".join(filter(None, labels))), labels is not None
-    )
+    text = text if labels is None else "\n".join(filter(None, labels))
+    return Transcript(text if keeps_speakers else SURE_LABEL.sub("", text), labels is not None)
 
 
 def _timed_line(lines: list[str]) -> str | None:

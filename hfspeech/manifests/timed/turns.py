@@ -1,4 +1,4 @@
-"""Who speaks in subtitles, and when that changes: names before a colon, dialogue dashes and `>>`."""
+"""Who speaks in subtitles and scripts, and when that changes: names before a colon, dialogue dashes and `>>`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -91,6 +91,44 @@ def with_speakers(cues: dict[int, Cue], *, guess_names: bool = True) -> dict[int
     return found
 
 
+class ScriptTurn(NamedTuple):
+    name: str | None
+    label: str  # as it is written
+    text: str
+
+
+def script_turns(text: str) -> list[ScriptTurn]:
+    """Untimed text, parted at its empty lines and at the labels that it bears out. A name holds for its paragraph."""
+    paragraphs = [
+        [_Turn(line, False, _label(line)) for line in filter(None, map(str.strip, paragraph.splitlines()))]
+        for paragraph in regex.split(r"\n\s*\n", text.strip())
+    ]
+    blocks = [lines for lines in paragraphs if lines] if paragraphs[1:] else [[line] for line in paragraphs[0]]
+    names = _speakers(blocks, warns=False)
+    # The speech has the last word on these, so they need less evidence than those of subtitles.
+    labels = [label for lines in blocks if (label := lines[0].label) and _may_be_a_name(label)]
+    opened = sum(label.name != label.name.lower() for label in labels)
+    is_script = bool(names) or opened >= max(2, len(blocks) / 2)
+    turns: list[tuple[str | None, str, list[str]]] = []
+    for lines in paragraphs:
+        for index, (line, _, label) in enumerate(lines):
+            may_open = is_script and (
+                not index or lines[index - 1].label or _ENDS_SENTENCE.search(lines[index - 1].text)
+            )
+            if label and (label.is_sure or label.name in names or (may_open and _may_be_a_name(label))):
+                turns.append((label.name, line.removesuffix(label.rest) if label.rest else f"{line} ", [label.rest]))
+            elif index or (turns and not any(turns[-1][2])):  # a label may stand alone, above its paragraph
+                turns[-1][2].append(line)
+            else:
+                turns.append((None, "", [line]))
+    return [ScriptTurn(name, label, " ".join(lines)) for name, label, lines in turns]
+
+
+def _label(line: str) -> _Label | None:
+    match = SURE_LABEL.match(line) or _LABEL.match(line)
+    return _Label(match["name"], line[match.end() :], match.re is SURE_LABEL) if match else None
+
+
 def _lines(cue: Cue) -> Iterator[_Turn]:
     """The parts of a cue at which someone else might begin to speak."""
     shown = cue.text.removesuffix(_TURN_OVER).rstrip().replace(f" {_TURN_OVER}", "\n>>")
@@ -98,13 +136,12 @@ def _lines(cue: Cue) -> Iterator[_Turn]:
     for line in (_BEFORE_DASH if is_dialogue else _BEFORE_ARROWS).split(shown):
         mark = _OPENS_TURN.match(line)
         text = line[mark.end() :] if mark else line
-        match = SURE_LABEL.match(text) or _LABEL.match(text)
-        label = _Label(match["name"], text[match.end() :], match.re is SURE_LABEL) if match else None
+        label = _label(text)
         is_label = label and (label.is_sure or cue.speaker in (None, label.name))
         yield _Turn(text, bool(mark), label if is_label else None)
 
 
-def _speakers(cues: list[list[_Turn]]) -> set[str]:
+def _speakers(cues: list[list[_Turn]], *, warns: bool = True) -> set[str]:
     """The names that the whole file bears out. People also say `Problem: ...` and `他说：...`."""
     turns = [line for lines in cues for line in lines]
     labels = [line.label for line in turns if line.label]
@@ -128,15 +165,18 @@ def _speakers(cues: list[list[_Turn]]) -> set[str]:
         found |= recurring if all(signs) or (any(signs) and recurring & capitalised) else set()
     elif len(capitalised) > 1 and openings[0] in capitalised:  # in a file too short for two names to come back
         found |= capitalised if share(capitalised) >= (_SHARE_OF_TURNS if recurring else 0.5) else set()
-    if found - {label.name for label in labels if label.is_sure}:  # with no names in it, so that a run says it once
+    if warns and found - {label.name for label in labels if label.is_sure}:  # with no names, so a run says it once
         warn("Taking names that begin some cues, as in `Ann: Hello.`, out of the text. The column `speaker` has them.")
     return found
 
 
 def _looks_like_a_name(label: _Label) -> bool:
     """What someone says begins as a sentence does."""
-    is_name = NAME.fullmatch(label.name) and not _HEADING.match(label.name) and not label.rest[:1].islower()
-    return label.is_sure or bool(is_name)
+    return label.is_sure or (_may_be_a_name(label) and not label.rest[:1].islower())
+
+
+def _may_be_a_name(label: _Label) -> bool:
+    return bool(NAME.fullmatch(label.name)) and not _HEADING.match(label.name)
 
 
 def _named_for_the_deaf(turns: list[_Turn], capitals: set[str]) -> set[str]:
