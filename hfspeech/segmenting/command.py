@@ -39,12 +39,17 @@ def segment(inputs: tuple[str, ...], out: str, **flags: Any) -> None:
     if summary.reasons:
         console.print(plain(f"Left out, each listed in {rejects_path(out)}:"))
     for reason, count in summary.reasons.most_common():
-        console.print(f"{count:>7,}", plain(reason, "bold"), plain(f" {summary.examples[reason]}"[:300], "dim"))
+        example = f" {'such as ' if count > 1 else ''}{summary.examples[reason]}"
+        console.print(f"{count:>7,}", plain(reason, "bold"), plain(example[:300], "dim"))
     if not summary.rows:
         raise RunError(f"No row was kept. {next(iter(summary.examples.values()), 'The input is empty').rstrip('.')}.")
     if summary.unlabelled_rows:
         console.print(f"Rows without text: {summary.unlabelled_rows:,}. Write it in, or pass --transcribe MODEL.")
-    console.print(plain(f"Next: hfspeech prepare {shlex.quote(out)} --out corpus"))
+    console.print(
+        plain(f"Next: hfspeech prepare {shlex.quote(out)}{' --unit text' if options.like else ''} --out corpus")
+    )
+    if options.like:
+        console.print(plain("Then, for a voice trainer such as F5-TTS: hfspeech export corpus --to f5 --out for-f5"))
 
 
 segment.params += [

@@ -89,7 +89,10 @@ class ProgressFile(contextlib.AbstractContextManager["ProgressFile"]):
         """A manifest is there to be corrected, and corrections must not be written over."""
         for path in filter(Path.exists, paths):
             if not self._execute("SELECT digest FROM written WHERE digest = ?", _digest(path)):
-                remedy = "Move it away, or choose another --out."
+                remedy = (
+                    "To add recordings, segment only the new ones, with another --out: `prepare` takes both "
+                    "manifests. To start over, move it away."
+                )
                 raise HfspeechError(f"{path} exists, and is not as `segment` left it. {remedy}")
 
     def _key(self, recording: InputRecording) -> str:

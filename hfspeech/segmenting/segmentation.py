@@ -56,7 +56,8 @@ def segment(
     Args:
         source: Audio or subtitle files, folders, manifests or a dataset; one, or a list.
         out: A `.jsonl` manifest to write as well. With it, an interrupted call goes on from the finished recordings.
-        aligner: A CTC model for untimed text; English has a default. If given, it corrects timed text too.
+        aligner: A CTC model or a Parakeet, for untimed text. English and 24 other European languages have a default.
+            If given, it corrects timed text too.
         transcribe: A recogniser, to label the recordings that have no text.
         language: The recordings' language, such as `"de"`.
         min_duration, max_duration: The bounds of a row, in seconds.

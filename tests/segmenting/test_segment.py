@@ -393,7 +393,7 @@ def test_another_run_redoes_only_what_is_unfinished_or_has_changed(talks, manife
 def test_a_corrected_manifest_is_not_written_over(talks, manifest):
     hfspeech.segment(talks, out=manifest)
     manifest.write_text(corrected := manifest.read_text().replace("Goodbye", "Bye"))
-    with pytest.raises(HfspeechError, match="not as `segment` left it"):
+    with pytest.raises(HfspeechError, match=r"not as `segment` left it.*`prepare` takes both"):
         hfspeech.segment(talks, out=manifest)
     assert manifest.read_text() == corrected
 

@@ -58,7 +58,8 @@ def test_an_overlap_is_left_out_with_its_hours(talk, tmp_path, monkeypatch):
     soundfile.write(tmp_path / "a.wav", np.concatenate([utterance(n, "low") for n in range(5)])[: 9 * RATE], RATE)
     rows, (reject,), shown = segment(tmp_path / "a.wav", out=tmp_path / "rows.jsonl")
     assert (reject["reason"], reject["offset"], reject["duration"]) == pytest.approx(
-        ("several_voices", 3.9, 2.3), abs=0.1
+        ("several_voices", 3.6, 3.2),
+        abs=0.1,  # as far as the gaps between words
     )
     assert rows[0]["offset"] + rows[0]["duration"] <= reject["offset"] < 6.1 < rows[1]["offset"]
     assert "several_voices 0.001" in " ".join(shown.split())
@@ -92,7 +93,9 @@ def test_subtitles_get_names_and_lose_a_cue_with_two_voices(talk, tmp_path):
 def test_like_keeps_one_voice_and_refuses_a_clip_that_has_not_one(talk, tmp_path):
     path, turns = talk
     write_talk(tmp_path / "ann.wav", ["high"], first=14)
-    rows, rejects, _ = segment(path, "--like", tmp_path / "ann.wav", out=tmp_path / "rows.jsonl")
+    rows, rejects, shown = segment(path, "--like", tmp_path / "ann.wav", out=tmp_path / "rows.jsonl")
+    assert "other_speaker such as b.wav" in " ".join(shown.split())
+    assert "rows.jsonl --unit text --out corpus" in shown
     assert [(row["speaker"], voices_in(row, turns)) for row in rows] == [("ann", {"high"})] * 2
     assert {(reject["reason"], *voices_in(reject, turns)) for reject in rejects} == {("other_speaker", "low")}
     soundfile.write(tmp_path / "quiet.wav", np.zeros(RATE), RATE)
@@ -125,7 +128,8 @@ def test_an_rttm_takes_the_place_of_the_models(saved, tmp_path, monkeypatch):
     for flags, second in (([], None), (["--speakers"], "b/SPEAKER_01")):
         rows, (overlap, unlisted), _ = segment(tmp_path, *flags, out=tmp_path / "out/rows.jsonl")
         assert [row.get("speaker") for row in rows] == ["Ann Lee", second]
-        assert rows[0]["offset"] + rows[0]["duration"] <= 4 <= overlap["offset"] < 5 <= rows[1]["offset"]
+        assert rows[0]["offset"] + rows[0]["duration"] <= overlap["offset"] + 1e-9 <= 4 < 5 <= rows[1]["offset"]
+        assert overlap["offset"] == pytest.approx(3.97, abs=0.03)  # the gap before the word that is overlapped
         assert (unlisted["reason"], unlisted["offset"]) == ("other_speaker", 7.5)
 
     for broken in (RTTM.replace(" 4 ", " four "), RTTM.replace("SPEAKER_01", "<NA>")):
