@@ -17,7 +17,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -30,8 +30,8 @@ from hfspeech.audio import waveform
 from hfspeech.audio.decode import AudioReader
 from hfspeech.errors import RowError
 from hfspeech.files import read_json
-from hfspeech.models.catalogue import load_to_run
 from hfspeech.segmenting.aligner import align_sentences, spell
+from hfspeech.segmenting.aligner_models import load_aligner
 from hfspeech.segmenting.emissions import AcousticModel, Alphabet, Emissions
 from hfspeech.segmenting.long_audio import AudioLocation, BlockReader
 from hfspeech.segmenting.pieces import split_words
@@ -104,7 +104,7 @@ def load_speech(name: str, clips: list[tuple[str, str]], cache: Path) -> Speech:
         samples, emissions, reference = np.concatenate(parts), cache / f"{name}.npy", cache / f"{name}.json"
         if not emissions.exists():
             sound = BlockReader(AudioLocation(waveform.encode(samples, RATE)), reader)
-            aligner = AcousticModel(*load_to_run(ENGLISH_ALIGNER, "cpu", "aligner"))  # type: ignore[arg-type]
+            aligner = cast(AcousticModel, load_aligner(ENGLISH_ALIGNER, device="cpu"))
             logits = np.concatenate(list(aligner.windows(sound, lambda _: None)))
             np.save(emissions, logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
     if not reference.exists():

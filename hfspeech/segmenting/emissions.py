@@ -23,8 +23,8 @@ _WILDCARD = 1.6  # a little less, or a number that ends a sentence would be take
 _LETTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
 _SUBWORD = regex.compile(r"[▁#Ġ]*\p{L}{2,}")
 
-_WINDOW_SECONDS = 15
-_CONTEXT_SECONDS = 1  # on each side of a window: heard, but its frames are dropped
+_WINDOW_SECONDS = 10  # a longer one is slower for each second, and hears no better
+_CONTEXT_SECONDS = 0.5  # on each side of a window: heard, but its frames are dropped
 _PROBE_SECONDS = 0.32  # a whole number of frames of 10, 20, 40 or 80 ms
 
 
