@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _LEAST_WIDTH = 256  # a narrower product gains less than its rounding costs
 _ROWS_AT_ONCE = 256  # so that what lies between the steps stays in the processor's cache
+_WEIGHTS_AT_ONCE = 64  # rows; whole layers would leave gigabytes of holes in the heap
 _SPREAD = 64  # channels; more are a little more exact, and slower
 _TINY = 1e-12
 
@@ -67,8 +68,14 @@ def _rounded(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 class _Linear:
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
-        self._weights, self._steps = (part.t() for part in _rounded(_spread(weight.detach())))
-        self._outputs = len(weight)
+        import torch
+
+        self._outputs, weight = len(weight), weight.detach()
+        rounded, steps = torch.empty(weight.shape, dtype=torch.int8), weight.new_empty(self._outputs, 1)
+        for start in range(0, self._outputs, _WEIGHTS_AT_ONCE):
+            rows = slice(start, start + _WEIGHTS_AT_ONCE)
+            rounded[rows], steps[rows] = _rounded(_spread(weight[rows]))
+        self._weights, self._steps = rounded.t(), steps.t()
         self._bias = weight.new_zeros(self._outputs) if bias is None else bias.detach()
 
     def __call__(self, frames: torch.Tensor) -> torch.Tensor:
