@@ -1,10 +1,8 @@
 """Numbers as a person would write them, for the terminal and the report alike."""
 
+from hfspeech.progress import count as count
+
 NO_SOUND_DB = -150  # 24-bit audio cannot be this quiet
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def length(seconds: float) -> str:

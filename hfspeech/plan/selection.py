@@ -20,6 +20,7 @@ from hfspeech.plan.row_recipe import Condition, RowRecipe
 from hfspeech.plan.splitting import stays
 from hfspeech.plan.spool import STORED, Chunk, is_kept, losing, losing_where, rewrite, rewrite_with
 from hfspeech.pool import CRASHED, Pool
+from hfspeech.progress import count
 from hfspeech.splits import Role
 from hfspeech.stages.segments import originals, with_durations
 
@@ -132,8 +133,10 @@ def select_by_quota(chunks: list[Chunk], stored: list[Chunk], recipe: RowRecipe,
     if most := recipe.max_per_speaker:
         speakers = rows["speaker"][remaining]
         if nameless := np.count_nonzero(speakers == 0):
-            warn(f"--max-per-speaker leaves alone the {nameless:,} rows that have no speaker.")
-        remaining = leave_out((_turns(speakers) >= most) & (speakers != 0), f"its speaker has {most} rows already")
+            warn(f"--max-per-speaker leaves alone {count(nameless, 'row')} with no speaker.")
+        remaining = leave_out(
+            (_turns(speakers) >= most) & (speakers != 0), f"its speaker has {count(most, 'row')} already"
+        )
     for position, hours in by_input.items():
         is_own = rows["input"][remaining] == position
         is_over = is_own & (np.cumsum(rows["seconds"][remaining] * is_own) > hours * 3600)

@@ -13,6 +13,7 @@ from huggingface_hub.utils import get_session, hf_raise_for_status, validate_rep
 from hfspeech import hub
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.files import PathLike
+from hfspeech.progress import count
 from hfspeech.pushing import remote
 from hfspeech.pushing.remote import Changes, Content, Journal, Outgoing, Repo, outgoing
 from hfspeech.stored import card
@@ -182,13 +183,15 @@ def _refuse_undoing(repo_id: str, there: Summary, summary: Summary, loses_shards
     if not set(ours).isdisjoint(theirs):
         cause = "has changed since this copy was made, so the push could remove new rows or bring back excluded ones"
     elif loses_shards and there.get("appended"):
-        cause = (
-            f"holds {there['appended']:,} appended rows, and this corpus was not made from it, so they could be lost"
-        )
+        cause = f"holds {count(there['appended'], 'appended row')}, which this corpus, not made from it, could lose"
     elif _excluded(there) > _excluded(summary):
-        cause = f"leaves out {_excluded(there):,} rows by --exclude, and this corpus fewer, so they could come back"
+        cause = (
+            f"leaves out {count(_excluded(there), 'row')} by --exclude, and this corpus fewer, so they could come back"
+        )
     elif _corrected(there) > _corrected(summary):
-        cause = f"has {_corrected(there):,} rows corrected or dropped, and this corpus fewer, so that could be undone"
+        cause = (
+            f"has {count(_corrected(there), 'row')} corrected or dropped, and this corpus fewer, so that may be undone"
+        )
     else:
         return
     raise HfspeechError(
