@@ -144,18 +144,14 @@ def _every_finding(reviewed: Review) -> list[findings.Finding]:
 
 
 def corpus_name(inputs: Sequence[Input]) -> str:
-    """The inputs' own names, or that of the folder which holds them. It gives away no more of a local path."""
+    """The inputs' own names, and never that of a folder above them, which would give away a local path."""
     sources = [os.fspath(entry.source) for entry in inputs if isinstance(entry.source, str | os.PathLike)]
     on_hub = [source.split("/", 3)[-1] for source in sources if source.startswith("hf://")]
     if names := [entry.name for entry in inputs if entry.name] or on_hub:
         return ", ".join(dict.fromkeys(names))
-    paths = [absolute(source) for source in sources]
-    if not paths:
-        return NAMELESS
-    folder = Path(os.path.commonpath([path.parent if path.is_file() else path for path in paths]))
-    if Path.home().is_relative_to(folder):  # whose name would be the user's, or nothing
-        return ", ".join(dict.fromkeys(path.name for path in paths if path != folder)) or NAMELESS
-    return folder.name
+    # A home's name is the user's.
+    names = list(dict.fromkeys(path.name for path in map(absolute, sources) if not Path.home().is_relative_to(path)))
+    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3) or NAMELESS
 
 
 def _commands(request: Request, named: Sequence[Input]) -> Callable[[Values], str | None]:

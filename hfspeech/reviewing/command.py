@@ -8,6 +8,7 @@ from hfspeech.errors import import_extra
 from hfspeech.options import OPTIONS, flags_of
 
 _READING = ("format", "audio_root", "columns", "channel", "language")
+_HELP = {"language": "The language of the rows that name none, so that a number and its reading count as the same."}
 
 
 @click.command()
@@ -34,7 +35,9 @@ def review(
 
 
 review.params += [
-    click.Option([*flags_of(name), name], multiple=option.repeats, help=option.help, metavar=option.metavar)
+    click.Option(
+        [*flags_of(name), name], multiple=option.repeats, help=_HELP.get(name, option.help), metavar=option.metavar
+    )
     for name, option in OPTIONS.items()
     if name in _READING
 ]
