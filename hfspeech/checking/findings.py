@@ -16,6 +16,7 @@ from hfspeech.limits import NEARLY_ALL
 from hfspeech.scan.leaks import same_audio_as
 from hfspeech.scan.scanning import Scan
 from hfspeech.splits import Role
+from hfspeech.stored.people import people
 from hfspeech.text.characters import Style
 
 Finding = dict[str, Any]
@@ -108,7 +109,7 @@ def leaks(scan: Scan) -> Iterator[Group]:
     training, others = scan.training, np.flatnonzero(scan.held_out)
     has_words = scan.table["letters"].to_numpy() > 0
     for kind, column, what in (("text_leak", "text_hash", "sentence"), ("speaker_leak", "speaker", "speaker")):
-        values = scan.table[column]
+        values = people(scan.table[column], scan.table["recording"]) if column == "speaker" else scan.table[column]
         if kind == "speaker_leak" and is_one_voice(scan):
             continue
         twins = pc.index_in(values, values.take(others).combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()

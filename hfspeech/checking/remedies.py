@@ -76,6 +76,10 @@ def _splitting_by_speaker(scan: Scan, settings: Values) -> Advice | None:
     shares, hours = settings["split"], list(hours_by(scan.table, "speaker").values())
     if not shares or settings["split_by"] == "speaker" or not _droppable(scan).all() or scan.job.for_synthesis:
         return None
+    # Rows that were split by speaker keep their side, and any split goes by the speakers before their correction.
+    is_corrected = any(entry.speaker is not None for entry in scan.plan.corrections.entries)
+    if is_corrected or (scan.plan.sides and scan.plan.sides.keeps_apart("speaker")):
+        return None
     if (
         _has_quota(settings)
         or scan.table["speaker"].null_count

@@ -91,6 +91,12 @@ def keep_held_out(chunks: list[Chunk], memory: Sides, restores: bool) -> Sides:
     return memory.with_rows(keys.take(joins), np.full(joins.sum(), TRAINING), np.where(by < 0, usual, by)[joins])
 
 
+def has_carved_rows(table: pa.Table, memory: Sides) -> bool:
+    """Whether any of these rows is known, by its clip or its label, to have been held out."""
+    keys = _keys(tables.conform(table.filter(is_kept(table)), _COLUMNS))
+    return any((memory.look_up(own)[0] >= 0).any() for own in (keys.clip, keys.label))
+
+
 def stays(table: pa.Table) -> np.ndarray:
     """Which rows remain in their own split."""
     return ~(tables.numbers(table, _TARGET) >= 0)
@@ -106,8 +112,7 @@ def divide(table: pa.Table, carved: list[str]) -> Iterator[tuple[str | None, pa.
 def _usable(remembered: Sides | None, recipe: RowRecipe) -> Sides:
     if remembered is None or remembered.is_trial:
         return Sides(recipe.shares, is_trial=bool(recipe.limit))
-    groupings = {list(GROUPINGS)[number] for number in remembered.table["by"].unique().to_pylist()}
-    if recipe.split_by and not all(grouping.startswith(recipe.split_by) for grouping in groupings):
+    if recipe.split_by and not remembered.keeps_apart(recipe.split_by):
         warn(f"The rows were not split by {recipe.split_by} before, so they are split anew. Old scores do not compare.")
         return _usable(None, recipe)
     if remembered.shares != recipe.shares:

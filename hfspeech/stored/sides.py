@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from hfspeech import tables
 from hfspeech.errors import HfspeechError
 from hfspeech.stages.segments import key_of, originals
+from hfspeech.stored.people import names_a_role
 from hfspeech.text.normalize import sentence_key, wording
 
 FILE = "sides.arrow"
@@ -52,7 +53,7 @@ class Keys(NamedTuple):
         return cls(
             clip=clips.fill_null(NO_KEY).to_numpy(),
             label=(names * 31 + people) * 31 + sentences,
-            speaker=people,
+            speaker=np.where(names_a_role(speakers, recordings), NO_KEY, people),
             recording=recordings.fill_null(NO_KEY).to_numpy(),
             text=sentences ^ 1,  # or a speaker could be taken for a sentence
         )
@@ -94,6 +95,10 @@ class Sides:
         table = tables.put(self.table, stored=is_stored).combine_chunks()
         about = {"shares": json.dumps(self.shares), "is_trial": json.dumps(self.is_trial)}
         tables.save(folder / FILE, table.replace_schema_metadata(about))
+
+    def keeps_apart(self, group: str) -> bool:
+        """Whether all its rows were split by this, so that to ask for it changes no row's side."""
+        return all(list(GROUPINGS)[number].startswith(group) for number in self.table["by"].unique().to_pylist())
 
     def look_up(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each key's side, and the position in GROUPINGS of how that was decided."""
