@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -28,6 +29,10 @@ class Correction(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         """Whether `was` is one of these, white space and Unicode form apart."""
         return self.was is None or _loosely(self.was) in {_loosely(text) for text in texts if text is not None}
 
+    def shares_row(self, other: "Correction") -> bool:
+        """Inputs may use one id for different rows, which only `was` tells apart."""
+        return (self.split, self.id) == (other.split, other.id) and (other.was is None or self.is_for(other.was))
+
     def after(self, earlier: "Correction") -> "Correction":
         """With what only the earlier one says, but for a drop, which a later correction takes back."""
         return msgspec.convert(
@@ -41,7 +46,8 @@ def _loosely(text: str) -> str:
 
 def read_corrections(path: PathLike) -> list[Correction]:
     """One for each row. Where lines name the same row, each later one adds to those before."""
-    merged: dict[tuple[str | None, str], dict[str, object]] = {}
+    merged: list[Correction] = []
+    places: dict[str, list[int]] = defaultdict(list)  # in `merged`, by id
     for number, line in enumerate(read_lines(path), 1):
         if line := line.removeprefix("\ufeff").strip():
             try:
@@ -53,10 +59,21 @@ def read_corrections(path: PathLike) -> list[Correction]:
                     f"{path}:{number}: {error}. A line is a JSON object with `id`, and any of `text`, `speaker`, "
                     "`offset`, `duration`, `drop`, `was` and `split`."
                 ) from None
-            earlier = merged.setdefault((correction.split, correction.id), {})
-            was = earlier.get("was")  # the first says what the source has, even if that is nothing
-            earlier |= fields | {"was": correction.was if was is None else was}
-    return [msgspec.convert(fields, Correction) for fields in merged.values()]
+            if same := [at for at in places[correction.id] if merged[at].shares_row(correction)]:
+                earlier = merged[same[-1]]
+                was = correction.was if earlier.was is None else earlier.was
+                merged[same[-1]] = msgspec.convert(msgspec.to_builtins(earlier) | fields | {"was": was}, Correction)
+            else:
+                places[correction.id].append(len(merged))
+                merged.append(correction)
+    return merged
+
+
+def by_id(corrections: Iterable[Correction]) -> defaultdict[str, list[Correction]]:
+    grouped = defaultdict(list)
+    for correction in corrections:
+        grouped[correction.id].append(correction)
+    return grouped
 
 
 def as_lines(corrections: Iterable[Correction]) -> bytes:

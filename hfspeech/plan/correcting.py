@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hfspeech import tables
 from hfspeech.columns import CORRECTED, ROW_LANGUAGE
-from hfspeech.corrections import Correction, as_lines, read_corrections
+from hfspeech.corrections import Correction, as_lines, by_id, read_corrections
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.manifests.fields import PLAIN_TEXT
 from hfspeech.plan.corrected_rows import corrected, moves
@@ -20,7 +20,7 @@ from hfspeech.plan.row_recipe import RowRecipe
 from hfspeech.plan.spool import REASON, STORED, Chunk
 from hfspeech.splits import Role
 from hfspeech.stages.segments import CLIP, originals
-from hfspeech.stored.corpus import CORRECTIONS
+from hfspeech.stored.corpus import CORRECTIONS, StoredCorpus
 from hfspeech.text.normalize import normalizer
 
 _TEXTS = ("text", SOURCE_TEXT, PLAIN_TEXT)
@@ -58,23 +58,23 @@ def correct(spool: Spool, stored: list[Chunk], recipe: RowRecipe, roles: dict[st
     prefixes = sorted({*recipe.corpus.prefixes, *filter(None, (chunk.prefix for chunk in spool.chunks))})
     names = {f"{prefix}/{entry.id}" for entry in (*earlier, *given) for prefix in prefixes}
     rows = _rows_named(names | {entry.id for entry in (*earlier, *given)}, [*stored, *spool.chunks])
-    known, saved = set(earlier), {(entry.split, entry.id): entry for entry in earlier}
-    latest = dict(saved)
-    for entry in (entry for entry in given if entry not in known):
-        if before := saved.get((entry.split, entry.id)):
-            entry = _beside(entry, before, _named(entry, rows, prefixes, is_saved=False), saved)
-        latest[entry.split, entry.id] = entry
+    known, saved, latest = set(earlier), {entry: entry for entry in earlier}, _merged(earlier, given)
+    namesakes = by_id(latest.values())
     edits: dict[Chunk, list[tuple[int, Correction]]] = defaultdict(list)
     unapplied: dict[str, list[str]] = defaultdict(list)
     doubted = []
-    for entry in latest.values():
+    for first, entry in latest.items():
         named = _named(entry, rows, prefixes, is_saved=entry in known)
-        targets = [row for row in named if _is_in_split(entry, row, recipe, roles)]
+        named = [row for row in named if _is_in_split(entry, row, recipe, roles)]
+        targets = [row for row in named if not _is_anothers(entry, row, namesakes[entry.id])]
         if any(row.is_stored and (entry in known or _has_taken(entry, row, recipe)) for row in targets):
-            saved.setdefault((entry.split, entry.id), entry)
+            saved.setdefault(first, entry)
             continue
-        saved[entry.split, entry.id] = entry
-        targets, fault = _fitting(entry, targets)
+        saved[first] = entry
+        if named and not targets:  # the row has been reviewed again, but a drop is never passed over unseen
+            fault = _STALE if entry.drop else None
+        else:
+            targets, fault = _fitting(entry, targets, recipe.corpus)
         if fault and entry not in known:
             unapplied[fault].append(entry.id)
         for row in targets:
@@ -109,21 +109,21 @@ def _named(entry: Correction, rows: dict[str, list[Target]], prefixes: list[str]
         return fitting if is_saved else prefixed
     if (entry.was is not None or not is_saved) and (new := [row for row in fitting if not row.is_stored]):
         return [*(row for row in bare if _had(entry, row)), *new]
-    return bare
+    return fitting if fitting and not any(_had(entry, row) for row in bare) else bare
 
 
-def _beside(
-    entry: Correction, before: Correction, rows: list[Target], saved: dict[tuple[str | None, str], Correction]
-) -> Correction:
-    """For an id that has a saved correction: add to that, unless this one is for another input's row."""
-    if before.is_for(entry.was) or entry.was is None:
-        return entry.after(before)
-    for row in rows:
-        if row.speed == 1 and row.cells["id"] != entry.id and _had(entry, row) and not _had(before, row):
-            return replace(entry, id=row.cells["id"])
-    return next(
-        (own for own in saved.values() if own.id.endswith(f"/{entry.id}") and replace(own, id=entry.id) == entry), entry
-    )
+def _merged(earlier: list[Correction], given: list[Correction]) -> dict[Correction, Correction]:
+    """For each row's first correction, what holds now: a given one adds to the saved one of its row."""
+    latest, saved = {entry: entry for entry in earlier}, by_id(earlier)
+    for entry in (entry for entry in given if entry not in saved[entry.id]):
+        before = next(filter(entry.shares_row, saved[entry.id]), entry)
+        latest[before] = entry.after(before)
+    return latest
+
+
+def _is_anothers(entry: Correction, row: Target, namesakes: list[Correction]) -> bool:
+    """Whether another line with this id was made for the text that the row has, and this one was not."""
+    return not _had(entry, row) and any(other.was is not None and _had(other, row) for other in namesakes)
 
 
 def _rows_named(names: set[str], chunks: list[Chunk]) -> dict[str, list[Target]]:
@@ -150,7 +150,7 @@ def _is_in_split(entry: Correction, row: Target, recipe: RowRecipe, roles: dict[
     return entry.split in (None, row.chunk.split) or (pair <= one_pool and not pair.isdisjoint(carved))
 
 
-def _fitting(entry: Correction, rows: list[Target]) -> tuple[list[Target], str | None]:
+def _fitting(entry: Correction, rows: list[Target], corpus: StoredCorpus) -> tuple[list[Target], str | None]:
     """The rows to correct, or why there are none."""
     if not rows:
         return [], _GONE
@@ -168,8 +168,8 @@ def _fitting(entry: Correction, rows: list[Target]) -> tuple[list[Target], str |
         return rows, None
     if any(row.is_stored for row in rows):
         raise HfspeechError(
-            f"--append cannot correct {entry.id!r}, which the corpus has stored. Build it again from all its inputs, "
-            "with --corrections and --overwrite."
+            f"--append cannot correct {entry.id!r}, which the corpus has stored. Build it again "
+            f"{corpus.how_to_rebuild} and your --corrections. {corpus.without_its_inputs}"
         )
     if moves(entry) and any(row.cells.get("features_path") and not row.cells["audio_path"] for row in rows):
         return [], _UNCUT
@@ -193,5 +193,6 @@ def _has_taken(entry: Correction, row: Target, recipe: RowRecipe) -> bool:
 
 def _for_row(entry: Correction, row: Target, *, is_prefixed: bool) -> Correction:
     offset, duration = (time and time / row.speed for time in (entry.offset, entry.duration))
-    speaker = f"{row.chunk.prefix}/{entry.speaker}" if is_prefixed and entry.speaker else entry.speaker
+    prefix = is_prefixed and row.chunk.speaker_prefix
+    speaker = f"{prefix}/{entry.speaker}" if prefix and entry.speaker else entry.speaker
     return replace(entry, speaker=speaker, offset=offset, duration=duration)

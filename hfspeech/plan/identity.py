@@ -75,12 +75,13 @@ def keep_apart(
     prefixes = {at: prefix for at, prefix in _prefixes(spool, recipe, names, settled).items() if at not in settled}
     if prefixes:
         listed = ", ".join(f"{prefix}/" for prefix in dict.fromkeys(prefixes.values()))
-        warn(f"Some ids clash on different audio, so ids and speakers are put under their input's name: {listed}.")
+        warn(f"Some ids clash on different audio, so they are put under their input's name: {listed}.")
     records: dict[int, InputRecord] = {}
+    namings: dict[int, Naming] = {}
     for position, name in names.items():
         entry, chunks = recipe.inputs[position], spool.chunks_of(position)
         prefix, speaker_prefix = settled.get(position, Naming(prefixes.get(position)))
-        record = InputRecord(name=entry.name, prefix=prefix)
+        record = InputRecord(name=entry.name, prefix=prefix, name_key=key_of(name))
         own = _counted_speakers(chunks)
         if own:
             record["numbering"] = _numbering(entry, name)
@@ -90,17 +91,29 @@ def keep_apart(
         if speaker_prefix and speaker_prefix != prefix:
             record["speaker_prefix"] = speaker_prefix
         speaker_prefix = speaker_prefix or prefix
+        clashing = {names[at] for at in prefixes}
+        if prefix and not own and _keeps_speakers(record, name, clashing, earlier):
+            speaker_prefix = record["speaker_prefix"] = ""
         speakers = speakers | {f"{speaker_prefix}/{each}" if speaker_prefix else each for each in own}
-        if speaker_prefix or recipe.names_corpus:
+        if prefix or speaker_prefix or recipe.names_corpus:
             corpus = (prefix or name) if recipe.names_corpus else None
             rewrite(chunks, _naming(prefix, speaker_prefix, corpus, may_be_known=not own and not entry.name))
-        records[position] = record
-    spool.chunks = [replace(chunk, prefix=records[chunk.input]["prefix"]) for chunk in spool.chunks]
+        records[position], namings[position] = record, Naming(prefix, speaker_prefix)
+    spool.chunks = [replace(chunk, **namings[chunk.input]._asdict()) for chunk in spool.chunks]
     if recipe.names_corpus:
         spool.schema = spool.schema.append(pa.field(ROW_CORPUS, pa.string()))
     for chunks in _splits_of_several_inputs(spool):
         _lose_repeats(chunks)
     return records
+
+
+def _keeps_speakers(record: InputRecord, name: str, clashing: set[str], earlier: list[InputRecord]) -> bool:
+    """Inputs of one name, such as each week's calls.csv, may number their files anew and still have the same people."""
+    if same := [other for other in earlier if other["prefix"] == record["prefix"]]:
+        return same[0].get("speaker_prefix") == ""
+    namesakes = [other for other in earlier if other.get("name_key") == record["name_key"]]
+    has_bare_speakers = any(not other.get("speaker_prefix", other["prefix"]) for other in namesakes)
+    return name != _NAMELESS and (has_bare_speakers or clashing == {name})
 
 
 def _counted_speakers(chunks: list[Chunk]) -> set[str]:

@@ -18,9 +18,9 @@ from hfspeech.plan.identity import Naming, name_of, prefixed
 from hfspeech.plan.read_inputs import Spool
 from hfspeech.plan.row_recipe import RowRecipe
 from hfspeech.plan.spool import DETAIL, IS_COPY, REASON, Chunk, gather, is_kept, losing, rewrite_with
-from hfspeech.progress import tell
-from hfspeech.splits import Role, held_out_split_in
-from hfspeech.stages.segments import CLIP, originals, with_durations
+from hfspeech.progress import count, tell
+from hfspeech.splits import Role, held_out_split_in, with_role
+from hfspeech.stages.segments import CLIP, key_of, originals, with_durations
 from hfspeech.stored.corpus import StoredCorpus
 
 _SAME_SECONDS = 0.05  # an MP3's header overstates its length by a little
@@ -130,24 +130,31 @@ def set_stored_aside(
         by_split = {split: list(own) for split, own in itertools.groupby(spool.chunks_of(position), _split_of)}
         homes = {split: _home_of(split, stored, corpus, roles) for split in by_split}
         found = {split: match(own, homes[split], prefixes) for split, own in by_split.items()}
-        best = max(found.values(), key=lambda each: each.is_stored.sum())
+        opposites = {
+            split: match(own, _opposite_of(split, stored, corpus, roles), prefixes) for split, own in by_split.items()
+        }
+        # Rows keep the side that --split gave them, so a carved split takes only the others of such an input.
+        again = [split for split in by_split if split in corpus.carved and opposites[split].is_stored.any()]
+        best = max([*found.values(), *(opposites[split] for split in again)], key=lambda each: each.is_stored.sum())
         if best.is_stored.any():
             recognised.inputs.add(position)
             naming = recognised.namings[position] = Naming(best.prefix, _speaker_prefix(best, corpus))
         else:
             name = name_of(recipe.inputs[position])
             taken = [each.prefix for each in recognised.namings.values()]
-            naming = Naming(_free_prefix(name, found, homes, prefixes, taken))
+            naming = Naming(_free_prefix(name, found, homes, corpus, taken))
             if naming.prefix:
                 recognised.namings[position] = naming
         for split, own in by_split.items():
-            opposite = match(own, _opposite_of(split, stored, corpus, roles), prefixes)
+            trained_on, if_trained_on = opposites[split].is_stored, _HAS_IT if split in again else _OTHER_SIDE
+            if split in again:
+                warn(f"Skipped for {split!r}: {count(trained_on.sum(), 'row')} that the corpus keeps in training.")
             is_taken = _has_ids(homes[split], prefixed(found[split].rows["id"], naming.prefix))
-            cases = [found[split].is_stored, opposite.is_stored, is_taken]
+            cases = [found[split].is_stored, trained_on, is_taken]
             if recipe.where or recipe.inputs[position].where:
                 spool.repeats += _repeats(own, found[split])
-            rewrite_with(own, np.select(cases, [_HAS_IT, _OTHER_SIDE, _ID_TAKEN], _NEW), _sifted, cuts_audio=True)
-            _refuse_new_texts(found[split])
+            rewrite_with(own, np.select(cases, [_HAS_IT, if_trained_on, _ID_TAKEN], _NEW), _sifted, cuts_audio=True)
+            _refuse_new_texts(found[split], corpus)
     return recognised
 
 
@@ -159,11 +166,14 @@ def superseded(spool: Spool, corpus: StoredCorpus, recognised: Recognised) -> se
     found = set()
     for chunk in spool.chunks if by_id else ():
         is_known = chunk.input in recognised.inputs
+        homes = [chunk.split, *corpus.carved]
+        homes += with_role(corpus.roles, Role.TRAINING) if is_known and chunk.split in corpus.carved else []
         for row in gather([chunk], _NAMES).to_pylist():
             for at in (at for name in {row["id"], row[FORMER_ID] or row["id"]} for at in by_id.get(name, ())):
                 reject = corpus.rejects[at]
                 is_same = reject["source"] == row["source"] or (row["id"] and is_known)
-                if is_same and reject["split"] in (chunk.split, *corpus.carved):
+                joins_its_group = chunk.split in corpus.carved and reject["reason"] == "held_out_group"
+                if joins_its_group or (is_same and reject["split"] in homes):
                     found.add(at)
     return found
 
@@ -212,15 +222,18 @@ def _has_ids(stored: pa.Table, ids: pa.ChunkedArray) -> np.ndarray:
 
 
 def _free_prefix(
-    name: str, found: dict[str, Match], homes: dict[str, pa.Table], used: list[str], taken: list[str | None]
+    name: str, found: dict[str, Match], homes: dict[str, pa.Table], corpus: StoredCorpus, taken: list[str | None]
 ) -> str | None:
     """An input's other splits, and its later rows, go under the prefix that it had."""
-    numbered = (f"{name}-{number}" for number in itertools.count(2))
-    for prefix in itertools.chain([] if name in used else [None], [name], numbered):
+    # A rebuild would put an earlier input of this name under it, and an id must not come to mean other audio.
+    is_reserved = any(record.get("name_key") == key_of(name) and not record["prefix"] for record in corpus.inputs)
+    used, numbered = corpus.prefixes, (f"{name}-{number}" for number in itertools.count(2))
+    first = next(numbered) if is_reserved else name
+    for prefix in itertools.chain([] if first in used else [None], [first], numbered):
         ids = {split: prefixed(each.rows["id"], prefix) for split, each in found.items()}
         if not any(_has_ids(homes[split], own).any() for split, own in ids.items()):
             if prefix and prefix not in (*used, *taken):
-                warn(f"The corpus has other audio under ids of {name!r}, so its ids and speakers go under {prefix}/.")
+                warn(f"The corpus has other audio under ids of {name!r}, so its ids go under {prefix}/.")
             return prefix
     raise AssertionError
 
@@ -267,12 +280,12 @@ def _sifted(table: pa.Table, cases: np.ndarray) -> pa.Table:
     )
 
 
-def _refuse_new_texts(found: Match) -> None:
+def _refuse_new_texts(found: Match, corpus: StoredCorpus) -> None:
     differs = pc.and_(pc.not_equal(found.rows["text"], found.twins["text"]), pc.not_equal(found.twins["text"], ""))
     differs = pc.and_(differs, pc.not_equal(found.rows["text"], ""))
     differs = pc.and_(differs, found.twins[CORRECTED].is_null())
     if len(changed := found.rows.filter(differs)):
         raise HfspeechError(
             f"The corpus has {len(changed):,} of these rows with another transcript, such as {changed['id'][0]}, and "
-            "--append cannot correct a row. Build it again with --overwrite, or give only the new rows."
+            f"--append cannot correct a row. Give only the new rows, or build it again {corpus.how_to_rebuild}."
         )

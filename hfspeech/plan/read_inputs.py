@@ -153,6 +153,7 @@ def _read_split(
         entry, on_reading = recipe.inputs[position], spool.readings[position].append
         spool.files += [source if isinstance(source, Path) else source.manifest.path for source in sources]
         for table, faults in read_chunks(sources, entry.reading, carry=carry, unique=True, on_reading=on_reading):
+            _refuse_corpus_without_audio(spool.readings[position])
             table = _with_language(table, entry, recipe.language)
             if entry.channel is not None:
                 table = tables.put(table, **{CHOSEN_CHANNEL: pa.repeat(entry.channel, len(table))})
@@ -169,6 +170,16 @@ def _read_split(
                     lost_tags(written, table["text"]) if has_automatic(recipe.text_rules, unspoken) else ()
                 )
             yield position, losing(table, faults)
+
+
+def _refuse_corpus_without_audio(readings: list[Reading]) -> None:
+    fields, taken = (set(readings[-1].fields), readings[-1].taken) if readings else (set(), {})
+    is_corpus = fields >= {"id", "speaker", "duration", "length"} and fields & {"input_features", "audio_codes"}
+    if is_corpus and not {"audio", "audio_path", "features_path"} & {*fields, *taken}:
+        raise HfspeechError(
+            f"{readings[-1].name} is of a finished corpus that holds no audio, so it cannot be an input. Give the "
+            "manifests that it was built from. A corpus that others are to review or correct needs --keep-audio."
+        )
 
 
 def _with_language(table: pa.Table, entry: Input, default: str | None) -> pa.Table:

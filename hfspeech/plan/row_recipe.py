@@ -114,6 +114,11 @@ class RowRecipe:
     training_flags: list[str]  # those given that act on training rows only
 
     @property
+    def appends(self) -> bool:
+        """Whether the rows come after those that the corpus learned from."""
+        return bool(self.corpus) and not self.restores
+
+    @property
     def corrects(self) -> bool:
         return bool(self.corrections or (self.corpus and (self.corpus.folder / CORRECTIONS).exists()))
 

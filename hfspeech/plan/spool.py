@@ -32,6 +32,7 @@ class Chunk:
     input: int  # its position in the recipe, or STORED
     path: Path
     prefix: str | None = None  # that its ids are under
+    speaker_prefix: str | None = None  # that its speakers are under
 
     @property
     def _audio_path(self) -> Path:

@@ -24,11 +24,14 @@ from hfspeech.preparing.workspace import Workspace
 from hfspeech.progress import tell
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.scan.job import Job
+from hfspeech.scan.learning import is_extendable
 from hfspeech.scan.scanning import Scan
 from hfspeech.stages.batch import Batch, TokenCounts
 from hfspeech.stages.labelling import Label
 from hfspeech.text.base import SpeechTokenizer
+from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.tokenizer_classes import ToLearn
+from hfspeech.text.units import UnitTokenizer
 
 _HOPELESS_UNKNOWN_RATE, _EARLY_TOKENS = 0.5, 20_000
 _PROVED_ROWS = 8
@@ -67,10 +70,24 @@ def check_given(recipe: Recipe, plan: Plan) -> None:
     if recipe.tokenizer is None or isinstance(recipe.tokenizer, ToLearn) or recipe.extends_vocabulary:
         return
     counts = TokenCounts()
+    if recipe.rows.appends and not recipe.rows.for_synthesis and isinstance(recipe.tokenizer, UnitTokenizer):
+        for table in plan.training_rows():  # the scan rejects such rows, and does not count their tokens
+            counts.add(Label(recipe.tokenizer, rules=recipe.rows.text_rules)(Batch(table)).tokens)
+        if counts.unknown_rate > MAX_UNKNOWN_RATE:
+            raise _too_many_unknown("the new training rows", counts, _to_give_ids(recipe.tokenizer, plan))
+        return
     for table in islice(plan.training_rows(), 3):
         counts.add(Label(recipe.tokenizer, rules=recipe.rows.text_rules)(Batch(table.slice(0, 200))).tokens)
     if counts.total >= _EARLY_TOKENS and counts.unknown_rate > _HOPELESS_UNKNOWN_RATE:
         raise _too_many_unknown("the first training rows", counts, _MATCH_THE_TEXT)
+
+
+def _to_give_ids(tokenizer: Tokenizer, plan: Plan) -> str:
+    if is_extendable(tokenizer):
+        return "To give them ids, run the command again with --extend-vocab. Or correct the transcripts."
+    return (
+        f"This vocabulary cannot be extended. Correct the transcripts, or build it again {plan.corpus.how_to_rebuild}."
+    )
 
 
 def prove_labels(recipe: Recipe, job: Job, plan: Plan) -> None:
@@ -117,11 +134,29 @@ def warn_of_outcome(scan: Scan, recipe: Recipe) -> None:
     for group in findings.leaks(scan) if scan.plan.corpus else ():
         if len(new := group.positions[scan.is_new[group.positions]]):
             what, example = "speaker" if group.kind == "speaker_leak" else "sentence", scan.table["id"][new[0]]
-            warn(f"{len(new):,} new training rows, such as {example}, share a {what} with a held-out split.")
+            warn(f"{len(new):,} of the new training rows, such as {example}, share a {what} with a held-out split.")
+    if recipe.rows.appends:
+        _warn_of_rows_to_regain(scan)
     if recipe.settings["unit"] == "word" and scan.loses_stored_rows:
         warn("The vocabulary keeps the words of the rows taken out. To be rid of them, build with --overwrite.")
     if recipe.keeps_plain_text and not (recipe.front_end.has_features or recipe.settings["codec"]):
         _warn_of_other_rates(scan, recipe)
+
+
+def _warn_of_rows_to_regain(scan: Scan) -> None:
+    """An append loses rows that a first build would have kept."""
+    corpus, lost = scan.plan.corpus, Counter(reject["reason"] for _, reject in scan.rejects())
+    if lost["unknown_token"] and isinstance(scan.job.tokenizer, UnitTokenizer):
+        warn(
+            f"Left out for tokens that the vocabulary lacks: {phrases.count(lost['unknown_token'], 'new row')}. "
+            f"{_to_give_ids(scan.job.tokenizer, scan.plan)}"
+        )
+    if lost["held_out_group"] and corpus.carved:
+        warn(
+            f"Left out as held_out_group: {phrases.count(lost['held_out_group'], 'new row')}. To score on such rows, "
+            f"list them alone and append that as {' or '.join(f'{split}=FILE' for split in corpus.carved)}, or build "
+            f"the corpus again {corpus.how_to_rebuild}."
+        )
 
 
 def _warn_of_other_rates(scan: Scan, recipe: Recipe) -> None:
@@ -154,9 +189,9 @@ def _check_channels(scan: Scan) -> None:
     (group,), is_new = findings.different_channels(scan), scan.is_new
     if len(new := group.positions[is_new[group.positions]]) and findings.fills_an_input(scan, group, is_new):
         raise HfspeechError(
-            f"different_channels: in {len(new):,} of {is_new.sum():,} rows, such as {scan.name_of(new[0])}, the "
-            "channels take turns, as two people on a call do. Say whom the transcripts are of: pass --channel left, "
-            "right or mix (for both), or give each row a `channel` column."
+            f"different_channels: in {len(new):,} of {phrases.count(is_new.sum(), 'row')}, such as "
+            f"{scan.name_of(new[0])}, the channels take turns, as two people on a call do. Say whom the transcripts "
+            "are of: pass --channel left, right or mix (for both), or give each row a `channel` column."
         )
 
 
@@ -173,9 +208,11 @@ def _none_usable(scan: Scan, splits: list[str], which: str) -> RunError:
     reason, count = reasons.most_common(1)[0]
     example = next(reject for shard, reject in scan.rejects() if shard.split in splits and reject["reason"] == reason)
     remedy = f"Take {reason} out of --drop." if reason in DROPPABLE else REMEDIES[reason]
+    if reason == "unknown_token" and scan.plan.corpus and isinstance(scan.job.tokenizer, UnitTokenizer):
+        remedy = _to_give_ids(scan.job.tokenizer, scan.plan)
     return RunError(
-        f"No {which} row is usable. The commonest cause is {reason}, in {count} of {reasons.total()} rows, "
-        f"such as {example['source']}: {example['detail']}. {remedy}"
+        f"No {which} row is usable. The commonest cause is {reason}, in {count} of "
+        f"{phrases.count(reasons.total(), 'row')}, such as {example['source']}: {example['detail']}. {remedy}"
     )
 
 

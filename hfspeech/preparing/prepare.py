@@ -21,6 +21,7 @@ from hfspeech.preparing.rerun import (
     already_built,
     check_losses,
     require_corrections,
+    require_split,
     run_key,
     warn_of_lost_corrections,
     with_new_card,
@@ -115,6 +116,7 @@ def _build_unless_built(
     if overwrite or not previous:
         warn_of_lost_corrections(request, plan)
     if previous and overwrite:
+        require_split(request, plan)
         check_losses(previous, recipe, plan, discard_appended)
     elif previous and (finished := already_built(previous, recipe, plan, workspace, pool)):
         if entries and "listed" in finished:

@@ -15,6 +15,7 @@ import xxhash
 from hfspeech import tables
 from hfspeech.audio.decode import AudioReader
 from hfspeech.columns import ROW, ROW_INPUT
+from hfspeech.corrections import by_id
 from hfspeech.errors import HfspeechError, warn
 from hfspeech.features.front_end import FrontEnd
 from hfspeech.files import read_bytes, write_text
@@ -22,11 +23,14 @@ from hfspeech.manifests.fields import FORMER_ID
 from hfspeech.options import OPTIONS, Values
 from hfspeech.plan.correcting import saved_corrections
 from hfspeech.plan.planner import Plan
+from hfspeech.plan.splitting import has_carved_rows
 from hfspeech.plan.spool import REASON, is_kept, planned_rows
 from hfspeech.pool import CRASHED, Pool
 from hfspeech.preparing.workspace import Workspace, mark_staged
+from hfspeech.progress import count
 from hfspeech.recipe.request import Request
 from hfspeech.recipe.resolver import Recipe
+from hfspeech.splits import Role
 from hfspeech.stages.batch import Batch, run_stages
 from hfspeech.stages.order import stages_for
 from hfspeech.stages.segments import CLIP, originals, with_keys
@@ -169,7 +173,9 @@ def check_losses(previous: StoredCorpus, recipe: Recipe, plan: Plan, discard_app
         rows = _planned(plan, with_clips=False)
         back = rows.filter(pc.and_(pc.is_in(rows["id"], excluded), rows[REASON].is_null()))
         if len(back):
-            warn(f"{len(back):,} rows that --exclude left out come back, such as {back['id'][0]}. No list names them.")
+            warn(
+                f"Rows that --exclude left out come back, as no list has them: {len(back):,}, such as {back['id'][0]}."
+            )
 
 
 def require_corrections(request: Request) -> None:
@@ -182,16 +188,38 @@ def require_corrections(request: Request) -> None:
         )
 
 
+def require_split(request: Request, plan: Plan) -> None:
+    """Rows that --split held out go into training only on request."""
+    previous, sides = request.previous, request.previous.sides
+    if "split" in request.chosen or not sides or sides.is_trial:
+        return
+    training = (shard for shard in plan.shards if shard.role is Role.TRAINING)
+    batches = (with_keys(batch) for shard in training for batch in tables.load_batches(shard.path))
+    if any(has_carved_rows(batch, sides) for batch in batches):
+        shares = ",".join(f"{name}={share}" for name, share in sides.shares.items())
+        raise HfspeechError(
+            f"{previous.folder} was built with --split {shares}, and this command would train on the rows that were "
+            f"held out. Give that again, or --config {previous.folder / RECIPE}, or pass --split '' to do without."
+        )
+
+
 def warn_of_lost_corrections(request: Request, plan: Plan) -> None:
     """Of the corpus that is replaced, and of the one whose recipe is followed. They may have been undone on purpose."""
     folders = [request.previous.folder] if request.previous else []
     folders += [request.config.parent] if request.config and request.recipe.is_a_corpus_own else []
-    named = {(entry.split, entry.id) for entry in plan.corrections.entries}
-    earlier = (entry for folder in folders for entry in saved_corrections(folder))
-    if request.chosen.get("corrections") and (
-        lost := {entry.id for entry in earlier if (entry.split, entry.id) not in named}
-    ):
-        warn(f"{len(lost):,} rows, such as {min(lost)!r}, lose their corrections, as --corrections no longer has them.")
+    if not request.chosen.get("corrections"):
+        return
+    given, lost, back = by_id(plan.corrections.entries), [], []
+    for entry in {entry for folder in folders for entry in saved_corrections(folder)}:
+        own = list(filter(entry.shares_row, given[entry.id]))
+        if entry.drop and not any(other.drop for other in own):
+            back.append(entry.id)
+        elif not own:
+            lost.append(entry.id)
+    if lost:
+        warn(f"{len(lost):,} of the rows, such as {min(lost)!r}, lose their corrections, which the file now lacks.")
+    if back:
+        warn(f"Dropped rows come back, as --corrections no longer drops them: {len(back):,}, such as {min(back)!r}.")
 
 
 def has_stored_audio(previous: StoredCorpus, plan: Plan) -> bool:
@@ -219,8 +247,9 @@ def _require_appended_rows(previous: StoredCorpus, plan: Plan) -> None:
         is_appended |= (inputs < 0) & (((inputs < 0) & ~is_given).sum() >= unmarked / 2)
     if len(lost := rows.filter(is_appended & ~is_given)):
         raise HfspeechError(
-            f"--overwrite would lose {len(lost):,} rows that were appended to {previous.folder}, such as "
-            f"{lost['id'][0]}. Give their inputs too, or pass --discard-appended to lose them."
+            f"--overwrite would lose {count(len(lost), 'row')} that {'were' if len(lost) > 1 else 'was'} appended to "
+            f"{previous.folder}, such as {lost['id'][0]}. Give their inputs too, or pass --discard-appended to lose "
+            f"them. {previous.without_its_inputs}"
         )
 
 
@@ -242,9 +271,9 @@ def _is_given(rows: pa.Table, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     """Whether the plan has each row's clip, and its id, less any prefix. A row without a clip goes by its id."""
     planned = _planned(plan, with_clips=True)
     names = pa.chunked_array([*planned["id"].chunks, *planned[FORMER_ID].chunks])
-    by_id = pc.is_in(_last_parts(rows["id"]), _last_parts(names).combine_chunks())
+    has_id = pc.is_in(_last_parts(rows["id"]), _last_parts(names).combine_chunks())
     by_clip = pc.is_in(rows[CLIP], planned[CLIP].combine_chunks())
-    return pc.if_else(rows[CLIP].is_null(), by_id, by_clip).to_numpy(), by_id.to_numpy()
+    return pc.if_else(rows[CLIP].is_null(), has_id, by_clip).to_numpy(), has_id.to_numpy()
 
 
 def _last_parts(ids: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -67,6 +67,11 @@ class Request:
         return self.previous if self.chosen.get("append") else NO_CORPUS
 
     @property
+    def follows_previous(self) -> bool:
+        """Whether its recipe is that of the corpus in the output folder."""
+        return bool(self.previous and self.config and self.config.parent.samefile(self.previous.folder))
+
+    @property
     def exclusion_lists(self) -> list[str]:
         """A corpus's own list is added to, where a user's is overruled."""
         own = self.recipe.chosen.get("exclude") if self.recipe.is_a_corpus_own else None

@@ -55,6 +55,7 @@ class Recipe:
     family: Family | None
     tokenizer: Tokenizer | ToLearn | None  # None for a unit without tokens
     extends_vocabulary: bool
+    keeps_ids: bool  # it mends the corpus that it replaces, so a vocabulary that is learned starts from that one's
     aligned: bool  # rows need their phones' durations
     respelling: Respelling | None
     language: str | None  # that the processor takes a text to be in
@@ -195,6 +196,7 @@ class Resolver:
             family=family,
             tokenizer=tokenizer,
             extends_vocabulary=bool(corpus) and asked["extend_vocab"],
+            keeps_ids=bool(asked["corrections"]) or self._request.follows_previous,
             aligned=_is_aligned(asked, unit, found, front_end, family),
             respelling=family.respelling(tokenizer) if family else None,
             language=next(iter(found.languages)) if len(found.languages) == 1 else self.rows.language,

@@ -2,14 +2,11 @@
 
 import contextlib
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from hfspeech.corrections import Correction, read_corrections, write_corrections
+from hfspeech.corrections import Correction, by_id, read_corrections, write_corrections
 from hfspeech.errors import HfspeechError
 from hfspeech.files import read_bytes
 from hfspeech.lock import FolderLock
@@ -29,23 +26,23 @@ class Lines:
 
     def __init__(self, corrections: list[Correction]) -> None:
         self.corrections = corrections
-        self._by_id = defaultdict(list)
-        for correction in corrections:
-            self._by_id[correction.id].append(correction)
+        self._by_id = by_id(corrections)
 
-    def of(self, row: SourceRow) -> list[Correction]:
+    def _with_id_of(self, row: SourceRow) -> list[Correction]:
         splits = (row.split,) if row.shares_id else (row.split, None)
         return [line for line in self._by_id.get(row.id, ()) if line.split in splits]
 
+    def of(self, row: SourceRow) -> list[Correction]:
+        return [line for line in self._with_id_of(row) if line.is_for(row.text)]
+
     def outdated(self, row: SourceRow) -> list[Correction]:
-        """Those made for a text that the source no longer has. Only their drops count."""
-        return [line for line in self.of(row) if not line.is_for(row.text)]
+        """Those made for another text. They may be of another input's row, so they are never changed."""
+        return [line for line in self._with_id_of(row) if not line.is_for(row.text)]
 
     def edit(self, row: SourceRow) -> Edit:
-        edit, outdated = dict(UNEDITED), self.outdated(row)
+        edit = dict(UNEDITED)
         for line in self.of(row):
-            names = ["drop"] if line in outdated else UNEDITED
-            edit |= {name: getattr(line, name) for name in names if getattr(line, name) is not UNEDITED[name]}
+            edit |= {name: getattr(line, name) for name in UNEDITED if getattr(line, name) is not UNEDITED[name]}
         return edit
 
 
@@ -81,12 +78,11 @@ class Edits:
                 if now[name] not in (value, seen.get(name, UNEDITED[name])):
                     shown = "the source's" if now[name] is None else f"“{now[name]}”"
                     raise ConflictError(f"The {name} was changed elsewhere, to {shown}. Do it again to replace that.")
-            if lines.outdated(row) and changes.keys() == {"drop"}:  # which need not cost the outdated work
-                new = [msgspec.structs.replace(line, drop=changes["drop"]) for line in own]
-            else:
-                split = row.split if row.shares_id or any(line.split for line in own) else None
-                edit = now | dict(changes)
-                new = [Correction(row.id, split, row.text, **edit)] if edit != UNEDITED else []
+            split = row.split if row.shares_id or any(line.split for line in own) else None
+            edit = now | dict(changes)
+            # Even a line that changes nothing spares its row a drop that was made for another text.
+            is_needed = edit != UNEDITED or any(line.drop for line in lines.outdated(row))
+            new = [Correction(row.id, split, row.text, **edit)] if is_needed else []
             written = [*(line for line in lines.corrections if line not in own), *new]
             write_corrections(self.path, written)
 

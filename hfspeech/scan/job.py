@@ -20,7 +20,7 @@ from hfspeech.features.front_end import FrontEnd
 from hfspeech.manifests.rows import carried_name
 from hfspeech.plan.planner import Plan
 from hfspeech.recipe.resolver import Recipe
-from hfspeech.scan.learning import extend_vocabulary, learn_tokenizer, vet_transcripts
+from hfspeech.scan.learning import tokenizer_for, vet_transcripts
 from hfspeech.stages.added import AddedColumn
 from hfspeech.stages.batch import Stage, Store
 from hfspeech.stages.labelling import KnownTokens, Label, RequireText, Respell, needs_known_tokens
@@ -84,7 +84,7 @@ def _unpack(packed: bytes) -> Job:
 def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     """Learn what the text can teach, and list the stages and the columns. Only `prepare` stores."""
     vet_transcripts(recipe, plan)
-    tokenizer = (extend_vocabulary if recipe.extends_vocabulary else learn_tokenizer)(recipe.tokenizer, plan)
+    tokenizer = tokenizer_for(recipe, plan)
     added = [replace(stage, learned=stage.learn(plan.rows())) for stage in recipe.added]
     breakdowns = {column.name: working for working, column in recipe.row_columns.items()}
     last: list[Stage] = [Store(*pair) for pair in recipe.row_columns.items() if stores]
@@ -115,7 +115,7 @@ def make_job(recipe: Recipe, plan: Plan, folder: Path, *, stores: bool) -> Job:
     renamed = {name: f"manifest_{name}" for name in kept if name in by_name}
     stored += [Column(renamed.get(name, name), plan.schema.field(name).type, "From the manifest.") for name in kept]
     is_strict = tokenizer is not None and needs_known_tokens(tokenizer)
-    is_strict |= recipe.rows.for_synthesis and isinstance(tokenizer, UnitTokenizer)
+    is_strict |= (recipe.rows.for_synthesis or recipe.rows.appends) and isinstance(tokenizer, UnitTokenizer)
     return Job(
         folder=folder,
         front_end=recipe.front_end,

@@ -1,5 +1,6 @@
 """Learning or extending a tokenizer, and vetting the transcripts for it, before any audio is decoded."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
@@ -7,10 +8,13 @@ import regex
 
 from hfspeech import tables
 from hfspeech.errors import HfspeechError, warn
+from hfspeech.models.catalogue import load_tokenizer
 from hfspeech.plan.planner import Plan
+from hfspeech.progress import tell
 from hfspeech.recipe.resolver import Recipe
 from hfspeech.stages.batch import Batch
 from hfspeech.stages.labelling import Label, phones_and_tones
+from hfspeech.stored.corpus import StoredCorpus
 from hfspeech.text.encoding import Tokenizer
 from hfspeech.text.phones import PhoneTokenizer
 from hfspeech.text.tokenizer_classes import STOCK_CHARACTERS, ToLearn, learn_ctc_tokenizer, tokenizer_class
@@ -20,11 +24,59 @@ from hfspeech.text.units import CharTokenizer, WordTokenizer
 _MOST_PHONES, _MOST_LETTERS = 500, 2.5
 _LETTER = regex.compile(r"[\p{Ll}\p{Lu}\p{Lo}]")
 _SYLLABIC_SCRIPT = regex.compile(r"[\p{Han}\p{Hangul}]")
+_MOST_UNUSED = 0.25  # of an old vocabulary's characters; with more, the text is of another kind
 
 
-def learn_tokenizer(wanted: Tokenizer | ToLearn | None, plan: Plan) -> Tokenizer | None:
-    if not isinstance(wanted, ToLearn):
-        return wanted
+def tokenizer_for(recipe: Recipe, plan: Plan) -> Tokenizer | None:
+    """The given one, perhaps extended, or one that is learned."""
+    if recipe.extends_vocabulary:
+        return _extended(recipe.tokenizer, plan)
+    if not isinstance(recipe.tokenizer, ToLearn):
+        return recipe.tokenizer
+    learned = _learned(recipe.tokenizer, plan)
+    old = _replaced_tokenizer(recipe.rows.previous)
+    return _with_old_ids(learned, old, recipe, plan) if type(old) is type(learned) else learned
+
+
+def _replaced_tokenizer(previous: StoredCorpus) -> Tokenizer | None:
+    """No model is trained on a trial, and a corpus that has lost files can still be replaced."""
+    if "tokenizer_config.json" in previous.summary["files"] and not previous.summary.get("sample"):
+        with contextlib.suppress(HfspeechError):
+            return load_tokenizer(str(previous.folder), None)
+    return None
+
+
+def _with_old_ids(learned: Tokenizer, old: Tokenizer, recipe: Recipe, plan: Plan) -> Tokenizer:
+    """So that a model which was trained on the corpus still fits it. Where that cannot be, say so."""
+    ids, old_ids = learned.get_vocab(), old.get_vocab()
+    if not (moved := sum(ids.get(token) != number for token, number in old_ids.items())):
+        return learned
+    unused = len(old_ids.keys() - ids.keys())
+    is_stock = isinstance(recipe.tokenizer, ToLearn) and recipe.tokenizer.unit == STOCK_CHARACTERS
+    # A word that was corrected away may be private, so it must not stay behind as a character can.
+    is_alike = unused <= _MOST_UNUSED * len(old_ids) if is_stock or type(old) is CharTokenizer else not unused
+    is_alike &= old.special_tokens_map == learned.special_tokens_map
+    is_alike &= recipe.rows.previous.text_rules == recipe.rows.text_rules
+    if recipe.keeps_ids and is_alike and (is_stock or (is_extendable(old) and type(old) is not PhoneTokenizer)):
+        tell("The tokens keep their ids. To learn the vocabulary anew, build into a new folder.")
+        if not is_stock:
+            return _extended(old, plan)
+        extended = learn_ctc_tokenizer(_texts(plan), _in_order(old))
+        _warn_of_growth(old, extended)
+        return extended
+    warn(
+        f"The vocabulary is learned anew, and {moved:,} of its {len(old_ids):,} ids change, so a model that was "
+        "trained on the corpus no longer fits it. To keep them, pass --tokenizer with a folder that has the old "
+        "tokenizer; what that lacks is then unknown."
+    )
+    return learned
+
+
+def _in_order(tokenizer: Tokenizer) -> list[str]:
+    return list(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer)))))
+
+
+def _learned(wanted: ToLearn, plan: Plan) -> Tokenizer:
     if wanted.unit == "phone":
         return _learn_phones(plan, **wanted.options)
     if wanted.unit == STOCK_CHARACTERS:
@@ -59,10 +111,14 @@ def training_phones(plan: Plan, with_tones: bool) -> tuple[set[str], set[str]]:
     return all_phones, all_tones
 
 
-def extend_vocabulary(tokenizer: Tokenizer, plan: Plan) -> Tokenizer:
+def is_extendable(tokenizer: Tokenizer) -> bool:
+    return type(tokenizer) in (CharTokenizer, WordTokenizer, PhoneTokenizer) and len(tokenizer) == tokenizer.vocab_size
+
+
+def _extended(tokenizer: Tokenizer, plan: Plan) -> Tokenizer:
     """A tokenizer that gives every old token its old id."""
     kind = type(tokenizer)
-    if kind not in (CharTokenizer, WordTokenizer, PhoneTokenizer) or len(tokenizer) != tokenizer.vocab_size:
+    if not is_extendable(tokenizer):
         raise HfspeechError(
             "--extend-vocab needs a plain list of characters, words or phones, and this corpus has "
             f"{'no tokenizer' if tokenizer is None else f'a {kind.__name__}'}. Leave it out."
@@ -74,14 +130,18 @@ def extend_vocabulary(tokenizer: Tokenizer, plan: Plan) -> Tokenizer:
         writable = sorted(token for token in unknown if not set(token) & set("\t\r\n"))
         special = {"blank_token": tokenizer.pad_token, "eos_token": tokenizer.eos_token, "maskctc": tokenizer.maskctc}
         extended = kind([*tokenizer.vocab_list, *writable], **special)
-    if new := extended.vocab_list[len(tokenizer) :]:
+    _warn_of_growth(tokenizer, extended)
+    return extended
+
+
+def _warn_of_growth(tokenizer: Tokenizer, extended: Tokenizer) -> None:
+    if new := _in_order(extended)[len(tokenizer) :]:
         warn(
             f"The vocabulary grows from {len(tokenizer):,} to {len(extended):,} entries, by {new[:10]}"
             f"{' and more' if new[10:] else ''}. Old ids stay. To go on training a model, give its output layer "
             f"{len(extended)} rows and copy the old ones into the first {len(tokenizer)}; for embeddings, call "
             f"model.resize_token_embeddings({len(extended)})."
         )
-    return extended
 
 
 def _with_new_phones(tokenizer: PhoneTokenizer, plan: Plan) -> PhoneTokenizer:

@@ -108,7 +108,8 @@ class InputRecord(TypedDict, total=False):
 
     name: str | None
     prefix: str | None  # what its ids and speakers were put under
-    speaker_prefix: str  # what its speakers alone were put under
+    speaker_prefix: str  # what its speakers alone were put under; empty if they keep their names beside a `prefix`
+    name_key: int  # a hash of its name, given or not
     numbering: list[int]  # if its speakers are only counted: hashes of its name and of its folder's
     appended: bool
 
@@ -190,6 +191,18 @@ class StoredCorpus:
                     f"{path} has `{name}: {value}`, but the corpus was built with {self.settings[name]}. Undo that "
                     "edit, or build the corpus again with --config and --overwrite."
                 )
+
+    @property
+    def how_to_rebuild(self) -> str:
+        """For a message. The recipe brings the splits and the rules, which a bare --overwrite would not."""
+        return f"from all its inputs, with --config {self.folder / RECIPE} --overwrite"
+
+    @property
+    def without_its_inputs(self) -> str:
+        """For a message: what is left to someone who would change rows, but lacks what another person appended."""
+        if self.has_column("audio"):
+            return f"If you lack some inputs, give {self.folder} itself as the input, with that recipe and a new --out."
+        return "If you lack some inputs, you can only drop rows, with --append: it was built without --keep-audio."
 
     def warn_of_old_faults(self) -> None:
         if faults := upgrades.old_faults(self):

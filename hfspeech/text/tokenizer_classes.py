@@ -56,14 +56,14 @@ def loader_of(saved_class: object, stock_classes: Iterable[str]) -> Any:
     return pkgutil.resolve_name("transformers:AutoTokenizer")
 
 
-def learn_ctc_tokenizer(texts: Iterable[str]) -> Wav2Vec2CTCTokenizer:
-    """A stock tokenizer with the reserved tokens, and then each character of the texts in code-point order."""
+def learn_ctc_tokenizer(texts: Iterable[str], first: Collection[str] = _RESERVED) -> Wav2Vec2CTCTokenizer:
+    """A stock tokenizer with the tokens `first`, and then each other character of the texts in code-point order."""
     from transformers import Wav2Vec2CTCTokenizer
 
     characters: set[str] = set()
     for text in texts:
         characters.update(text)
-    tokens = [*_RESERVED, *sorted(characters - {" ", *_RESERVED})]
+    tokens = [*first, *sorted(characters - {" ", *first})]
     with tempfile.TemporaryDirectory() as scratch:
         vocabulary = Path(scratch, "vocab.json")
         vocabulary.write_text(json.dumps({token: index for index, token in enumerate(tokens)}), encoding="utf-8")

@@ -43,7 +43,7 @@ export function showRow(row, drafts, onTake) {
   $("name").textContent = row.id;
   $("split").textContent = row.split;
   $("state").textContent = stateOf(row);
-  const outdated = row.outdated.map((line) => ["outdated correction", `made for another text, so not applied. An edit replaces it: ${JSON.stringify(line)}`]);
+  const outdated = row.outdated.map((line) => ["other correction", `has this id but another text, and stays in the file.${line.drop ? " If no row has that text, it drops this one, unless you edit it or press D twice." : ""} ${JSON.stringify(line)}`]);
   const findings = [...row.findings, ...outdated];
   $("findings").replaceChildren(...findings.map(([kind, detail]) => element("li", {}, element("b", {}, kind), " ", detail)));
   const { times } = row;
