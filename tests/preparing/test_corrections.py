@@ -3,9 +3,10 @@
 import re
 
 import pytest
+from checkpoints import save_checkpoint
 from hypothesis import given
 from hypothesis import strategies as st
-from support import column, made_records, rejects, write_jsonl, write_noise
+from support import column, made_records, needs, rejects, write_jsonl, write_noise
 
 import hfspeech
 from hfspeech.errors import HfspeechError, HfspeechWarning
@@ -306,3 +307,78 @@ def test_on_append_a_new_correction_takes_a_drop_back(build, manifest, out):
     build(manifest(2), {"id": "utt1", "drop": True})
     build(manifest(2), {"id": "utt1", "text": "pal"}, append=True)
     assert column(out, "text") == ["clip a", "pal"]
+
+
+def test_lines_with_one_id_and_another_was_are_for_different_rows(build, twins, out):
+    lines = [{"id": "utt0", "was": "x a", "text": "x"}, {"id": "utt1", "was": "x b", "drop": True}]
+    build(twins[0], *lines)
+    lines += [{"id": "utt0", "was": "y a", "text": "y"}, {"id": "utt1", "was": "y b", "text": "y y"}]
+    build(f"train={twins[1]}", *lines, append=True, extend_vocab=True)
+    build(None, *lines, {"id": "utt2", "was": "y c", "drop": True}, append=True)
+    assert column(out, "text") == ["x", "x c", "y", "y y"]
+    build([f"train={twin}" for twin in twins], config=out / "recipe.yaml", overwrite=True)
+    assert column(out, "text") == ["x", "x c", "y", "y y"]
+
+
+@pytest.mark.parametrize("line", [{"was": "clip a"}, {"was": "clip a", "text": "clip"}, {"id": "utt1", "text": "clip"}])
+def test_a_rebuild_tells_of_a_drop_that_is_lost(build, manifest, line):
+    build(manifest(), {"id": "utt0", "was": "clip a", "drop": True})
+    with pytest.warns(HfspeechWarning, match="Dropped rows come back.*'utt0'"):
+        build(manifest(), {"id": "utt0"} | line, overwrite=True)
+
+
+def vocabulary(folder):
+    return hfspeech.load_processor(folder).tokenizer.get_vocab()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_for_a_model", [False, True])
+def test_a_rebuild_for_a_correction_keeps_the_token_ids(manifest, out, tmp_path, is_for_a_model):
+    source, options = manifest(text=lambda n: ["clip z", "clip a", "clip b", "clip c"][n]), {"workers": 1}
+    if is_for_a_model:
+        needs("torch")
+        options |= {"model": save_checkpoint(tmp_path / "model", "wav2vec2")}
+    hfspeech.prepare(source, out, **options)
+    before, fixes = vocabulary(out), write_jsonl(tmp_path / "fixes", [{"id": "utt0", "text": "dd"}])
+    hfspeech.prepare(source, out, corrections=fixes, overwrite=True, **options)
+    assert vocabulary(out) == before | {"d": len(before)}
+    tokenizer = hfspeech.load_processor(out).tokenizer
+    assert tokenizer.convert_ids_to_tokens(column(out, "labels")[0]) == ["d", "d"]
+
+
+@pytest.mark.slow
+def test_a_word_that_is_corrected_away_leaves_the_vocabulary_with_a_warning(build, manifest, out):
+    source = manifest(text=lambda n: "clip" if n else "secret secret secret secret")
+    build(source, unit="word")
+    with pytest.warns(HfspeechWarning, match="ids change.*--tokenizer"):
+        build(source, {"id": "utt0", "text": "clip"}, unit="word", overwrite=True)
+    assert "secret" not in vocabulary(out)
+
+
+@pytest.mark.slow
+def test_the_advice_on_correcting_a_stored_row_works(build, manifest, out, tmp_path):
+    source = manifest(8, speaker=lambda n: f"s{n // 2}")
+    build(source, split="test=0.25", keep_audio=True)
+    held_out, line = column(out, "id", "test"), {"id": column(out, "id")[0], "text": "pal"}
+    with pytest.raises(HfspeechError, match=f"--config {out / 'recipe.yaml'} --overwrite.*itself as the input"):
+        build(source, line, append=True)
+    build(out, line, config=out / "recipe.yaml", out=tmp_path / "new")
+    build(source, line, config=out / "recipe.yaml", overwrite=True)
+    for folder in (out, tmp_path / "new"):
+        assert column(folder, "id", "test") == held_out
+        assert column(folder, "text")[0] == "pal"
+
+
+def test_a_corpus_without_audio_is_refused_as_an_input(build, manifest, out, tmp_path):
+    build(manifest())
+    with pytest.raises(HfspeechError, match=r"holds no audio.*--keep-audio"):
+        build(out, {"id": "utt0", "text": "pal"}, out=tmp_path / "new")
+
+
+def test_a_leak_that_a_correction_made_is_not_left_to_splitting_anew(build, manifest, out):
+    source = manifest(20, speaker=lambda n: f"s{n // 2}")
+    build(source, split="test=0.2")
+    line = {"id": column(out, "id", "test")[0], "speaker": column(out, "speaker")[0]}
+    advice = build(source, line, split="test=0.2", overwrite=True)["verdict"]["advice"]
+    assert "speaker_leak" in advice
+    assert "--split-by" not in advice

@@ -362,7 +362,7 @@ def test_overwriting_refuses_to_lose_even_one_appended_row(tmp_path, out):
     rows = made_records(tmp_path, 8)
     prepare(write_jsonl(tmp_path / "a", rows[:2]), out)
     append(write_jsonl(tmp_path / "b", rows[2:]), out)
-    with pytest.raises(HfspeechError, match=r"would lose 1 rows .* utt7"):
+    with pytest.raises(HfspeechError, match=r"would lose 1 row that was .* utt7"):
         prepare([tmp_path / "a", write_jsonl(tmp_path / "b", rows[2:7])], out, overwrite=True)
     write_noise(tmp_path / "7.wav", seed=99)  # a clip that was recorded again is no loss
     prepare([tmp_path / "a", write_jsonl(tmp_path / "b", rows[2:])], out, overwrite=True)
@@ -436,3 +436,36 @@ def test_a_summary_may_have_an_unknown_setting_but_not_lack_them_all(manifest, o
 def test_a_corpus_without_transcripts_grows_though_it_was_given_a_vocabulary(manifest, tmp_path, out):
     prepare(manifest(0, 2), out, unit="none", vocab=listed(tmp_path, "a", "b"))
     assert counts(append(manifest(2, 4), out)) == [4, 0, 4, 0]
+
+
+@pytest.mark.slow
+def test_an_append_stores_no_unknown_token_for_training_and_can_be_run_again(tmp_path, out):
+    prepare(write_jsonl(tmp_path / "a", made_records(tmp_path, 3)), out)
+    rows = made_records(tmp_path, 8, first=3, text=lambda n: "clip z" if n == 3 else "clip a")
+    with pytest.warns(hfspeech.errors.HfspeechWarning, match="1 new row.*--extend-vocab"):
+        append(write_jsonl(tmp_path / "b", rows), out)
+    assert reasons(out) == {"utt3": "unknown_token"}
+    append(tmp_path / "b", out, extend_vocab=True)
+    assert not reasons(out)
+    assert hfspeech.load_processor(out).tokenizer.decode(column(out, "labels")[-1]) == "clip z"
+
+
+@pytest.mark.slow
+def test_weekly_files_of_one_name_have_the_same_people_and_ids_that_keep_their_meaning(tmp_path, out):
+    weeks = [tmp_path / f"week{n}" / "calls.jsonl" for n in range(3)]
+    for n, week in enumerate(weeks):
+        write_jsonl(week, made_records(week.parent, 2, seed=n, speaker="ann", text=f"clip {'abc'[n]}"))
+    prepare(weeks[0], out)
+    for week in (*weeks[1:], weeks[1]):
+        append(week, out, extend_vocab=True)
+    grown = column(out, "id")
+    assert column(out, "speaker") == ["ann"] * 6
+    prepare([f"train={week}" for week in weeks], out, overwrite=True)
+    assert column(out, "id") == ["calls/utt0", "calls/utt1", *grown[2:]]
+    assert column(out, "speaker") == ["ann"] * 6
+
+
+def test_a_corpus_is_not_named_after_the_folder_of_its_manifests(tmp_path, out):
+    manifest = write_jsonl(tmp_path / "private" / "calls.jsonl", made_records(tmp_path / "private", 2))
+    assert prepare(manifest, out)["name"] == "calls.jsonl"
+    assert "private" not in (out / "report.html").read_text()

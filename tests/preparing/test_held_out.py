@@ -6,6 +6,7 @@ from collections import Counter
 
 import datasets
 import numpy as np
+import pyarrow as pa
 import pytest
 import soundfile
 from disguises import DISGUISES, syllables
@@ -13,6 +14,7 @@ from support import SAMPLE, cli, column, contents, load, made_records, noise, re
 
 import hfspeech
 from hfspeech import HfspeechError
+from hfspeech.stored.people import names_a_role
 
 pytestmark = pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")
 QUICK = {"num_mel_bins": 8, "workers": 1}
@@ -478,3 +480,62 @@ def test_naming_a_table_train_does_not_train_on_its_test_rows(records, tmp_path,
     assert prepare({"train": tmp_path / "m"}, out, columns={"split": ""})["splits"]["train"]["written"] == 5
     only_test = {"train": write_jsonl(tmp_path / "t", rows[:2])}
     assert prepare(only_test, tmp_path / "other")["splits"]["train"]["written"] == 2
+
+
+@pytest.mark.slow
+def test_a_rebuild_trains_on_carved_rows_only_if_told_to(records, tmp_path, out):
+    manifest = write_jsonl(tmp_path / "m", records[:20])
+    prepare(manifest, out, split="test=0.2")
+    before = contents(out)
+    with pytest.raises(HfspeechError, match=r"built with --split test=0\.2.*--split ''"):
+        prepare(manifest, out, overwrite=True)
+    assert contents(out) == before
+    assert cli("prepare", manifest, "--out", out, "--overwrite", "--split", "").status == 0
+    assert set(sides(out).values()) == {"train"}
+
+
+def test_other_rows_replace_a_carved_corpus_unasked(records, tmp_path, out):
+    prepare(write_jsonl(tmp_path / "m", records[:10]), out, split="test=0.2")
+    prepare(write_jsonl(tmp_path / "other", records[10:20]), out, overwrite=True)
+    assert len(column(out, "id")) == 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("alone", [False, True])
+def test_appended_rows_of_a_held_out_speaker_can_join_that_split(records, tmp_path, out, alone):
+    prepare(write_jsonl(tmp_path / "m", records[:10]), out, split="test=0.2")
+    more = write_jsonl(tmp_path / "more", records[10:20])
+    with pytest.warns(hfspeech.errors.HfspeechWarning, match="2 new rows.*test=FILE"):
+        prepare(more, out, append=True)
+    if alone:
+        more = write_jsonl(tmp_path / "left", [row for row in records if row["id"] in reasons(out)])
+    for _ in range(2):
+        splits = prepare({"test": more}, out, append=True)["splits"]
+        assert [(split["read"], split["written"]) for split in splits.values()] == [(16, 16), (4, 4)]
+        assert not rejects(out)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("names", [("Agent", "Customer"), ("A", "B"), ("SPEAKER_00", "SPEAKER_01")])
+def test_roles_are_not_people_across_recordings(tmp_path, out, names):
+    calls = [write_noise(tmp_path / f"{call}.wav", 0.6, seed=call) for call in range(10)]
+    rows = [
+        {"audio": call.name, "offset": 0.3 * turn, "duration": 0.3, "text": "a", "speaker": name}
+        for call in calls
+        for turn, name in enumerate(names)
+    ]
+    summary = prepare(write_jsonl(tmp_path / "m", rows), out, split="test=0.3")
+    training, held_out = ({name.partition("@")[0] for name in column(out, "id", split)} for split in ("train", "test"))
+    assert (len(training), len(held_out)) == (7, 3)
+    assert "speaker_leak" not in json.dumps(summary["verdict"])
+    leaking = {"train": write_jsonl(tmp_path / "a", rows), "test": tmp_path / "b"}
+    write_noise(calls[0], 0.9)
+    write_jsonl(leaking["test"], [rows[0] | {"offset": 0.6}, *(row | {"audio": "new.wav"} for row in rows[:2])])
+    write_noise(tmp_path / "new.wav", 0.6, seed=99)
+    findings = hfspeech.check(leaking, workers=1)["findings"]
+    assert [row["id"] for row in findings if row["kind"] == "speaker_leak"] == ["0@0.000"]
+
+
+def test_speakers_who_are_numbered_throughout_stay_people():
+    interviews = [(name, talk) for talk in range(8) for name in ("1", str(2 + talk // 2))]
+    assert not names_a_role(*(pa.chunked_array([values]) for values in zip(*interviews, strict=True))).any()

@@ -127,10 +127,34 @@ def test_what_is_written_by_hand_meanwhile_is_kept_even_if_broken(serve, manifes
     client.change(view, drop=True)
     assert read_jsonl(fixes)[:2] == by_hand
     assert client.row("utt2")["edit"]["text"] is None
-    assert client.change(client.row("utt2"), drop=True).json["outdated"] == [by_hand[1] | {"drop": True}]
+    view_of_other = client.change(client.row("utt2"), drop=True).json
+    assert view_of_other["outdated"] == [by_hand[1]]
+    assert view_of_other["edit"]["drop"]
     fixes.write_text("{broken\n")
     assert "fixes.jsonl:1" in client.change(view, text="new").json["error"]
     assert fixes.read_text() == "{broken\n"
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::hfspeech.errors.HfspeechWarning")
+def test_a_review_leaves_the_lines_of_another_input_with_the_same_ids(serve, tmp_path, fixes, out):
+    first, second = (
+        write_jsonl(tmp_path / name, made_records(tmp_path / f"{name}s", 3, seed=seed, text=f"{name} clip"))
+        for seed, name in enumerate(["old", "new"])
+    )
+    client = serve(first)
+    client.change(client.row("utt0"), text="old lip")
+    client.change(client.row("utt1"), drop=True)
+    before, client = read_jsonl(fixes), serve(second)
+    assert not client.row("utt1")["edit"]["drop"]
+    client.change(client.row("utt0"), text="new lip")
+    client.change(client.change(client.row("utt1"), drop=True).json, drop=False)
+    assert read_jsonl(fixes)[:2] == before
+    options = {"corrections": fixes, "num_mel_bins": 4, "workers": 1}
+    hfspeech.prepare([f"train={first}", f"train={second}"], out, **options)
+    assert column(out, "text") == ["old lip", "old clip", "new lip", "new clip", "new clip"]
+    hfspeech.prepare(second, tmp_path / "alone", **options)
+    assert column(tmp_path / "alone", "text") == ["new lip", "new clip", "new clip"]
 
 
 def test_findings_reach_their_rows_worst_first_through_carving_and_copies(serve, tmp_path, manifest, fixes):
