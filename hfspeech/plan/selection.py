@@ -132,7 +132,7 @@ def select_by_quota(chunks: list[Chunk], stored: list[Chunk], recipe: RowRecipe,
 
     if most := recipe.max_per_speaker:
         speakers = rows["speaker"][remaining]
-        if nameless := np.count_nonzero(speakers == 0):
+        if nameless := int(np.count_nonzero(speakers == 0)):
             warn(f"--max-per-speaker leaves alone {count(nameless, 'row')} with no speaker.")
         remaining = leave_out(
             (_turns(speakers) >= most) & (speakers != 0), f"its speaker has {count(most, 'row')} already"

@@ -28,7 +28,7 @@ def names_a_role(speakers: pa.ChunkedArray, recordings: pa.ChunkedArray) -> np.n
 
 
 def _starts_anew(pairs: list[tuple[str, int]]) -> bool:
-    """Whether there are several conversations, and one name is in most of them, and the largest has about all the names."""
+    """Whether there are several conversations, and one name is in most, and the largest has about all the names."""
     voices = Counter(recording for _, recording in pairs)
     talks = {recording for recording, number in voices.items() if number > 1}
     heard_in = Counter(name for name, recording in pairs if recording in talks)
