@@ -69,8 +69,9 @@ def test_a_corpus_of_version_1_keeps_its_text_rules(tmp_path, out):
     text = column(out, "text")[0]
     record = made_records(tmp_path, 1)[0] | {"text": f"{text} {text}\u200b".upper()}
     rules = hfspeech.load_processor(out).text_rules
-    hfspeech.prepare(write_jsonl(tmp_path / "m.jsonl", [record]), out, append=True, normalize=rules, workers=1)
-    assert column(out, "text")[-1] == f"{text} {text}\u200b"
+    held_out = {"test": write_jsonl(tmp_path / "m.jsonl", [record])}  # where an unknown token costs no row
+    hfspeech.prepare(held_out, out, append=True, normalize=rules, workers=1)
+    assert column(out, "text", "test")[-1] == f"{text} {text}\u200b"
 
 
 @pytest.mark.slow
