@@ -12,7 +12,7 @@ import regex
 
 from hfspeech.text.automatic_rules import Rewrite, sounds_as_tags
 from hfspeech.text.characters import single_spaced
-from hfspeech.text.differences import closed_up, has_no_spaces, words_of
+from hfspeech.text.differences import closed_up, differences, has_no_spaces, words_of
 from hfspeech.text.normalize import automatic, normalizer, wording
 from hfspeech.text.numbers import find_numbers, has_fraction, has_numbers
 
@@ -22,6 +22,8 @@ _DIGIT, _DIGITS = regex.compile(r"\d"), regex.compile(r"(\d+)")
 _LEADING_ZERO = regex.compile(r"(?<![\d.,'\s])0\d")
 _INNER_DASH = regex.compile(r"(?<=.)[-–](?=.)")
 _SYLLABLE = regex.compile(r"\p{Hangul}")  # a Korean number is one word with its counter
+_SHORT_TEXT, _MARGIN_WORDS = 500, 3
+_LONGEST_SEARCHED = 1500  # characters; texts that share no phrase for so long have their numbers in the usual way
 
 without_tags = normalizer(["nfkc", automatic(sounds_as_tags), "tags"])
 
@@ -31,10 +33,32 @@ def written_alike(text: str, heard: str, language: str | None) -> tuple[str, str
     is_unspaced = has_no_spaces(text)  # then where a space is put is a matter of taste
     text, heard = (without_tags(each).replace("’", "'") for each in (text, heard))
     if _DIGIT.search(text + heard):
-        ours, theirs = [*_parts(text, wording(heard), language)], [*_parts(heard, wording(text), language)]
-        text, heard = _closest(ours, theirs, language)
+        pairs = [_with_numbers_alike(*pair, language) for pair in _passages(text, heard)]
+        text, heard = (" ".join(side) for side in zip(*pairs, strict=True))
     text, heard = (closed_up(single_spaced(_without_style(language)(each))) for each in (text, heard))
     return (text.replace(" ", ""), heard.replace(" ", "")) if is_unspaced else (text, heard)
+
+
+def _passages(text: str, heard: str) -> Iterator[tuple[str, str]]:
+    """Long texts are parted amid words that they share, as the search takes the product of their lengths."""
+    ours = theirs = ""
+    for written, said, differs in differences(text, heard) if len(text) > _SHORT_TEXT else [(text, heard, True)]:
+        sides = [[] if differs or _DIGIT.search(side) else side.split(" ") for side in (written, said)]
+        if len(sides[0]) == len(sides[1]) > 2 * _MARGIN_WORDS:
+            yield ours + " ".join(sides[0][:_MARGIN_WORDS]), theirs + " ".join(sides[1][:_MARGIN_WORDS])
+            ours, theirs = (" ".join(side[_MARGIN_WORDS:]) for side in sides)
+        else:
+            ours, theirs = ours + written, theirs + said
+    yield ours, theirs
+
+
+def _with_numbers_alike(text: str, heard: str, language: str | None) -> tuple[str, str]:
+    if not _DIGIT.search(text + heard):
+        return text, heard
+    ours, theirs = [*_parts(text, wording(heard), language)], [*_parts(heard, wording(text), language)]
+    if min(len(text), len(heard)) > _LONGEST_SEARCHED:
+        return "".join(ways[0] for ways in ours), "".join(ways[0] for ways in theirs)
+    return _closest(ours, theirs, language)
 
 
 @functools.cache
@@ -67,7 +91,7 @@ def _ways(written: str, readings: list[str], others: str, language: str | None) 
     shared = [reading for reading in readings if language and wording(reading) in others]
     in_groups = _DIGITS.sub(r" \1 ", _signed(written)).strip()
     if has_fraction(written, language or "en"):
-        return [*(usual or [written]), *shared, in_groups]
+        return [*(usual or [written]), *shared, *[in_groups] * ("/" in written)]  # as that may be a date
     one_by_one = _DIGIT.sub(lambda digit: f" {_name(digit[0], language)} ", _signed(written)).strip()
     return list(dict.fromkeys([*usual, one_by_one, *shared, in_groups]))
 

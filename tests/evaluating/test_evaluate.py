@@ -18,6 +18,7 @@ from hfspeech.errors import HfspeechWarning
 from hfspeech.evaluating import hearing
 from hfspeech.evaluating.scores import Errors, Scored, score, summed
 from hfspeech.models.listener import Hearing
+from hfspeech.text import comparing
 
 SENTENCES = st.lists(st.sampled_from(["a", "cat", "sat", "mat", "the"]), max_size=6).map(" ".join)
 
@@ -75,10 +76,40 @@ def test_another_number_is_always_an_error(numbers, language):
     assert score(*map(str, numbers), language).errors["wer"].wrong
 
 
-@pytest.mark.parametrize("pair", ["1.5 15", "3.141 3141", "1/2 12", "-5 5", "$1.50 150", "5% 5", "0226 226", ".5 5"])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "1.5 15",
+        "3.141 3141",
+        "1/2 12",
+        "-5 5",
+        "$1.50 150",
+        "5% 5",
+        "0226 226",
+        ".5 5",
+        "1.500 1,500",
+        "3.5 3-5",
+        "3.5 3/5",
+    ],
+)
 def test_a_mark_that_makes_another_number_is_an_error(pair):
     needs("jiwer")
     assert score(*pair.split(), "en").errors["wer"].wrong
+
+
+def test_a_long_text_is_searched_only_around_its_numbers(monkeypatch):
+    needs("jiwer")
+    searched, search = [], comparing._closest
+    monkeypatch.setattr(
+        comparing, "_closest", lambda *texts: searched.append(sum(len(ways[0]) for ways in texts[0])) or search(*texts)
+    )
+    words = [one + other for one in "bcdfghjklm" for other in "aeiounpqrs"]
+    text, heard = (
+        " ".join([*words[:30], one, *words[30:70], other, *words[70:], "and so on " * 40])
+        for one, other in (("268-4694", "cat"), ("two six eight four six nine four", "dog"))
+    )
+    assert score(text, heard, "en").errors["wer"].wrong == 1
+    assert searched and max(searched) < len(text) / 2
 
 
 @pytest.mark.parametrize("heard", ["ONE FIVE TWO ONE THREE", "ONE FIVE TWO ONE FOUR"])
@@ -211,6 +242,15 @@ def test_rows_that_share_batches_are_heard_as_alone_and_stay_in_order(hub_model,
     ]
     assert [row["heard"] for row in result["rows"]] == [text.strip() for text in alone]
     assert not result["int8"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("int8", [False, True])
+def test_only_int8_rounds_the_model(int8, hub_model, monkeypatch):
+    needs("torch")
+    monkeypatch.setattr("hfspeech.models.eight_bits.is_faster", lambda _: True)
+    with hearing.Hearing(hub_model("openai/whisper-tiny"), "cpu", None, int8=int8) as heard:
+        assert any("forward" in vars(layer) for layer in heard._loaded[1].modules()) == int8
 
 
 @pytest.mark.slow
