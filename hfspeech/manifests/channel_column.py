@@ -35,6 +35,7 @@ class ChannelColumn:
                 f"{self._source.place}: `{key}` goes up to {highest} and is never 0, so it may count from 1, while "
                 "hfspeech counts from 0. If 1 is the first (left) channel, rename that column `channel_from_1` in "
                 "each of your lists. If 0 is, rename it `channel_from_0`."
+                + self._source.manifest.options.advice(" If it names no channel, pass --column channel=.", "")
             )
 
     def _skim(self, key: str) -> None:

@@ -1,5 +1,6 @@
 """Rows that share a recording, and do not say where in it their words are."""
 
+import contextlib
 from collections import defaultdict
 from difflib import SequenceMatcher
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfspeech import tables
+from hfspeech.audio.decode import AudioReader
 from hfspeech.audio.opening import track_position
 from hfspeech.columns import ROW_LANGUAGE
 from hfspeech.errors import RowError
@@ -46,12 +48,12 @@ def lose_rows_without_times(chunks: list[Chunk], pool: Pool) -> None:
         return
     texts = gather(chunks, pa.schema({"text": pa.string()}))["text"].filter(suspect).to_pylist()
     places = rows.filter(suspect).to_pylist()
-    tracks = pool.run(_tracks, [(place["audio_path"], place[ROW_LANGUAGE]) for place in places])
-    if tracks is CRASHED:  # for decoding to report
+    sounds = pool.run(_sounds, [(place["audio_path"], place[ROW_LANGUAGE], place["channel"]) for place in places])
+    if sounds is CRASHED:  # for decoding to report
         return
     groups: dict[tuple[str, int, int | None], dict[int, str]] = defaultdict(dict)  # a sound's rows, with their words
-    for position, place, track, text in zip(np.flatnonzero(suspect).tolist(), places, tracks, texts, strict=True):
-        groups[place["audio_path"], track, place["channel"]][position] = wording(text or "")
+    for position, sound, text in zip(np.flatnonzero(suspect).tolist(), sounds, texts, strict=True):
+        groups[sound][position] = wording(text or "")
     parted = {place: own for place, own in groups.items() if len(set(own.values()) - {""}) > 1}
     lengths = pool.run(_seconds, [path for path, _, _ in parted]) if parted else []
     starts, is_lost = np.nan_to_num(tables.numbers(rows, "offset"), nan=-1), np.zeros(len(rows), bool)
@@ -70,10 +72,16 @@ def _seconds_to_say(texts: list[str]) -> float:
     return max(seconds_a_row * len(texts), sum(map(len, texts)) / letters_a_second)
 
 
-def _tracks(files: list[tuple[str, str | None]]) -> list[int]:
-    """Of each file, the audio track that a row in that language is read from."""
-    tracks = {file: track_position(*file) for file in set(files)}
-    return [tracks[file] for file in files]
+def _sounds(places: list[tuple[str, str | None, int | None]]) -> list[tuple[str, int, int | None]]:
+    """For a row's file, language and channel: the file, the track and the channel that it is read from."""
+    sounds = {}
+    with AudioReader() as reader:
+        for path, language, channel in set(places):
+            is_mono = False
+            with contextlib.suppress(RowError):  # for decoding to report
+                is_mono = channel is not None and reader.channels(path, language) == 1
+            sounds[path, language, channel] = path, track_position(path, language), None if is_mono else channel
+    return [sounds[place] for place in places]
 
 
 def _seconds(paths: list[str]) -> list[float]:

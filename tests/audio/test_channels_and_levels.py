@@ -7,7 +7,7 @@ import pytest
 import soundfile
 from numpy.testing import assert_allclose
 from reading import pick, read_splits, write_files
-from support import SAMPLE, cli, column, load, reasons, sample_records, stored_audio, write_jsonl
+from support import SAMPLE, cli, column, load, noise, reasons, sample_records, stored_audio, write_jsonl
 
 import hfspeech
 from hfspeech.audio.decode import AudioReader
@@ -132,3 +132,13 @@ def test_a_level_that_would_clip_gets_less_gain_and_is_counted(out):
         assert_allclose(
             hfspeech.load_processor(out)(source, sampling_rate=16000)["input_features"][0], expected, atol=1e-4
         )
+
+
+def test_the_two_sides_of_a_call_cannot_each_be_the_whole_of_a_mono_file(tmp_path):
+    soundfile.write(tmp_path / "call.wav", noise(6), 16000)
+    sides = [
+        {"id": side, "audio": "call.wav", "channel": side, "text": text}
+        for side, text in (("left", "Good morning"), ("right", "I want a refund"))
+    ]
+    found = hfspeech.check(write_jsonl(tmp_path / "calls.jsonl", [*sides, *sample_records()[:2]]))["findings"]
+    assert [each["id"] for each in found if each["kind"] == "bad_segment"] == ["left", "right"]
