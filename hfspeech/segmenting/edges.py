@@ -14,6 +14,7 @@ from hfspeech.voices.turns import SHORTEST_TURN, Read, Turn
 
 _CUT_OFF = 0.25  # seconds of unbroken speech beyond a cue's edge that show it to be out of place
 _SHIFTS = np.arange(0.1, 3.05, 0.1)  # seconds by which a file's cues may all be out
+_MOST_LUCK = 0.002
 _REACH = 0.5  # the furthest that a cue's edge is moved
 
 # In lively talk the detector of speech hears no pause for many seconds, so a gap between words is told by its level.
@@ -22,17 +23,26 @@ _SEARCHED_SECONDS = 5.0
 
 
 def are_mistimed(cues: Sequence[Piece], speech: np.ndarray) -> bool:
-    """Right cues may begin and end in mid-phrase too. But then no other timing puts far more of them in pauses."""
+    """Whether one shift of all the cues makes most of those whole that cut words, and more than luck would.
 
-    def cuts(times: np.ndarray) -> int:
-        return sum(pauses.is_unbroken(speech, time, time + _CUT_OFF + pauses.FRAME_SECONDS) for time in times)
+    Right cues may begin and end in mid-phrase too, and some shift then suits a few of them.
+    """
+    from scipy.special import bdtrc
 
-    beyond_chance = max(len(cues) / 3, 1.5 * math.sqrt(len(cues)), 1)
-    late = np.array([cue.start - _CUT_OFF for cue in cues]), -1
-    early = np.array([cue.end - pauses.FRAME_SECONDS for cue in cues]), 1
-    return any(
-        (found := cuts(times)) - min(cuts(times + way * shift) for shift in _SHIFTS) >= max(beyond_chance, found / 2)
-        for times, way in (late, early)
+    def whole(shift: float) -> int:
+        return sum(not _cuts_a_word(speech, cue.start + shift, cue.end + shift) for cue in cues)
+
+    if not (cutting := len(cues) - whole(0)):
+        return False
+    counts = [whole(way * shift) for shift in _SHIFTS for way in (-1, 1)]
+    by_luck = bdtrc(max(counts) - 1, len(cues), np.mean(counts) / len(cues))
+    return cutting >= max(len(cues) / 3, 2) and len(cues) - max(counts) <= cutting / 3 and by_luck < _MOST_LUCK
+
+
+def _cuts_a_word(speech: np.ndarray, start: float, end: float) -> bool:
+    frame = pauses.FRAME_SECONDS
+    return pauses.is_unbroken(speech, start - _CUT_OFF, start + frame) or pauses.is_unbroken(
+        speech, end - frame, end + _CUT_OFF
     )
 
 

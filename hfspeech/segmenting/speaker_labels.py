@@ -39,22 +39,23 @@ def without_labels(spelled: SpelledText, emissions: Emissions, alphabet: Alphabe
     if len({word.is_label for word in spelled.words}) < 2:
         return spelled
     aloud = _read_aloud(spelled, emissions, seconds)
+    unspoken = [word.speaker for word in spelled.words if word.is_label and word.speaker not in aloud]
+    are_names = len(set(unspoken)) < len(unspoken)  # where nobody has a second turn, they are headings
     words, taken_out = list[Word](), 0
     for word in spelled.words:
         if word.is_label and word.speaker not in aloud:
             taken_out += len(word.text)
             continue
-        own = [word]
         if word.is_label:
             *own, last = split_words(word.text)
             own.append(replace(last, text=last.text if word.text[-1] == " " else last.text[:-1], ends_sentence=False))
         else:
-            speaker = None if word.speaker in aloud else word.speaker
+            speaker = word.speaker if are_names and word.speaker not in aloud else None
             own = [replace(word, speaker=speaker, starts_turn=bool(words) and words[-1].speaker != speaker)]
         words += [replace(own[0], label_length=taken_out), *own[1:]]
         taken_out = 0
     if any(word.label_length for word in words):
-        warn("Taking labels that nobody reads aloud, as in `Ann: Hello.`, out of the text, as the names of speakers.")
+        warn("Taking labels that nobody reads aloud, as in `Ann: Hello.`, out of the text.")
     return spell(words, alphabet)
 
 

@@ -74,7 +74,7 @@ def find_turns(
         for number, classes in enumerate(model.classes(windows[::step]), first):
             votes.add(number * _STEP, classes)
         on_progress(min(1, (first + _WINDOWS_AT_ONCE) / count))
-    partings = [(a, b) if a < b else (cut := _in_a_pause(speech, a), cut) for a, b in _partings(votes)]
+    partings = [(start, end) if start < end else (_in_a_pause(speech, start),) * 2 for start, end in _partings(votes)]
     ends = [end for _, end in partings]
     for start, end in changing_pauses(read, speech):
         following = bisect.bisect_left(ends, start - _AGREEMENT)

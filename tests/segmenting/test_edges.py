@@ -1,5 +1,7 @@
 """The edges of rows among turns and pauses that are made up, so that no model is needed."""
 
+import itertools
+
 import numpy as np
 import pytest
 from support import noise
@@ -8,6 +10,7 @@ from hfspeech.errors import RowError
 from hfspeech.manifests.timed.cues import Cue, TimedPhrase
 from hfspeech.models.pauses import FRAME_SECONDS
 from hfspeech.segmenting.by_voice import VoiceFinder
+from hfspeech.segmenting.edges import are_mistimed
 from hfspeech.segmenting.long_audio import AudioLocation, InputRecording
 from hfspeech.segmenting.pieces import Piece, pack
 from hfspeech.segmenting.segment_options import SegmentOptions
@@ -85,6 +88,14 @@ def test_a_cue_that_just_cuts_a_word_reaches_to_the_pause(shift):
     ((start, end),) = Heard(SENTENCES, ANN).rows(cues(SENTENCES, shift))
     assert 0.8 < start <= 1.01
     assert 25.99 <= end < 26.2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_luck_alone_does_not_make_right_cues_mistimed(seed):
+    random = np.random.default_rng(seed)
+    speech = np.repeat(random.random(250) > 0.1, 8).astype(np.float32)  # pauses of a quarter of a second
+    times = np.cumsum(random.uniform(2, 4, 14))
+    assert not are_mistimed(cues(list(itertools.pairwise(times))), speech)
 
 
 def test_right_cues_may_change_in_mid_phrase():

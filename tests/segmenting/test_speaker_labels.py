@@ -39,6 +39,12 @@ def test_labels_leave_the_text_and_name_the_speakers(layout, names, segment):
     assert segment("".join(layout.format(*turn) for turn in turns), LINES) == (turns, [])
 
 
+def test_unspoken_headings_leave_the_text_and_name_nobody(segment):
+    text = "".join(f"Genesis {number}: {line}\n\n" for number, line in enumerate(LINES, 1))
+    rows, _ = segment(text, LINES, max_duration=8)
+    assert ({speaker for speaker, _ in rows}, " ".join(text for _, text in rows)) == ({None}, " ".join(LINES))
+
+
 def test_one_speakers_paragraphs_share_a_row(segment):
     text = "".join(f"{name}: {line}\n\n" for name, line in zip(["Ann", "Ann", "Bo", "Bo"], LINES, strict=True))
     assert segment(text, LINES) == ([("Ann", " ".join(LINES[:2])), ("Bo", " ".join(LINES[2:]))], [])
