@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import importlib.util
 import json
 import multiprocessing
 import os
@@ -236,6 +237,9 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="a folder in which to keep the corpora for the next run")
     parser.add_argument("--earlier", type=Path, help="a checkout of hfspeech 0.1.0, to run beside this one")
     args = parser.parse_args()
+    if "voices" in args.only and not importlib.util.find_spec("senko"):
+        print("senko is not installed, so `voices` is left out.")
+        args.only = [part for part in args.only if part != "voices"]
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args, (args.work or Path(scratch)).absolute())
         bench.work.mkdir(exist_ok=True)

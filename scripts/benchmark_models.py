@@ -10,7 +10,7 @@ from unittest import mock
 Records = Sequence[dict[str, Any]]
 
 RATE = 16000
-_WINDOW_SECONDS = 15  # a longer window takes longer for each second, and a shorter one cuts more words
+_WINDOW_SECONDS = 10  # as for our wav2vec2; a longer one would take longer for each second
 
 
 def error_rate(records: Records, heard: Iterable[str]) -> float:

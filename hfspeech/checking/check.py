@@ -151,7 +151,9 @@ def corpus_name(inputs: Sequence[Input]) -> str:
         return ", ".join(dict.fromkeys(names))
     # A home's name is the user's.
     names = list(dict.fromkeys(path.name for path in map(absolute, sources) if not Path.home().is_relative_to(path)))
-    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3) or NAMELESS
+    if len(names) > 3:
+        return f"{', '.join(names[:3])} and {len(names) - 3:,} more"
+    return ", ".join(names) or NAMELESS
 
 
 def _commands(request: Request, named: Sequence[Input]) -> Callable[[Values], str | None]:

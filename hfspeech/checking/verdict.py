@@ -100,7 +100,7 @@ def judge(evidence: Evidence, situation: Situation) -> Verdict:
         totals=_totals(lost if situation.of == "new corpus" else reasons, evidence.found, len(situation.warned)),
         heavy_loss=heavy_loss(splits),
         unchecked=evidence.unchecked,
-        doubts={each.kind: each.rows for each in sorted(evidence.found, key=lambda each: -each.rows)},
+        doubts=dict(Counter({each.kind: each.rows for each in evidence.found if each.rows}).most_common()),
     )
 
 

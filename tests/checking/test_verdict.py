@@ -228,9 +228,10 @@ def test_prepare_gives_a_cause_for_each_fault_and_names_what_it_kept_in_doubt(tm
     rows = sample_records()
     lost = [rows[0] | {"audio_filepath": f"lost{number}.wav"} for number in range(2)]
     manifest = write_jsonl(tmp_path / "calls.jsonl", [*rows, *lost, rows[1] | {"id": "again"}])
-    shown = cli("prepare", manifest, "--unit", "text", "--out", out).stdout
+    shown = cli("prepare", manifest, "--unit", "text", "--sampling-rate", 48000, "--out", out).stdout
     assert f"Such as calls.jsonl:{len(rows) + 1}: there is no file lost0.wav" in shown
     assert "duplicate_audio (1 row)" in shown.partition("Kept, but in doubt: ")[2]
+    assert "(0 rows)" not in shown  # a remark on the whole corpus
     assert "0.00%" not in shown  # it has no tokens
 
 
