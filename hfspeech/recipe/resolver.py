@@ -13,6 +13,7 @@ from hfspeech.features.cmvn import Cmvn, load_cmvn
 from hfspeech.features.codec import AUDIO_CODES, Codec, local_files
 from hfspeech.features.front_end import MEL_SETTINGS, FrontEnd, make_front_end
 from hfspeech.features.spectrogram import PRESETS, praat
+from hfspeech.files import expanded
 from hfspeech.languages import language_code
 from hfspeech.manifests.discover import name_inputs
 from hfspeech.manifests.fields import channel
@@ -55,7 +56,8 @@ class Recipe:
     family: Family | None
     tokenizer: Tokenizer | ToLearn | None  # None for a unit without tokens
     extends_vocabulary: bool
-    keeps_ids: bool  # it mends the corpus that it replaces, so a vocabulary that is learned starts from that one's
+    replaces: StoredCorpus  # the one in the output folder, or one that is built anew from itself with its own recipe
+    keeps_ids: bool  # it mends that corpus, so a vocabulary that is learned starts from that one's
     aligned: bool  # rows need their phones' durations
     respelling: Respelling | None
     language: str | None  # that the processor takes a text to be in
@@ -186,6 +188,7 @@ class Resolver:
         has_language = corpus.has_column("language") if corpus else any(found.languages)
         stored = {columns.ROW_LANGUAGE: has_language, columns.ROW_CORPUS: self.rows.names_corpus}
         kept_fields = [name for name in (family.kept_fields if family else ()) if name in plan.schema.names]
+        copied = _copied_corpus(self._request, self.rows.inputs)
         return Recipe(
             rows=self.rows,
             front_end=front_end,
@@ -196,7 +199,8 @@ class Resolver:
             family=family,
             tokenizer=tokenizer,
             extends_vocabulary=bool(corpus) and asked["extend_vocab"],
-            keeps_ids=bool(asked["corrections"]) or self._request.follows_previous,
+            replaces=copied or self._request.previous,
+            keeps_ids=bool(asked["corrections"] or copied) or self._request.follows_previous,
             aligned=_is_aligned(asked, unit, found, front_end, family),
             respelling=family.respelling(tokenizer) if family else None,
             language=next(iter(found.languages)) if len(found.languages) == 1 else self.rows.language,
@@ -407,6 +411,14 @@ def _check_fit(corpus: StoredCorpus, front_end: FrontEnd, found: InputSummary) -
     known = {None, *map(language_code, corpus.settings["language"])}
     if "language" not in corpus.summary["columns"] and (others := ", ".join(sorted(map(str, found.languages - known)))):
         warn(f"The corpus has no `language` column, so it will not record that new rows are in {others}.")
+
+
+def _copied_corpus(request: Request, inputs: list[Input]) -> StoredCorpus | None:
+    """The corpus whose recipe is followed, if it is an input too."""
+    paths = {expanded(entry.source).resolve() for entry in inputs if isinstance(entry.source, str | Path)}
+    if request.config and request.config.parent.resolve() in paths:
+        return StoredCorpus.find(request.config.parent)
+    return None
 
 
 def _remembered_sides(request: Request) -> Sides | None:

@@ -34,7 +34,7 @@ def tokenizer_for(recipe: Recipe, plan: Plan) -> Tokenizer | None:
     if not isinstance(recipe.tokenizer, ToLearn):
         return recipe.tokenizer
     learned = _learned(recipe.tokenizer, plan)
-    old = _replaced_tokenizer(recipe.rows.previous)
+    old = _replaced_tokenizer(recipe.replaces)
     return _with_old_ids(learned, old, recipe, plan) if type(old) is type(learned) else learned
 
 
@@ -56,9 +56,9 @@ def _with_old_ids(learned: Tokenizer, old: Tokenizer, recipe: Recipe, plan: Plan
     # A word that was corrected away may be private, so it must not stay behind as a character can.
     is_alike = unused <= _MOST_UNUSED * len(old_ids) if is_stock or type(old) is CharTokenizer else not unused
     is_alike &= old.special_tokens_map == learned.special_tokens_map
-    is_alike &= recipe.rows.previous.text_rules == recipe.rows.text_rules
+    is_alike &= recipe.replaces.text_rules == recipe.rows.text_rules
     if recipe.keeps_ids and is_alike and (is_stock or (is_extendable(old) and type(old) is not PhoneTokenizer)):
-        tell("The tokens keep their ids. To learn the vocabulary anew, build into a new folder.")
+        tell("The tokens keep their ids. To learn the vocabulary anew, build the manifests into a new folder.")
         if not is_stock:
             return _extended(old, plan)
         extended = learn_ctc_tokenizer(_texts(plan), _in_order(old))

@@ -382,3 +382,38 @@ def test_a_leak_that_a_correction_made_is_not_left_to_splitting_anew(build, mani
     advice = build(source, line, split="test=0.2", overwrite=True)["verdict"]["advice"]
     assert "speaker_leak" in advice
     assert "--split-by" not in advice
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("text", "shown"), [("clip pal", "clip pal"), ("Clip [noise] Pal", "clip pal")])
+def test_a_row_that_is_corrected_and_then_dropped_stays_out(build, manifest, out, text, shown):
+    source = manifest(3)
+    build(source, {"id": "utt0", "was": "clip a", "text": text}, normalize="lower,tags")
+    build(None, {"id": "utt0", "was": shown, "drop": True}, append=True)
+    build(source, append=True)
+    assert column(out, "id") == ["utt1", "utt2"]
+    build(source, config=out / "recipe.yaml", overwrite=True)
+    assert column(out, "id") == ["utt1", "utt2"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("last", ["clip lap", "clip a"])
+def test_a_correction_of_a_corrected_text_is_applied(build, manifest, out, order, last):
+    lines = [{"id": "utt0", "was": "clip a", "text": "Clip pal"}, {"id": "utt0", "was": "clip pal", "text": last}]
+    summary = build(manifest(2), *lines[::order], normalize="lower")
+    assert column(out, "text") == [last, "clip b"]
+    assert not summary.get("unapplied_corrections")
+
+
+def test_a_line_that_fits_no_row_is_reported_beside_one_that_does(build, manifest):
+    lines = {"id": "utt0", "was": "clip a", "text": "pal"}, {"id": "utt0", "was": "other", "text": "lap"}
+    with pytest.warns(HfspeechWarning, match="cannot be applied.*'utt0'"):
+        assert build(manifest(), *lines)["unapplied_corrections"] == 1
+
+
+@pytest.mark.slow
+def test_a_corpus_that_is_built_from_itself_keeps_its_token_ids(build, manifest, out, tmp_path):
+    build(manifest(2, text="clip z"), keep_audio=True)
+    build(manifest(1, "more", first=2, text="clip b"), append=True, extend_vocab=True)
+    build(out, {"id": "utt0", "text": "lip"}, config=out / "recipe.yaml", out=tmp_path / "new")
+    assert vocabulary(tmp_path / "new") == vocabulary(out)
