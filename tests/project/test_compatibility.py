@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-from support import ROOT, SAMPLE, column, load, made_records, sample_records, stored_audio, write_jsonl
+from support import ROOT, SAMPLE, column, load, made_records, rejects, sample_records, stored_audio, write_jsonl
 from transformers import AutoTokenizer
 
 import hfspeech
@@ -67,11 +67,13 @@ def test_a_corpus_says_which_version_built_it_and_takes_an_append(version, out):
 def test_a_corpus_of_version_1_keeps_its_text_rules(tmp_path, out):
     shutil.copytree(STORED / "1" / "corpus", out)
     text = column(out, "text")[0]
-    record = made_records(tmp_path, 1)[0] | {"text": f"{text} {text}\u200b".upper()}
-    rules = hfspeech.load_processor(out).text_rules
-    held_out = {"test": write_jsonl(tmp_path / "m.jsonl", [record])}  # where an unknown token costs no row
-    hfspeech.prepare(held_out, out, append=True, normalize=rules, workers=1)
-    assert column(out, "text", "test")[-1] == f"{text} {text}\u200b"
+    texts = [f"{text} {text}", f"{text} {text}\u200b", f"{text}\u200b"]  # today's rules would take that space out
+    records = made_records(tmp_path, 3, text=lambda n: texts[n].upper())
+    inputs = {"train": write_jsonl(tmp_path / "a", records[:2]), "test": write_jsonl(tmp_path / "b", records[2:])}
+    hfspeech.prepare(inputs, out, append=True, normalize=hfspeech.load_processor(out).text_rules, workers=1)
+    assert column(out, "text")[-1] == texts[0]
+    assert (rejects(out)[-1]["id"], rejects(out)[-1]["reason"]) == ("utt1", "unknown_token")
+    assert column(out, "text", "test")[-1] == texts[2]
 
 
 @pytest.mark.slow
