@@ -37,7 +37,7 @@ _REPEATED = RowError("duplicate_id", "an earlier row of this split has the same 
 
 class Naming(NamedTuple):
     prefix: str | None = None
-    speaker_prefix: str | None = None  # where it is not `prefix`
+    speaker_prefix: str | None = None
 
 
 def name_of(entry: Input) -> str:
@@ -76,11 +76,12 @@ def keep_apart(
     if prefixes:
         listed = ", ".join(f"{prefix}/" for prefix in dict.fromkeys(prefixes.values()))
         warn(f"Some ids clash on different audio, so they are put under their input's name: {listed}.")
+    clashing = {names[at] for at in prefixes}
     records: dict[int, InputRecord] = {}
     namings: dict[int, Naming] = {}
     for position, name in names.items():
         entry, chunks = recipe.inputs[position], spool.chunks_of(position)
-        prefix, speaker_prefix = settled.get(position, Naming(prefixes.get(position)))
+        prefix, settled_speakers = settled.get(position, Naming(prefixes.get(position)))
         record = InputRecord(name=entry.name, prefix=prefix, name_key=key_of(name))
         own = _counted_speakers(chunks)
         if own:
@@ -88,12 +89,12 @@ def keep_apart(
         if own and not prefix and position not in settled:
             trains = any(roles[chunk.split] is Role.TRAINING for chunk in chunks)
             speaker_prefix = _speaker_prefix(record, name, own, [*earlier, *records.values()], speakers, trains=trains)
-        if speaker_prefix and speaker_prefix != prefix:
-            record["speaker_prefix"] = speaker_prefix
-        speaker_prefix = speaker_prefix or prefix
-        clashing = {names[at] for at in prefixes}
-        if prefix and not own and _keeps_speakers(record, name, clashing, earlier):
-            speaker_prefix = record["speaker_prefix"] = ""
+        elif prefix and not own and _keeps_speakers(record, name, clashing, earlier):
+            speaker_prefix = None
+        else:
+            speaker_prefix = settled_speakers or prefix
+        if speaker_prefix != prefix:
+            record["speaker_prefix"] = speaker_prefix or ""
         speakers = speakers | {f"{speaker_prefix}/{each}" if speaker_prefix else each for each in own}
         if prefix or speaker_prefix or recipe.names_corpus:
             corpus = (prefix or name) if recipe.names_corpus else None
