@@ -16,7 +16,7 @@ from hfspeech.limits import NEARLY_ALL
 from hfspeech.scan.leaks import same_audio_as
 from hfspeech.scan.scanning import Scan
 from hfspeech.splits import Role
-from hfspeech.stored.people import people
+from hfspeech.stored.sides import has_only_a_role
 from hfspeech.text.characters import Style
 
 Finding = dict[str, Any]
@@ -109,7 +109,7 @@ def leaks(scan: Scan) -> Iterator[Group]:
     training, others = scan.training, np.flatnonzero(scan.held_out)
     has_words = scan.table["letters"].to_numpy() > 0
     for kind, column, what in (("text_leak", "text_hash", "sentence"), ("speaker_leak", "speaker", "speaker")):
-        values = people(scan.table[column], scan.table["recording"]) if column == "speaker" else scan.table[column]
+        values = _people(scan) if column == "speaker" else scan.table[column]
         if kind == "speaker_leak" and is_one_voice(scan):
             continue
         twins = pc.index_in(values, values.take(others).combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
@@ -118,6 +118,17 @@ def leaks(scan: Scan) -> Iterator[Group]:
             return f"the same {what} as {scan.name_of(others[twins[position]])}"
 
         yield Group(kind, np.flatnonzero(training & (twins >= 0) & (has_words | (kind != "text_leak"))), detail)
+
+
+def rows_with_roles(scan: Scan) -> np.ndarray:
+    return has_only_a_role(scan.table["speaker"], scan.table["recording"], scan.plan.sides)
+
+
+def _people(scan: Scan) -> pa.ChunkedArray:
+    """Names that are equal only for the same person."""
+    speakers = scan.table["speaker"]
+    within = pc.binary_join_element_wise(speakers, scan.table["recording"].cast(pa.string()), "\0")
+    return pc.if_else(rows_with_roles(scan), within, speakers)
 
 
 def is_one_voice(scan: Scan) -> bool:

@@ -10,7 +10,16 @@ import pyarrow.compute as pc
 
 from hfspeech import tables
 from hfspeech.checking import phrases
-from hfspeech.checking.findings import Group, describe, fills_an_input, find, has_quality, is_labelled, narrow_corpus
+from hfspeech.checking.findings import (
+    Group,
+    describe,
+    fills_an_input,
+    find,
+    has_quality,
+    is_labelled,
+    narrow_corpus,
+    rows_with_roles,
+)
 from hfspeech.checking.kinds import LEAKS, severity
 from hfspeech.checking.remedies import droppable_rows, remedies
 from hfspeech.checking.verdict import Evidence, Found, Situation, Verdict, judge
@@ -68,13 +77,17 @@ def review(scan: Scan, situation: Situation, more: Sequence[Group] = (), unheard
 
 
 def _unchecked(scan: Scan, situation: Situation) -> str | None:
-    nameless = scan.table["speaker"].null_count if scan.held_out.any() and scan.training.any() else 0
+    has_sides = scan.held_out.any() and scan.training.any()
+    nameless = scan.table["speaker"].null_count if has_sides else 0
+    with_roles = int(rows_with_roles(scan).sum()) if has_sides else 0
     without_prints = unchecked_rows(scan)
     gaps = {
         "whether the transcripts are what is said (check --listen)": is_labelled(scan) and not situation.has_listened,
         "noise, bandwidth, long silences and cut words (check)": not has_quality(scan),
         f"leaks of speakers, in the {phrases.count(nameless, 'row')} with no speaker (check --speakers)": nameless
         and not situation.has_told_voices,
+        f"leaks of speakers, in the {phrases.count(with_roles, 'row')} whose speaker is a role or a number, and was "
+        "taken for another person in each recording": with_roles,
         "whether each row is one voice, and its speaker's (check --speakers)": scan.job.for_synthesis
         and not situation.has_told_voices,
         f"the audio of {phrases.count(without_prints, 'row')} for leaks between training and held-out splits, as they "

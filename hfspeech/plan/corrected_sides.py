@@ -10,10 +10,10 @@ from hfspeech.errors import RowError
 from hfspeech.plan.corrected_rows import OLD_SPEAKER
 from hfspeech.plan.row_recipe import RowRecipe
 from hfspeech.plan.splitting import stays
-from hfspeech.plan.spool import STORED, Chunk, is_kept, losing_where, rewrite
+from hfspeech.plan.spool import STORED, Chunk, gather, is_kept, losing_where, rewrite
 from hfspeech.splits import Role
 from hfspeech.stages.segments import CLIP, RECORDING
-from hfspeech.stored.sides import Keys, Sides, sentence_keys
+from hfspeech.stored.sides import Keys, Sides, has_only_a_role, sentence_keys
 
 _SPEAKER = RowError("held_out_group", "it was corrected to a speaker who is held out")
 _SENTENCE = RowError("held_out_group", "it was corrected to a sentence that --split held out")
@@ -27,9 +27,11 @@ def protect_held_out(
     training = [chunk for chunk in edited if roles[chunk.split] is Role.TRAINING]
     if not training:
         return sides
+    voices = gather(chunks, pa.schema({"speaker": pa.string(), RECORDING: pa.int64()}))
+    role_names = voices["speaker"].filter(has_only_a_role(voices["speaker"], voices[RECORDING], sides)).unique()
     for table in map(Chunk.load, training):
         if sides and len(rows := table.filter(_is_corrected(table) & ~stays(table) & is_kept(table))):
-            keys = _keys(rows)
+            keys = _keys(rows).without_speakers(pc.is_in(rows["speaker"], role_names).to_numpy())
             side, by = sides.look_up(keys.clip)
             sides = sides.with_rows(keys.take(side >= 0), side[side >= 0], by[side >= 0])
     speakers = pa.array(_held_out_speakers(chunks, roles, recipe), pa.string())

@@ -121,11 +121,14 @@ def make_plan(recipe: RowRecipe, folder: Path, pool: Pool, download_to: Path | N
     )
     carved = _names_to_carve(recipe, spool)
     if carved:
-        plan.sides = splitting.carve(training, recipe, recipe.sides)
+        given = [chunk for chunk in spool.chunks if chunk.split in carved]
+        plan.sides = splitting.carve(training, recipe, recipe.sides, given)
         plan.roles |= dict.fromkeys(carved, Role.HELD_OUT)
     elif stored and recipe.sides:
         carved = list(recipe.sides.shares) if recipe.restores else []
-        plan.sides = splitting.keep_held_out(training, recipe.sides, recipe.restores) if training else recipe.sides
+        plan.sides = (
+            splitting.keep_held_out(training, stored, recipe.sides, recipe.restores) if training else recipe.sides
+        )
     plan.sides = protect_held_out([*stored, *spool.chunks], plan.roles, plan.sides, recipe)
     selection.select_by_quota(training, stored_training, recipe, pool)
 

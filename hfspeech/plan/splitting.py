@@ -26,6 +26,7 @@ from hfspeech.stored.sides import (
     UNKNOWN,
     Keys,
     Sides,
+    has_only_a_role,
     name_keys,
     sentence_keys,
 )
@@ -33,10 +34,11 @@ from hfspeech.stored.sides import (
 _TARGET = "@carved"  # the position of a row's new split, or TRAINING
 _NAMES = ("id", FORMER_ID, "text", "speaker", PERSON, "source", REASON, OLD_TEXT, OLD_SPEAKER)
 _COLUMNS = pa.schema({**dict.fromkeys(_NAMES, pa.string()), CLIP: pa.int64(), RECORDING: pa.int64()})
-_CLASH, _COPY = -3, -4  # in place of a side
+_CLASH, _COPY, _GIVEN = -3, -4, -5  # in place of a side
 _FAULTS = {
     _CLASH: RowError("held_out_group", "its speaker, recording or sentence belongs to a split that --split made"),
     _COPY: RowError("held_out_group", "it is a copy, at another speed, of a row that --split held out"),
+    _GIVEN: RowError("held_out_group", "its group is held out, and another input gives that split this clip"),
 }
 _OFFSET_ENDING = r"@\d+\.\d{3}$"
 # Version 0.1.0 gave every stored clip this name. Only the ids, as we made them, tell their recordings.
@@ -46,10 +48,14 @@ _FACTOR = 2  # by which a share may be missed before a finer grouping is tried
 _GROUPING_NAMES = list(GROUPINGS)
 
 
-def carve(chunks: list[Chunk], recipe: RowRecipe, remembered: Sides | None) -> Sides:
-    """Mark the training rows that go to each new split, and return what the corpus is to remember."""
+def carve(chunks: list[Chunk], recipe: RowRecipe, remembered: Sides | None, given: list[Chunk]) -> Sides:
+    """Mark the training rows that go to each new split, and return what the corpus is to remember.
+
+    `given` has the rows that the inputs themselves put in those splits.
+    """
     table = _as_if_none_were_dropped(_gathered(chunks, len(recipe.shares)), recipe)
-    kept, keys, memory = is_kept(table), _keys(table), _usable(remembered, recipe)
+    kept, memory = is_kept(table), _usable(remembered, recipe)
+    keys = _keys(table) if recipe.split_by == "speaker" else _keys_without_roles(table, memory, [])
     if not kept.any():  # the scan will say why
         return memory
     if recipe.split_by == "speaker" and len(nameless := table.filter(kept & table["speaker"].is_null().to_numpy())):
@@ -64,7 +70,7 @@ def carve(chunks: list[Chunk], recipe: RowRecipe, remembered: Sides | None) -> S
         choose_sides(rows, chosen, chosen_by, list(recipe.shares.values()), tried)
     if empty := [name for position, name in enumerate(recipe.shares) if position not in chosen]:
         if len(memory.table) and not knows_rows:  # what is remembered is of other data, with a few names in common
-            return carve(chunks, recipe, None)
+            return carve(chunks, recipe, None, given)
         if not knows_rows:
             raise HfspeechError(
                 f"{len(recipe.shares) + 1} splits cannot be made from {count_groups(rows, tried[-1])} {tried[-1]}(s). "
@@ -74,14 +80,18 @@ def carve(chunks: list[Chunk], recipe: RowRecipe, remembered: Sides | None) -> S
     sides[is_free] = chosen
     _tell_choice(chosen, chosen_by, recipe, knows_rows)
     sides[(sides >= 0) & kept & _is_copy(table)] = _COPY
+    for position, name in enumerate(recipe.shares):
+        theirs = gather((chunk for chunk in given if chunk.split == name), _COLUMNS)
+        clips = theirs[CLIP].filter(is_kept(theirs)).drop_null().to_numpy()
+        sides[(sides == position) & kept & np.isin(keys.clip, clips)] = _GIVEN
     rewrite_with(chunks, np.stack([sides, keys.recording], axis=1), _marked)
     return memory.with_rows(rows.keys, chosen, chosen_by)
 
 
-def keep_held_out(chunks: list[Chunk], memory: Sides, restores: bool) -> Sides:
+def keep_held_out(chunks: list[Chunk], stored: list[Chunk], memory: Sides, restores: bool) -> Sides:
     """For training rows that are appended: lose those of a group that was carved out, and remember the others."""
     table = _gathered(chunks, 0)
-    keys = _keys(table)
+    keys = _keys_without_roles(table, memory, stored)
     sides, by, memory, _ = _recall(table, keys, memory)
     is_lost = (sides >= 0) | (sides == _CLASH)
     marks = np.where(is_lost, sides if restores else _CLASH, TRAINING)
@@ -155,9 +165,18 @@ def _audio_names(chunk: Chunk) -> list[str | None]:
     return embedded_names(chunk.load(with_audio=True))
 
 
+def _people(table: pa.Table) -> pa.ChunkedArray:
+    return pc.coalesce(table[PERSON], table["speaker"])
+
+
 def _keys(table: pa.Table) -> Keys:
-    people = pc.coalesce(table[PERSON], table["speaker"])
-    return Keys.of(table["id"], people, sentence_keys(table["text"]), table[CLIP], table[RECORDING])
+    return Keys.of(table["id"], _people(table), sentence_keys(table["text"]), table[CLIP], table[RECORDING])
+
+
+def _keys_without_roles(table: pa.Table, memory: Sides, stored: list[Chunk]) -> Keys:
+    """The stored rows have a say, since a few new ones may not show that a name is a role."""
+    rows = pa.concat_tables([tables.conform(table, _COLUMNS), gather(stored, _COLUMNS)])
+    return _keys(table).without_speakers(has_only_a_role(_people(rows), rows[RECORDING], memory)[: len(table)])
 
 
 def _is_copy(table: pa.Table) -> np.ndarray:
@@ -180,7 +199,8 @@ def _recall(table: pa.Table, keys: Keys, memory: Sides) -> tuple[np.ndarray, np.
     teaches = is_known & kept  # a speaker may have a new name
     memory = memory.with_rows(keys.take(teaches), sides[teaches], by[teaches])
     is_settled = (sides >= 0) | ~kept
-    for side, how in (memory.look_up(getattr(keys, kind)) for kind in GROUP_KEYS):
+    groups = [*(getattr(keys, kind) for kind in GROUP_KEYS), np.where(is_known, NO_KEY, keys.unnamed)]
+    for side, how in map(memory.look_up, groups):
         speaks = (side != UNKNOWN) & ~is_settled
         by = np.where(speaks & (sides == UNKNOWN), how, by)
         sides = np.where(speaks, np.where((sides == UNKNOWN) | (sides == side), side, _CLASH), sides)

@@ -15,9 +15,9 @@ _COUNTED = re.compile(r"(?:speaker|spkr?|s|person|participant|channel|ch)?[ _-]?
 
 
 def names_a_role(speakers: pa.ChunkedArray, recordings: pa.ChunkedArray) -> np.ndarray:
-    """For each row. `A` or `SPEAKER_00` may name one person throughout, so for those the recordings decide."""
+    """For each row. Any of these names may be one person's throughout, so the recordings decide."""
     names = speakers.drop_null().unique().to_pylist()
-    roles = [name for name in names if _ROLE.fullmatch(_bare(name))]
+    roles = _mostly_in_talks([name for name in names if _ROLE.fullmatch(_bare(name))], speakers, recordings)
     counted = _is_in(speakers, [name for name in names if _COUNTED.fullmatch(_bare(name))])
     pairs = pa.table({"name": speakers, "recording": recordings}).filter(counted).drop_null()
     by_input: dict[str, list[tuple[str, int]]] = defaultdict(list)
@@ -25,6 +25,17 @@ def names_a_role(speakers: pa.ChunkedArray, recordings: pa.ChunkedArray) -> np.n
         by_input[pair["name"].rpartition("/")[0]].append((pair["name"], pair["recording"]))
     roles += [name for own in by_input.values() if _starts_anew(own) for name, _ in own]
     return _is_in(speakers, roles)
+
+
+def _mostly_in_talks(names: list[str], speakers: pa.ChunkedArray, recordings: pa.ChunkedArray) -> list[str]:
+    """Those of the names most of whose recordings have another speaker too."""
+    if not names:
+        return []
+    pairs = pa.table({"name": speakers, "recording": recordings}).drop_null()
+    pairs = pairs.group_by(pairs.column_names, use_threads=False).aggregate([])
+    _, recording_of, voices = np.unique(pairs["recording"].to_numpy(), return_inverse=True, return_counts=True)
+    votes = np.where(voices[recording_of] > 1, 1, -1)
+    return [name for name in names if votes[_is_in(pairs["name"], [name])].sum() > 0]
 
 
 def _starts_anew(pairs: list[tuple[str, int]]) -> bool:
@@ -42,9 +53,3 @@ def _bare(name: str) -> str:
 
 def _is_in(speakers: pa.ChunkedArray, names: list[str]) -> np.ndarray:
     return pc.is_in(speakers, pa.array(names, pa.string())).to_numpy()
-
-
-def people(speakers: pa.ChunkedArray, recordings: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Names that are equal only for the same person."""
-    within = pc.binary_join_element_wise(speakers, recordings.cast(pa.string()), "\0")
-    return pc.if_else(names_a_role(speakers, recordings), within, speakers)

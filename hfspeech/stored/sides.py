@@ -39,6 +39,7 @@ class Keys(NamedTuple):
     speaker: np.ndarray
     recording: np.ndarray
     text: np.ndarray
+    unnamed: np.ndarray  # the voices of its recording that have no name, or only a role
 
     @classmethod
     def of(
@@ -50,13 +51,18 @@ class Keys(NamedTuple):
         recordings: pa.ChunkedArray,
     ) -> "Keys":
         people, names = name_keys(speakers), name_keys(originals(ids))
+        recording = recordings.fill_null(NO_KEY).to_numpy()
         return cls(
             clip=clips.fill_null(NO_KEY).to_numpy(),
             label=(names * 31 + people) * 31 + sentences,
-            speaker=np.where(names_a_role(speakers, recordings), NO_KEY, people),
-            recording=recordings.fill_null(NO_KEY).to_numpy(),
+            speaker=people,
+            recording=recording,
             text=sentences ^ 1,  # or a speaker could be taken for a sentence
+            unnamed=np.where(recording == NO_KEY, NO_KEY, recording ^ 1),
         )
+
+    def without_speakers(self, rows: np.ndarray) -> "Keys":
+        return self._replace(speaker=np.where(rows, NO_KEY, self.speaker))
 
     def take(self, rows: np.ndarray) -> "Keys":
         return Keys(*(keys[rows] for keys in self))
@@ -111,6 +117,8 @@ class Sides:
         parts = [(keys.clip, sides, by), (keys.label, sides, by)]
         for number, kinds in enumerate(GROUPINGS.values()):
             parts += [(getattr(keys, kind)[by == number], sides[by == number], by[by == number]) for kind in kinds]
+        is_unnamed = (by == list(GROUPINGS).index("speaker")) & (keys.speaker == NO_KEY)  # so it went by its recording
+        parts.append((keys.unnamed[is_unnamed], sides[is_unnamed], by[is_unnamed]))
         key, side, how = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(-side, kind="stable")
         order = order[key[order] != NO_KEY]
@@ -137,3 +145,9 @@ class Sides:
     def _followed_by(self, table: pa.Table) -> "Sides":
         both = pa.concat_tables([self.table, table])
         return replace(self, table=both.take(np.unique(both["key"].to_numpy(), return_index=True)[1]))
+
+
+def has_only_a_role(speakers: pa.ChunkedArray, recordings: pa.ChunkedArray, memory: Sides | None) -> np.ndarray:
+    """Which rows' speakers are other people in each recording. A name that has been given a side is one person's."""
+    is_role = names_a_role(speakers, recordings)
+    return is_role & (memory.look_up(name_keys(speakers))[0] == UNKNOWN) if memory and is_role.any() else is_role

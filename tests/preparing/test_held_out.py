@@ -539,3 +539,68 @@ def test_roles_are_not_people_across_recordings(tmp_path, out, names):
 def test_speakers_who_are_numbered_throughout_stay_people():
     interviews = [(name, talk) for talk in range(8) for name in ("1", str(2 + talk // 2))]
     assert not names_a_role(*(pa.chunked_array([values]) for values in zip(*interviews, strict=True))).any()
+
+
+def turns(folder, calls, speakers, first=0):
+    """In each call, a row for each speaker."""
+    return [
+        {"audio": str(path), "offset": 0.3 * turn, "duration": 0.3, "text": "a", "speaker": name}
+        for path in (write_noise(folder / f"call{call}.wav", 1.2, seed=500 + call) for call in calls)
+        for turn, name in enumerate(speakers, first)
+    ]
+
+
+@pytest.mark.parametrize("split_by", [None, "speaker"])
+def test_a_role_is_one_person_in_clips_that_are_already_cut(records, tmp_path, out, split_by):
+    rows = [row | {"speaker": ["Doctor", "Nurse", "Patient", "Teacher"][n % 4]} for n, row in enumerate(records[:20])]
+    prepare(write_jsonl(tmp_path / "m", rows), out, split="test=0.25", split_by=split_by)
+    assert not set(column(out, "speaker")) & set(column(out, "speaker", "test"))
+
+
+def test_the_verdict_says_that_roles_were_not_checked_for_leaks(tmp_path, out):
+    manifest = write_jsonl(tmp_path / "m", turns(tmp_path, range(4), ["agent", "customer"]))
+    assert "8 rows whose speaker is a role" in json.dumps(prepare(manifest, out, split="test=0.25")["verdict"])
+
+
+@pytest.mark.slow
+def test_splitting_by_speaker_takes_roles_for_people_and_so_does_an_append(tmp_path, out):
+    names = ["agent", "customer"]
+    prepare(write_jsonl(tmp_path / "m", turns(tmp_path, range(4), names)), out, split="test=0.5", split_by="speaker")
+    summary = prepare(write_jsonl(tmp_path / "more", turns(tmp_path, range(6), names, first=2)), out, append=True)
+    assert not set(column(out, "speaker")) & set(column(out, "speaker", "test"))
+    assert "is a role" not in json.dumps(summary["verdict"])
+
+
+@pytest.mark.slow
+def test_a_numbered_speaker_who_is_held_out_stays_so_in_appended_conversations(records, tmp_path, out):
+    rows = [row | {"speaker": str(1 + n // 2)} for n, row in enumerate(records[:10])]
+    prepare(write_jsonl(tmp_path / "m", rows), out, split="test=0.2")
+    names = column(out, "speaker")[0], column(out, "speaker", "test")[0]
+    prepare(write_jsonl(tmp_path / "m", rows + turns(tmp_path, range(2), names)), out, append=True)
+    assert column(out, "speaker")[8:] == [names[0]] * 2
+
+
+@pytest.mark.slow
+def test_more_turns_of_a_held_out_call_are_not_trained_on(tmp_path, out):
+    """The one named speaker is in every call, so the rows are split by speaker alone, and the roles by their call."""
+    rows = turns(tmp_path, range(8), ["ann", "customer"])
+    manifest = write_jsonl(tmp_path / "m", rows)
+    prepare(manifest, out, split="test=0.25")
+    held_out = {name.partition("@")[0] for name in column(out, "id", "test")}
+    more = write_jsonl(tmp_path / "more", turns(tmp_path, range(8), ["customer"], first=2))
+    prepare(more, out, append=True)
+    lost = {name.partition("@")[0] for name in reasons(out)}
+    assert lost == held_out
+    prepare([f"train={manifest}", f"train={more}"], out, config=out / "recipe.yaml", overwrite=True)
+    assert not rejects(out)
+
+
+@pytest.mark.slow
+def test_rows_that_are_given_for_training_and_for_their_carved_split_are_held_once(records, tmp_path, out):
+    manifest = write_jsonl(tmp_path / "m", records[:20])
+    prepare(manifest, out, split="test=0.2")
+    held_out = column(out, "id", "test")
+    again = write_jsonl(tmp_path / "left", [row for row in records if row["id"] == held_out[0]])
+    prepare({"train": manifest, "test": again}, out, config=out / "recipe.yaml", overwrite=True)
+    assert sorted(column(out, "id", "test")) == sorted(held_out)
+    assert reasons(out) == {held_out[0]: "held_out_group"}
