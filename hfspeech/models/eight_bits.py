@@ -10,6 +10,8 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
+from hfspeech.models.waveform_blocks import run_in_blocks
+
 if TYPE_CHECKING:
     import torch
     from torch import nn
@@ -32,6 +34,7 @@ def quantise(model: nn.Module) -> None:
     """The layers keep their weights, which some models read. MMS loads another `lm_head` for each language."""
     from torch import nn
 
+    run_in_blocks(model)
     for name, layer in model.named_modules():
         if type(layer) is nn.Linear and _is_wide(layer) and name != "lm_head":
             layer.forward = _Linear(layer.weight, layer.bias)
@@ -63,7 +66,7 @@ def _spread(rows: torch.Tensor) -> torch.Tensor:
 def _rounded(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Each row in steps, and the size of its step."""
     step = rows.amax(1, keepdim=True).maximum(-rows.amin(1, keepdim=True)).clamp_min(_TINY) / 127
-    return (rows / step).round_().char(), step
+    return (rows * step.reciprocal()).round_().char(), step
 
 
 class _Linear:

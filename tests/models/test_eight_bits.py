@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from support import needs, sample_records
 
 from hfspeech.models import eight_bits
+from hfspeech.models.waveform_blocks import run_in_blocks
 from hfspeech.segmenting.aligner_models import load_aligner
 from hfspeech.segmenting.segment_options import ENGLISH_ALIGNER
 
@@ -74,3 +75,24 @@ def test_the_english_aligner_hears_nearly_the_same_in_8_bits(hub_model, monkeypa
         logits.append(load_aligner(hub_model(ENGLISH_ALIGNER))._logits(samples))
     assert not np.array_equal(*logits)
     assert np.mean(logits[0].argmax(1) == logits[1].argmax(1)) > 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["Wav2Vec2", "Hubert", "WavLM"])
+@pytest.mark.parametrize(("norm", "has_bias"), [("group", False), ("group", True), ("layer", True)])
+def test_convolutions_in_blocks_give_the_frames_of_the_whole_clip(kind, norm, has_bias):
+    torch = needs("torch")
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"conv_dim": [8] * 7, "hidden_size": 48, "num_hidden_layers": 1, "intermediate_size": 8}
+    config = getattr(transformers, f"{kind}Config")(**sizes, feat_extract_norm=norm, conv_bias=has_bias)
+    encoder = transformers.AutoModel.from_config(config).eval().feature_extractor.requires_grad_(False)
+    for parameter in encoder.conv_layers[0].parameters():
+        parameter.normal_()
+    batches = [torch.randn(2, length).cumsum(1) / 100 + 0.3 for length in (400, 16079, 16399, 16400, 40000)]
+    expected = [encoder(batch) for batch in batches]
+    run_in_blocks(encoder)
+    assert "forward" in vars(encoder)
+    for batch, frames in zip(batches, expected, strict=True):
+        torch.testing.assert_close(encoder(batch), frames, atol=1e-4, rtol=1e-3)
