@@ -37,8 +37,8 @@ class Hearing(Remembered):
         super().__init__("evaluate", [checkpoint.stamp, self.is_int8])
 
     def texts(self, clips: Sequence[Clip], languages: Sequence[str | None]) -> Iterator[tuple[int, Heard]]:
-        """Each with its clip's place. Clips of like length share a batch, so that none waits long for the others."""
-        order = sorted(range(len(clips)), key=lambda place: (languages[place] or "", clips[place].seconds))
+        """Each with its clip's place. Like lengths share a batch, and the longest go first, so memory is reused."""
+        order = sorted(range(len(clips)), key=lambda place: (languages[place] or "", -clips[place].seconds))
         for language, places in itertools.groupby(order, languages.__getitem__):
             transcripts = functools.partial(self._transcripts, language=language)
             while batch := list(itertools.islice(places, clips_at_once(self._device))):

@@ -29,9 +29,8 @@ _GLANCE_ROWS = 2048
 _SAMPLES_TRIED = 8
 _STREAM_GLANCE_ROWS = 256  # which are held in memory, audio and all
 _WITHOUT_FIELDS = (kaldi, librispeech, sidecar, timed, webdataset)
-_HELD_OUT_FOLDER = (
-    HELD_OUT_WORD.removesuffix("(?![a-z])") + r"(?:[^a-z/\\][^/\\\n\"]{0,60})?[/\\]"
-)  # Arrow has no lookahead
+# Arrow has no lookahead. A backslash before a quote is JSON's, in a transcript.
+_HELD_OUT_FOLDER = HELD_OUT_WORD.removesuffix("(?![a-z])") + r'(?:[^a-z/\\][^/\\\n"]{0,60})?(?:/|\\[^"])'
 
 
 class Source(abc.ABC):
