@@ -29,8 +29,7 @@ _GLANCE_ROWS = 2048
 _SAMPLES_TRIED = 8
 _STREAM_GLANCE_ROWS = 256  # which are held in memory, audio and all
 _WITHOUT_FIELDS = (kaldi, librispeech, sidecar, timed, webdataset)
-# Arrow has no lookahead. A backslash before a quote is JSON's, in a transcript.
-_HELD_OUT_FOLDER = HELD_OUT_WORD.removesuffix("(?![a-z])") + r'(?:[^a-z/\\][^/\\\n"]{0,60})?(?:/|\\[^"])'
+_HELD_OUT_NAME = HELD_OUT_WORD.removesuffix("(?![a-z])") + r'(?:[^a-z/\\][^/\\\n"]{0,60})?'  # Arrow has no lookahead
 
 
 class Source(abc.ABC):
@@ -189,7 +188,8 @@ class FileSource(Source):
         names, chosen = self.field_names(), self.manifest.options.columns
         if self._module is parquet:
             return [] if parquet.embeds_audio(self.manifest.path) else fields.keys_for("audio_path", names, chosen)
-        if not manifest.mentions(self.manifest.path, _HELD_OUT_FOLDER):
+        separator = r"(?:/|\\[/\\])" if self.manifest.is_json else r"[/\\]"  # JSON's other backslashes are escapes
+        if not manifest.mentions(self.manifest.path, _HELD_OUT_NAME + separator):
             return []
         return fields.keys_for("audio_path", [*names, "@audio_path"], chosen)
 

@@ -14,6 +14,8 @@ from support import column, made_records, write_jsonl, write_noise
 import hfspeech
 from hfspeech import HfspeechError, read_manifest
 from hfspeech.errors import HfspeechWarning
+from hfspeech.manifests.manifest import ReadOptions
+from hfspeech.manifests.sources import open_source
 from hfspeech.splits import held_out_split_in
 
 ROW = {"path": "a.wav", "text": "one two"}
@@ -189,3 +191,12 @@ def test_an_audiofolder_keeps_its_test_set_through_read_manifest_too(tmp_path):
         hfspeech.prepare(source, tmp_path / name, workers=1)
         assert column(tmp_path / name, "id") == ["data/train/a", "data/train/b"]
         assert column(tmp_path / name, "id", "test") == ["data/test/c"]
+
+
+@pytest.mark.parametrize(
+    ("written", "is_worth_a_pass"),
+    [(r"test/a.wav", True), (r"test\/a.wav", True), (r"test\\a.wav", True), (r"a test, \"c\u00e9l\"", False)],
+)
+def test_only_a_held_out_folder_costs_json_a_pass_of_its_own(written, is_worth_a_pass, tmp_path):
+    (tmp_path / "clips.jsonl").write_text(f'{{"audio_filepath": "{written}", "text": "a"}}\n')
+    assert bool(open_source(tmp_path / "clips.jsonl", ReadOptions()).path_fields_with_splits()) == is_worth_a_pass
