@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from support import cli, made_records, noise, read_jsonl, sample_records, write_jsonl, write_noise
+from support import cli, made_records, needs, noise, read_jsonl, sample_records, write_jsonl, write_noise
 
 import hfspeech
 from hfspeech import HfspeechError
@@ -146,6 +146,7 @@ def test_digits_draw_a_warning_where_the_trainer_does_not_write_them_out(tmp_pat
 
 @pytest.mark.parametrize(("options", "rate"), [({}, 22050), ({"sampling_rate": 48000}, 48000)])
 def test_piper_gets_its_checkpoints_rate_unless_another_was_chosen(options, rate, tmp_path):
+    needs("piper_phonemize")
     corpus = prepared(tmp_path, {"train": rows_of(tmp_path, {"a": "One"}, rate=48000)}, language="en", **options)
     out = hfspeech.export(corpus, "piper", tmp_path / "piper")
     assert f"sample_rate: {rate}" in (out / "config.yaml").read_text()
