@@ -94,7 +94,7 @@ class AudioReader(contextlib.AbstractContextManager["AudioReader"]):
             self._segmented.add(key)
             clip = _read_segment(recording, name_of(source), offset, duration, channel)
             if not self._reads_gaps:
-                _refuse_gap(recording, name_of(source), offset, offset + len(clip.samples) / clip.rate)
+                _refuse_gap(recording, name_of(source), offset, offset + clip.seconds)
             return clip
 
     @contextlib.contextmanager
@@ -152,7 +152,7 @@ def _read_if_plain(source: AudioSource) -> Clip | None:
 def _read_whole(recording: Recording, name: str, channel: int | None) -> Clip:
     clip = _read(recording, name, None, recording.length, channel)
     if recording.is_cut or len(clip.samples) < recording.length - recording.slack:
-        raise RowError("truncated_audio", f"{name} is cut short, after {len(clip.samples) / clip.rate:.2f} s")
+        raise RowError("truncated_audio", f"{name} is cut short, after {clip.seconds:.2f} s")
     return clip
 
 

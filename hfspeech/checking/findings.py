@@ -109,9 +109,9 @@ def leaks(scan: Scan) -> Iterator[Group]:
     training, others = scan.training, np.flatnonzero(scan.held_out)
     has_words = scan.table["letters"].to_numpy() > 0
     for kind, column, what in (("text_leak", "text_hash", "sentence"), ("speaker_leak", "speaker", "speaker")):
-        values = _people(scan) if column == "speaker" else scan.table[column]
         if kind == "speaker_leak" and is_one_voice(scan):
             continue
+        values = _people(scan) if column == "speaker" else scan.table[column]
         twins = pc.index_in(values, values.take(others).combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
 
         def detail(position: int, twins: np.ndarray = twins, what: str = what) -> str:

@@ -32,11 +32,11 @@ def are_mistimed(cues: Sequence[Piece], speech: np.ndarray) -> bool:
     def whole(shift: float) -> int:
         return sum(not _cuts_a_word(speech, cue.start + shift, cue.end + shift) for cue in cues)
 
-    if not (cutting := len(cues) - whole(0)):
+    if (cutting := len(cues) - whole(0)) < max(len(cues) / 3, 2):
         return False
     counts = [whole(way * shift) for shift in _SHIFTS for way in (-1, 1)]
     by_luck = bdtrc(max(counts) - 1, len(cues), np.mean(counts) / len(cues))
-    return cutting >= max(len(cues) / 3, 2) and len(cues) - max(counts) <= cutting / 3 and by_luck < _MOST_LUCK
+    return len(cues) - max(counts) <= cutting / 3 and by_luck < _MOST_LUCK
 
 
 def _cuts_a_word(speech: np.ndarray, start: float, end: float) -> bool:
